@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: run test test-slow lint lock
+
+run: .venv/run.stamp
+	@$(BIN)/gatehouse gateway run --chat
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -q -n 4 -m "not slow"
+
+test-slow: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2 -m slow
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. Existing pins stay unless pyproject.toml rules them out.
+lock:
+	$(COMPILE) pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/run.txt
+
+.venv/%.stamp: requirements/%.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gatehouse needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	@echo "Installing the pinned packages into .venv ..." >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv </dev/null
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r $< </dev/null >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -e . </dev/null >&2
+	@touch $@

@@ -1,0 +1,1 @@
+"""Translation between each platform's wire format and the values in `core`."""

@@ -1,0 +1,118 @@
+"""What the gateway needs from a platform. Authorization, retries and approvals are not here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from core.checks import Check
+from core.events import Attachment, Event, Press
+from core.people import Chat
+from core.replies import Reply
+
+
+@dataclass(frozen=True)
+class Limits:
+    text: int  # UTF-16 units of text in one message.
+    file_bytes: int = 0  # The largest file that can be sent; 0 if none can.
+    edit_seconds: float | None = None  # The pause between streamed edits; None if it can't edit.
+    group_edit_seconds: float | None = None  # The same in a group, where that differs.
+    answers_approvals: bool = True  # False where a sender's identity is too weak for consent.
+    command_prefix: str = "/"  # What to tell people to type where slash commands may not work.
+
+
+class SendError(Exception):
+    """A failure, sorted by what the caller should do next. Its text never holds a token."""
+
+
+class RetryAfter(SendError):
+    """The platform asked for a pause."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"rate limited for {seconds:g} s")
+        self.seconds = seconds
+
+
+class Unavailable(SendError):
+    """An outage, a reset or a timeout: try again after a back-off."""
+
+
+class BadMarkup(SendError):
+    """The formatting or the buttons were refused: try again as plain text."""
+
+
+class ThreadGone(SendError):
+    """The thread or topic no longer exists, though its chat may."""
+
+
+class Permanent(SendError):
+    """This will never work: the chat is gone, the bot is blocked, the file is too large."""
+
+
+class Fatal(SendError):
+    """The platform needs the operator: a bad token, a missing intent or scope. Names the fix."""
+
+
+class Sink(Protocol):
+    """The gateway, as one adapter sees it."""
+
+    async def receive(self, events: Sequence[Event]) -> None:
+        """Return once the events are committed or refused. Only then tell the platform.
+
+        Repeats are dropped here. If this raises, do not acknowledge.
+        """
+
+    def alive(self) -> None:
+        """Report a good round trip. A quiet adapter still does so at least once a minute."""
+
+    def warn(self, problem: str) -> None:
+        """Report something that the operator should fix, though the adapter carries on."""
+
+    async def recall(self, prefix: str) -> dict[str, str]:
+        """What this adapter remembered under keys that begin with `prefix`."""
+
+    async def remember(self, key: str, value: str | None) -> None:
+        """Keep a value across restarts. None forgets it."""
+
+
+class Adapter(ABC):
+    """Built from its platform's settings, without I/O. Only `SendError` leaves its methods."""
+
+    name: str
+    limits: Limits
+
+    @abstractmethod
+    async def run(self, sink: Sink) -> None:
+        """Connect and receive until cancelled. After an error the gateway calls this again."""
+
+    @abstractmethod
+    def split(self, reply: Reply) -> list[Reply]:
+        """Parts that each fit one message and lose nothing. The last one has the buttons."""
+
+    @abstractmethod
+    async def send(self, chat: Chat, part: Reply, key: str) -> str:
+        """Make one attempt, and return the message's id. `key` is the same on every retry."""
+
+    async def edit(self, chat: Chat, message_id: str, part: Reply) -> None:
+        """Replace a message's text and buttons."""
+        raise Permanent(f"{self.name} cannot edit messages")
+
+    async def typing(self, chat: Chat) -> None:
+        """Show for a few seconds that a reply is coming, where the platform can."""
+        return
+
+    async def answer(self, press: Press, text: str) -> None:
+        """Tell only the presser what became of their press."""
+        await self.send(press.chat, Reply.plain(text), press.key)
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        """Fetch a file. Raises `Permanent` as soon as it proves larger than `limit` bytes."""
+        raise Permanent(f"{self.name} cannot receive files")
+
+    async def diagnose(self) -> list[Check]:
+        """Check the token and permissions with real calls. Works without `run`; takes no event."""
+        return []
+
+    async def close(self) -> None:
+        """Release connections."""
+        return

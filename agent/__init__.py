@@ -1,0 +1,1 @@
+"""Model clients, the turn loop and the tools."""

@@ -1,0 +1,69 @@
+"""One shape for every provider's messages. History stores these values as JSON."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from core.errors import GatehouseError
+
+
+class ModelError(GatehouseError):
+    """No complete answer came. The text is fit for the chat."""
+
+
+class ContextOverflow(ModelError):
+    """The request is larger than the model's context."""
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str  # JSON exactly as the model wrote it, so possibly invalid.
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    content: bytes
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""  # The call that a tool entry answers.
+    images: tuple[Image, ...] = ()  # On user and tool entries.
+    thinking: tuple[dict[str, Any], ...] = ()  # The provider's own blocks, to hand back unchanged.
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # JSON Schema.
+
+
+@dataclass(frozen=True)
+class Completion:
+    entry: Entry
+    input_tokens: int
+    output_tokens: int
+    truncated: bool = False  # It ran out of room, so the entry has no calls.
+
+
+class Model(Protocol):
+    name: str
+    context_length: int
+
+    async def complete(
+        self,
+        system: str,
+        entries: Sequence[Entry],
+        tools: Sequence[ToolSpec] = (),
+        on_text: Callable[[str], None] | None = None,
+    ) -> Completion:
+        """Stream one answer, passing each new piece of text to `on_text`.
+
+        Raises `ModelError` unless the stream ended properly.
+        """

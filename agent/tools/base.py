@@ -1,0 +1,46 @@
+"""A tool says what it would do, and does it only when handed a grant for exactly that."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agent.models.base import Image, ToolSpec
+from approvals.actions import Action, Caller
+from approvals.grant import Grant
+from core.config.schema import Config
+from core.errors import GatehouseError
+from core.replies import Reply
+from sandbox.backend import Workspace
+
+
+class ToolError(GatehouseError):
+    """The call could not be done. The model is given the text."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    caller: Caller
+    workspace: Workspace
+    config: Config
+    #: Commit a reply to this conversation's chat. Still works after the turn has ended.
+    tell: Callable[[Reply], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str  # The turn loop masks secrets in it.
+    failed: bool = False
+    images: tuple[Image, ...] = ()
+
+
+class Tool(Protocol):
+    spec: ToolSpec
+
+    async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
+        """Check the model's arguments and describe the action. Changes nothing.
+
+        Raises `ToolError`, or `msgspec.ValidationError` for ill-typed arguments.
+        """
+
+    async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
+        """Do the grant's action. Cancelling this ends whatever it started."""

@@ -1,0 +1,1 @@
+"""What may run: the shell parser, rules, gate, broker and grants."""

@@ -1,0 +1,82 @@
+"""What is being asked for, by whom, and what was found in it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from core.people import Conversation, Person, Role
+
+
+class Place(StrEnum):
+    SANDBOX = "sandbox"  # The local sandbox, or a container or cloud backend.
+    HOST = "host"  # No isolation: this machine itself, or the SSH backend's.
+
+
+class Effect(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    BLOCK = "block"
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    rule: str  # The key that `command_allowlist` and the audit log use.
+    effect: Effect
+    why: str  # Plain words for the card. Never names a setting that would lift it.
+    part: str = ""  # The text that matched, as it stands in the command where possible.
+    destructive: bool = False  # Of a class that is never suggested for the allowlist.
+    reaches_out: bool = False  # Its effect leaves the workspace, or may.
+
+
+class Kind(StrEnum):
+    COMMAND = "command"  # A shell command, which the gate reads for itself.
+    CODE = "code"  # A program for `execute_code`.
+    WRITE = "write"  # Changes a file or some other lasting state.
+    READ = "read"  # Changes nothing.
+    EXTERNAL = "external"  # Done by someone else: an MCP tool, or a client's action in words.
+    CONFIRM = "confirm"  # A question about the asker's own conversation, such as `/new`.
+
+
+class Action(Struct, frozen=True, omit_defaults=True):
+    kind: Kind
+    tool: str
+    text: str  # The exact command or code; for other kinds, one line such as `write /a/b`.
+    directory: str = ""
+    place: Place = Place.SANDBOX  # HOST if the caller asks for it. The gate may move it there.
+    detail: str = ""  # Shown on the card below the text: a diff, a tool's arguments.
+    arguments: dict[str, Any] = {}  # Whatever else the tool needs in order to do exactly this.
+    findings: tuple[Finding, ...] = ()  # From the path and URL guards, or the tool itself.
+
+
+class Surface(StrEnum):
+    CHAT = "chat"
+    CRON = "cron"
+    SINGLE_QUERY = "single_query"
+    UNATTENDED = "unattended"  # A webhook or the chat-completions API.
+    CLIENT = "client"  # An outside program that waits while the owners are asked.
+
+
+class Caller(Struct, frozen=True, omit_defaults=True):
+    person: Person
+    role: Role
+    conversation: Conversation
+    surface: Surface
+    turn: str  # The same for every call of one turn, also after a restart.
+    source: str = ""  # The job, route or token that is asking, for the card.
+
+
+@dataclass(frozen=True)
+class Site:
+    """The machine that an action would run on, as far as judging it needs. Paths are absolute."""
+
+    directory: str
+    user_home: str
+    gateway_paths: tuple[str, ...] = ()  # Homes and code: the gateway's own policy.
+    writable: tuple[str, ...] = ()  # The workspace first.
+    hidden: tuple[str, ...] = ()  # Out of the sandbox's sight, unless writable or readable.
+    readable: tuple[str, ...] = ()
+    place: Place = Place.SANDBOX  # Where a command runs unless it needs the host.
+    has_host: bool = True  # Whether a second, unsandboxed place exists beside that one.
+    isolated: bool = False  # A backend with no writable host mount beyond its own workspace.
+    backend: str = "local"  # For the card: `local, bubblewrap`, `docker`, `ssh build@box`.

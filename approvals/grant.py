@@ -1,0 +1,20 @@
+"""The only thing that a backend accepts."""
+
+from approvals.actions import Action
+
+
+class Grant:
+    """Leave to do one exact action, once. Only the gate builds one, after its claim is on disk."""
+
+    def __init__(self, action: Action, *, host_query: bool = False) -> None:
+        self.action = action
+        #: Went to the host unasked, so it may run only programs from system directories.
+        self.host_query = host_query
+        self._spent = False
+
+    def spend(self) -> Action:
+        """Call just before acting. Raises if this grant has been used."""
+        if self._spent:
+            raise RuntimeError("this grant has already been used")
+        self._spent = True
+        return self.action

@@ -1,0 +1,28 @@
+"""What reading a shell command yields."""
+
+from dataclasses import dataclass
+
+from approvals.actions import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One simple command, wherever it was nested."""
+
+    #: Its words without quotes, as written and then behind each launcher in turn: `sudo env ls -l`
+    #: gives (sudo, env, ls, -l), (env, ls, -l), (ls, -l). Expansions stay as written.
+    forms: tuple[tuple[str, ...], ...]
+    text: str  # As written, with its assignments and redirections.
+    findings: tuple[Finding, ...] = ()
+    #: Has no assignment, file redirection or expansion, so its words say all that it does.
+    plain: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    command: str
+    parts: tuple[Part, ...]
+    findings: tuple[Finding, ...]  # Those of every part, and those of the whole.
+    needs_host: str = ""  # Why it can't work in the sandbox, in plain words.
+    host_query: bool = False  # Nothing but listed read-only queries and filters.
+    runs_workspace_code: bool = False  # A script, `make`, `npm run`: its text doesn't say what runs.

@@ -1,0 +1,1 @@
+"""Shared values, config, the store, the audit log, redaction and logging."""

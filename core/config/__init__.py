@@ -1,0 +1,1 @@
+"""Typed settings from `config.yaml`, `.env` and the environment."""

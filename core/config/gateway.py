@@ -1,0 +1,18 @@
+"""The `gateway` section."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+
+class GatewaySettings(Struct, frozen=True, kw_only=True):
+    owners: tuple[str, ...] = ()
+    open_role: Literal["guest", "user"] = "guest"
+    allowed_users: tuple[str, ...] = ()
+    allow_all_users: bool = False
+    #: A message that waited longer than this many seconds is confirmed before it is acted on.
+    stale_after: Annotated[float, Meta(gt=0)] = 3600
+    attachment_mb: Annotated[float, Meta(gt=0, le=50)] = 20
+    #: How long a stop waits for running turns and unsent replies.
+    drain_seconds: Annotated[float, Meta(ge=0, le=600)] = 8
+    log_level: Literal["debug", "info", "warning", "error"] = "info"

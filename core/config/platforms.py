@@ -1,0 +1,57 @@
+"""The `platforms` section. Each key can also be set as `<PLATFORM>_<KEY>` in `.env`."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class PlatformSettings(Struct, frozen=True, kw_only=True):
+    enabled: bool | None = None  # Unset means on once it has a token.
+    token: str = ""  # <PLATFORM>_BOT_TOKEN
+    base_url: str = ""
+    home_channel: str = ""
+    allow_from: tuple[str, ...] = ()  # <PLATFORM>_ALLOWED_USERS
+    allow_all_users: bool = False
+    allow_admin_from: tuple[str, ...] = ()
+    group_allow_from: tuple[str, ...] = ()  # <PLATFORM>_GROUP_ALLOWED_USERS: in groups only.
+    group_allowed_chats: tuple[str, ...] = ()  # Everyone in these is a guest.
+    allowed_roles: tuple[str, ...] = ()  # Everyone who holds one is a guest.
+    allowed_channels: tuple[str, ...] = ()  # If set, every other group is ignored.
+    ignored_channels: tuple[str, ...] = ()
+    free_response_channels: tuple[str, ...] = ()  # No mention is needed in these.
+    require_mention: bool = True
+    allow_bots: Literal["none", "mentions", "all"] = "none"
+    unauthorized_dm_behavior: Literal["pair", "ignore", "decline"] | None = None
+    env_passthrough: tuple[str, ...] = ()
+    extra: dict[str, Any] = {}  # Keys that only another package's adapter knows.
+
+    @property
+    def active(self) -> bool:
+        return bool(self.token) if self.enabled is None else self.enabled
+
+
+class TelegramSettings(PlatformSettings, frozen=True, kw_only=True):
+    base_url: str = "https://api.telegram.org/bot"
+    base_file_url: str = ""  # Unset follows `base_url`.
+    proxy: str = ""
+    webhook_url: str = ""  # Unset means long polling.
+    webhook_host: str = "127.0.0.1"
+    webhook_port: Port = 8443
+    webhook_secret: str = ""
+
+
+class DiscordSettings(PlatformSettings, frozen=True, kw_only=True):
+    gateway_url: str = ""
+    auto_thread: bool = False
+
+
+class SlackSettings(PlatformSettings, frozen=True, kw_only=True):
+    app_token: str = ""
+
+
+class Platforms(Struct, frozen=True, kw_only=True):
+    telegram: TelegramSettings = TelegramSettings()
+    discord: DiscordSettings = DiscordSettings()
+    slack: SlackSettings = SlackSettings()

@@ -1,0 +1,130 @@
+"""Opening and migrating `state.db`. The command line uses this directly; the daemon, `Store`."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from core.errors import StoreError
+from core.home import Home
+
+Db = sqlite3.Connection
+LOCK_WAIT_SECONDS = 10
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+def connect(home: Home) -> Db:
+    """Open the database, creating or upgrading it. Raises `StoreError`."""
+    path = home.database
+    with explained(path):
+        _create(home)
+        db = sqlite3.connect(
+            path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            db.row_factory = sqlite3.Row
+            _migrate(db, path)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+
+@contextmanager
+def transaction(home: Home) -> Iterator[Db]:
+    """One durable transaction on a connection of its own."""
+    with closing(connect(home)) as db, explained(home.database), db:
+        db.execute("BEGIN IMMEDIATE")
+        yield db
+
+
+@contextmanager
+def reading(home: Home) -> Iterator[Db]:
+    """One consistent view, which does not hold up a running gateway."""
+    with closing(connect(home)) as db, explained(home.database), db:
+        db.execute("BEGIN")
+        yield db
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn SQLite's and the system's errors into a `StoreError` that names the fix."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise StoreError(f"Cannot use {path}: {error}. {_fix(path, error)}") from error
+
+
+def _fix(path: Path, error: Exception) -> str:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return "The file is damaged: stop the gateway and restore a backup."
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        return "Another program holds it locked: close that program."
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return "Check that the disk has free space."
+    if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY) or isinstance(error, OSError):
+        return f"Run this as its owner, {_owner(path)}, and check its permissions."
+    return "This may be a fault in gatehouse: please report it."
+
+
+def _owner(path: Path) -> str:
+    existing = next(each for each in (path, *path.parents) if os.path.exists(each))
+    try:
+        return existing.owner()
+    except KeyError:
+        return f"uid {existing.stat().st_uid}"
+
+
+def _create(home: Home) -> None:
+    if home.database.exists():
+        return
+    home.create()
+    descriptor = os.open(home.database, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
+    try:
+        if os.geteuid() == 0:
+            # Root may be acting for the gateway's user. SQLite gives its side files this owner too.
+            owner = home.path.stat()
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+    finally:
+        os.close(descriptor)
+
+
+def _migrate(db: Db, path: Path) -> None:
+    scripts = {int(each.name.partition("_")[0]): each for each in _MIGRATIONS.glob("*.sql")}
+    applied = _applied(db)
+    if applied - scripts.keys():
+        raise StoreError(
+            f"{path} was written by a newer gatehouse, and has been left untouched. "
+            "Upgrade gatehouse, or restore a backup made by this version."
+        )
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")
+    if applied == scripts.keys():
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        db.execute("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)")
+        # Asked again under the lock: another process may have got here first.
+        for number in sorted(scripts.keys() - _applied(db)):
+            for statement in _statements(scripts[number].read_text(encoding="utf-8")):
+                db.execute(statement)
+            db.execute("INSERT INTO migrations VALUES (?)", (number,))
+
+
+def _applied(db: Db) -> set[int]:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'migrations'").fetchone():
+        return set()
+    return {number for (number,) in db.execute("SELECT number FROM migrations")}
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit halfway through a migration."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

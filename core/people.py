@@ -1,0 +1,55 @@
+"""Who is speaking, and where."""
+
+from enum import StrEnum
+from urllib.parse import quote
+
+from msgspec import Struct
+
+
+class Role(StrEnum):
+    OWNER = "owner"
+    USER = "user"
+    GUEST = "guest"
+
+
+class Person(Struct, frozen=True, omit_defaults=True):
+    platform: str
+    id: str
+    name: str = ""  # Chosen by the person: for display, never for a decision.
+    roles: tuple[str, ...] = ()  # The platform's role ids, in the chat where they spoke.
+    is_bot: bool = False
+
+    @property
+    def key(self) -> str:
+        """How config and the audit log name this person, such as `telegram:1001`."""
+        return f"{self.platform}:{self.id}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.key})" if self.name else self.key
+
+
+class Chat(Struct, frozen=True, omit_defaults=True):
+    platform: str
+    id: str  # For a thread or topic, the chat that holds it.
+    thread: str = ""
+
+    @property
+    def key(self) -> str:
+        return ":".join(quote(part, safe="") for part in (self.platform, self.id, self.thread))
+
+    @classmethod
+    def direct(cls, platform: str, user: str) -> "Chat":
+        """A person's DM. On every platform its id is the person's, whatever the wire calls it."""
+        return cls(platform, user)
+
+
+class Conversation(Struct, frozen=True):
+    """The unit of history, ordering, grants and YOLO."""
+
+    chat: Chat
+    user: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.chat.key}:{quote(self.user, safe='')}"

@@ -1,0 +1,150 @@
+"""The daemon's way into `state.db`: transactions run on one thread and share their commits."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from core.database import Db, connect, explained
+from core.errors import StoreError
+from core.home import Home
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_BATCH = 256
+_WATCH_SECONDS = 0.2
+
+
+@dataclass
+class _Job:
+    work: Callable[[], Any]
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
+
+
+class Store:
+    """Every method takes a plain function whose first argument is the connection."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._writer, self._reader, self._scanner = connect(home), connect(home), connect(home)
+        for db in (self._reader, self._scanner):
+            db.execute("PRAGMA query_only = ON")
+        self._loop = asyncio.get_running_loop()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._running: _Job | None = None
+        self._closed = False
+        self._watchers: list[Callable[[], object]] = []
+        self._outside_version = self._data_version()
+        self._scans = ThreadPoolExecutor(1, "store-scan")
+        self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
+        self._thread.start()
+
+    async def write(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `work` atomically, and return once its changes would survive a power cut.
+
+        If it raises, nothing of it is kept. Cancelling the caller does not cancel the write.
+        """
+        if self._closed:
+            raise StoreError("The gateway is stopping.")
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._jobs.put(_Job(lambda: work(self._writer, *args, **kwargs), future))
+        return await future
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        """From inside `write`: call this on the event loop if that work is committed."""
+        assert self._running is not None and threading.current_thread() is self._thread
+        self._running.afterwards.append(callback)
+
+    def peek(self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Read a few indexed rows on the event loop. In WAL mode a reader waits for no lock."""
+        with explained(self.home.database):
+            return work(self._reader, *args, **kwargs)
+
+    async def scan(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Read any number of rows, off the event loop."""
+        with explained(self.home.database):
+            return await self._loop.run_in_executor(
+                self._scans, lambda: work(self._scanner, *args, **kwargs)
+            )
+
+    def watch(self, callback: Callable[[], object]) -> None:
+        """Call this on the event loop soon after another process changes the database."""
+        self._watchers.append(callback)
+
+    async def close(self) -> None:
+        self._closed = True
+        self._jobs.put(None)
+        await asyncio.to_thread(self._thread.join)
+        await asyncio.to_thread(self._scans.shutdown)
+        for db in (self._reader, self._scanner, self._writer):
+            db.close()
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                batch = [self._jobs.get(timeout=_WATCH_SECONDS)]
+            except queue.Empty:
+                batch = []
+            while len(batch) < _BATCH and not self._jobs.empty():
+                batch.append(self._jobs.get())
+            if jobs := [job for job in batch if job]:
+                self._commit(jobs)
+                self._loop.call_soon_threadsafe(self._finish, jobs)
+            if len(jobs) < len(batch):
+                return
+            if (version := self._data_version()) != self._outside_version:
+                self._outside_version = version
+                for watcher in self._watchers:
+                    self._loop.call_soon_threadsafe(watcher)
+
+    def _data_version(self) -> int:
+        try:
+            with explained(self.home.database):
+                return int(self._writer.execute("PRAGMA data_version").fetchone()[0])
+        except StoreError:
+            return -1  # The next write reports it to someone who can act.
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        try:
+            with explained(self.home.database), self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                for job in jobs:
+                    self._attempt(job)
+        except Exception as error:
+            for job in jobs:
+                job.error = job.error or error
+
+    def _attempt(self, job: _Job) -> None:
+        self._running = job
+        self._writer.execute("SAVEPOINT job")
+        try:
+            with explained(self.home.database):
+                job.result = job.work()
+        except Exception as error:
+            if not self._writer.in_transaction:
+                raise  # SQLite gave up the whole batch, as it does on a full disk.
+            job.error = error
+            self._writer.execute("ROLLBACK TO job")
+        self._writer.execute("RELEASE job")
+
+    def _finish(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            if job.error is None:
+                for callback in job.afterwards:
+                    self._loop.call_soon(callback)
+            if job.future.cancelled():
+                continue
+            if job.error is None:
+                job.future.set_result(job.result)
+            else:
+                job.future.set_exception(job.error)

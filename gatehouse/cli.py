@@ -1,0 +1,39 @@
+"""The `gatehouse` program. A command's module is imported only when that command runs."""
+
+import importlib
+import pkgutil
+import sys
+
+import click
+
+from core.errors import GatehouseError
+from gatehouse import commands
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        # `import_.py` is the command `import`.
+        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module in pkgutil.iter_modules(commands.__path__):
+            if module.name.rstrip("_") == cmd_name:
+                found: click.Command = importlib.import_module(
+                    f"{commands.__name__}.{module.name}"
+                ).command
+                return found
+        return None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gatehouse-gateway", prog_name="gatehouse")
+def cli() -> None:
+    """Message an AI agent that has a shell, and decide who may talk and what may run."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="gatehouse")
+    except GatehouseError as error:
+        click.echo(f"gatehouse: {error}", err=True)
+        sys.exit(error.exit_status)

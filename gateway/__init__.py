@@ -1,0 +1,1 @@
+"""Authorization, routing, the inbox and outbox, and slash commands."""

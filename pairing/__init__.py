@@ -1,0 +1,1 @@
+"""One-time codes that admit a stranger once an owner agrees."""

@@ -1,0 +1,1 @@
+"""Where things run: backends, the environment filter and the guards."""

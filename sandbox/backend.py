@@ -1,0 +1,82 @@
+"""The interface that every place to run things implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from approvals.actions import Site
+from approvals.grant import Grant
+from core.errors import GatehouseError
+
+
+class BackendError(GatehouseError):
+    """The backend is missing or failed. Nothing ever runs somewhere else instead."""
+
+
+@dataclass
+class Workspace:
+    """What one conversation works in."""
+
+    key: str  # The conversation's, made safe for a file or container name.
+    platform: str
+    root: Path  # On this machine. Owners share one; everyone else has their own.
+    temporary: Path
+    cache: Path
+    directory: str = ""  # Where the last `cd` ended, on the backend. Empty at the start.
+    passthrough: set[str] = field(default_factory=set)  # Variables that loaded skills declare.
+    credential_files: set[str] = field(default_factory=set)  # Theirs, relative to the home.
+    skill_folders: set[Path] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a granted action."""
+
+    argv: tuple[str, ...]  # Built from the grant by `Machine`; never holds a secret.
+    env: Mapping[str, str]  # Only the variables passed through on purpose.
+    mounts: Mapping[Path, str]  # Read-only files and folders: path here -> path under the home.
+
+
+class Process(Protocol):
+    async def read(self) -> bytes:
+        """The next piece of output, with standard error merged in. Empty at the end."""
+
+    async def wait(self) -> int:
+        """The exit status."""
+
+    async def kill(self) -> None:
+        """End it and everything it started, on the far side too. Safe to repeat."""
+
+
+class Backend(ABC):
+    """Built from the config and the home, without I/O. Failures raise `BackendError`."""
+
+    @abstractmethod
+    async def probe(self) -> None:
+        """Check that it can work, without starting anything that costs money."""
+
+    @abstractmethod
+    def site(self, workspace: Workspace) -> Site:
+        """Describe it to the gate and the card."""
+
+    @abstractmethod
+    async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:
+        """Start in the grant's directory and place, with nothing on standard input."""
+
+    @abstractmethod
+    async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
+        """Raises `OSError` as `open` would, and with EFBIG past `limit` bytes."""
+
+    @abstractmethod
+    async def write_file(self, grant: Grant, workspace: Workspace, path: str, data: bytes) -> None:
+        """Replace the file atomically, keeping its mode and creating missing folders."""
+
+    @abstractmethod
+    async def release(self, workspace: Workspace) -> None:
+        """Stop whatever is kept for an idle conversation. The next use starts it again."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Release everything."""

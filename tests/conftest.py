@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from core.home import Home
+from core.store import Store
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+IN_CI = bool(os.environ.get("CI"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test gets a temporary home, and none of the machine's keys or endpoints."""
+    for name in set(os.environ) - {"PATH", "PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    home = Home(tmp_path / ".gatehouse")
+    home.create()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GATEHOUSE_HOME", str(home.path))
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    return home
+
+
+@pytest.fixture
+async def store(home):
+    store = Store(home)
+    yield store
+    await store.close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if IN_CI and report.skipped and not item.get_closest_marker("needs_engine"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+    return report
