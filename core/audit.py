@@ -1,0 +1,258 @@
+"""The log of decisions. Each entry's hash covers the hash before it, so a change shows."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from core.database import Db
+from core.errors import GatehouseError, StoreError
+
+MAX_NAME = 256  # Characters of an event, person, outcome or rule: these are indexed.
+MAX_TEXT = 262_144  # Characters of a conversation, a subject, or the details as JSON.
+_DAY = 86_400
+_LAST_ID = 2**63 - 1
+_COLUMNS = "id, at, event, person, outcome, conversation, subject, rules, details, hash"
+# What each table that serves searches and counts must hold.
+_DERIVED = {
+    "audit_rules": "SELECT value, audit.id, at, event, person, outcome "
+    "FROM audit, json_each(rules)",
+    "audit_days": f"SELECT CAST(at / {_DAY} AS INT), event, outcome, count(*), min(id), max(id) "
+    "FROM audit GROUP BY 1, 2, 3",
+    "audit_rule_days": f"SELECT rule, CAST(at / {_DAY} AS INT), count(*) "
+    "FROM audit_rules GROUP BY 1, 2",
+}
+
+
+class Tampered(GatehouseError):
+    """The log is not as gatehouse wrote it."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(
+            f"The audit log has been altered: {finding}. "
+            "Keep a copy of state.db, and compare it with a backup or an earlier export."
+        )
+
+
+class Entry(NamedTuple):
+    id: int
+    at: float
+    event: str
+    person: str
+    outcome: str
+    conversation: str
+    subject: str
+    rules: tuple[str, ...]
+    details: dict[str, Any]
+    hash: str
+
+
+class Head(NamedTuple):
+    """An entry's number and hash, which vouch for it and for all before it."""
+
+    id: int
+    hash: str
+
+    def __str__(self) -> str:
+        return f"{self.id}:{self.hash}"
+
+
+class DayCount(NamedTuple):
+    day: int  # When the UTC day began, in seconds since 1970.
+    event: str
+    outcome: str
+    total: int
+
+
+_START = Head(0, "0" * 64)
+
+
+def record(
+    db: Db,
+    event: str,
+    *,
+    now: float,
+    person: str = "",
+    conversation: str = "",
+    subject: str = "",
+    outcome: str = "",
+    rules: Sequence[str] = (),
+    details: Mapping[str, object] | None = None,
+) -> None:
+    """Append an entry inside the caller's transaction. The caller has masked any secrets."""
+    previous = head(db)
+    # A row planted past the head is for `verify` to report; it must not stop the log.
+    number = 1 + max(previous.id, db.execute("SELECT max(id) FROM audit").fetchone()[0] or 0)
+    event, person, outcome = (_fit(each, MAX_NAME) for each in (event, person, outcome))
+    rules = list(dict.fromkeys(_fit(rule, MAX_NAME) for rule in rules))
+    detail = json.dumps(dict(details or {}), default=str)
+    if len(detail) > MAX_TEXT:
+        detail = json.dumps({"cut": _fit(detail, MAX_TEXT)})
+    shared = (number, float(now), event, person, outcome)
+    row = (*shared, _fit(conversation), _fit(subject), json.dumps(rules), detail)
+    digest = _hash(previous.hash, row)
+    day = int(now / _DAY)
+    db.execute("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, digest))
+    db.execute("REPLACE INTO audit_head VALUES (1, ?, ?)", (number, digest))
+    db.execute(
+        "INSERT INTO audit_days VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (day, event, outcome) "
+        "DO UPDATE SET total = total + 1, last_id = excluded.last_id",
+        (day, event, outcome, number, number),
+    )
+    for rule in rules:
+        db.execute("REPLACE INTO audit_rules VALUES (?, ?, ?, ?, ?, ?)", (rule, *shared))
+        db.execute(
+            "INSERT INTO audit_rule_days VALUES (?, ?, 1) "
+            "ON CONFLICT (rule, day) DO UPDATE SET total = total + 1",
+            (rule, day),
+        )
+
+
+def head(db: Db) -> Head:
+    row = db.execute("SELECT id, hash FROM audit_head").fetchone()
+    return Head(*row) if row else _START
+
+
+def verify(db: Db, anchor: Head | None = None) -> Head:
+    """Check the whole log and return its head. Raises `Tampered`, naming the first fault.
+
+    `anchor` is a head from earlier, kept out of an attacker's reach. Call this inside a
+    transaction, or an entry written meanwhile will look like a fault.
+    """
+    last = _START
+    anchored = anchor in (None, _START)
+    for *row, digest in db.execute(f"SELECT {_COLUMNS} FROM audit ORDER BY id"):
+        if row[0] <= last.id:
+            raise Tampered(f"entry {row[0]} was inserted")
+        if row[0] > last.id + 1:
+            raise Tampered(f"entry {last.id + 1} is missing")
+        if digest != _hash(last.hash, row):
+            raise Tampered(f"entry {row[0]} was edited, moved or inserted")
+        last = Head(row[0], digest)
+        anchored = anchored or last == anchor
+    if last != (recorded := head(db)):
+        raise Tampered(f"it ends at entry {last.id}, which is not its recorded head, {recorded}")
+    if not anchored:
+        raise Tampered(f"it does not hold the head {anchor}, so it was rewritten or cut back")
+    for table, expected in _DERIVED.items():
+        stored = f"SELECT * FROM {table}"
+        for left, right in ((expected, stored), (stored, expected)):
+            if db.execute(f"{left} EXCEPT {right} LIMIT 1").fetchone():
+                raise Tampered(f"the entries are whole, but {table} disagrees with them")
+    return last
+
+
+def search(
+    db: Db,
+    *,
+    person: str | None = None,
+    rule: str | None = None,
+    outcome: str | None = None,
+    event: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    before_id: int | None = None,
+    limit: int = 50,
+) -> list[Entry]:
+    """Matching entries, newest first, with `since <= at < until`. Page on with `before_id`."""
+    names = {"rule": rule, "person": person, "outcome": outcome, "event": event}
+    ids, values = _matching_ids(db, names, since, until, before_id)
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM audit WHERE id IN ({ids} ORDER BY id DESC LIMIT ?) "
+        "ORDER BY id DESC",
+        (*values, min(max(limit, 0), _LAST_ID)),
+    )
+    return [_entry(row) for row in rows]
+
+
+def stream(
+    db: Db, *, since: float | None = None, until: float | None = None, **names: str | None
+) -> Iterator[Entry]:
+    """Every entry that matches `search`'s filters, oldest first, in constant memory."""
+    ids, values = _matching_ids(db, names, since, until, None)
+    for (number,) in db.execute(f"{ids} ORDER BY id", values):
+        if row := db.execute(f"SELECT {_COLUMNS} FROM audit WHERE id = ?", (number,)).fetchone():
+            yield _entry(row)
+
+
+def per_day(db: Db, *, since: float | None = None, until: float | None = None) -> list[DayCount]:
+    """Counts by event and outcome for each whole UTC day that the range touches, oldest first."""
+    rows = db.execute(
+        f"SELECT day * {_DAY}, event, outcome, total FROM audit_days "
+        "WHERE day BETWEEN ? AND ? ORDER BY day, event, outcome",
+        _days(since, until),
+    )
+    return [DayCount(*row) for row in rows]
+
+
+def top_rules(
+    db: Db, *, since: float | None = None, until: float | None = None, limit: int = 10
+) -> list[tuple[str, int]]:
+    """The rules named most often, with their counts, over the whole UTC days in the range."""
+    rows = db.execute(
+        "SELECT rule, sum(total) FROM audit_rule_days WHERE day BETWEEN ? AND ? "
+        "GROUP BY rule ORDER BY 2 DESC, rule LIMIT ?",
+        (*_days(since, until), limit),
+    )
+    return [(rule, total) for rule, total in rows]
+
+
+def _matching_ids(
+    db: Db,
+    names: Mapping[str, str | None],
+    since: float | None,
+    until: float | None,
+    before_id: int | None,
+) -> tuple[str, list[object]]:
+    """A query that one index can answer by itself, and its values."""
+    tests: dict[str, object] = {}
+    source = ""
+    for column in ("rule", "person", "outcome", "event"):
+        if (value := names.get(column)) is not None:
+            tests[f"{column} = ?"] = _fit(value, MAX_NAME)
+            index = "audit_rules" if column == "rule" else f"audit INDEXED BY audit_by_{column}"
+            source = source or index
+    first, last = 0, _LAST_ID
+    if since is not None or until is not None:
+        # The clock can step back, so ids are not in time order; each day knows its own ids.
+        first, last = db.execute(
+            "SELECT ifnull(min(first_id), 0), ifnull(max(last_id), 0) FROM audit_days "
+            "WHERE day BETWEEN ? AND ?",
+            _days(since, until),
+        ).fetchone()
+    if before_id is not None:
+        last = max(0, min(last, before_id - 1))
+    tests |= {"id >= ?": first, "id <= ?": last, "at >= ?": since, "at < ?": until}
+    tests = {test: value for test, value in tests.items() if value is not None}
+    return f"SELECT id FROM {source or 'audit'} WHERE {' AND '.join(tests)}", [*tests.values()]
+
+
+def _days(since: float | None, until: float | None) -> tuple[int, int]:
+    first = 0 if since is None else int(since / _DAY)
+    return first, _LAST_ID if until is None else math.ceil(until / _DAY) - 1
+
+
+def _entry(row: Sequence[Any]) -> Entry:
+    try:
+        entry = Entry(*row)
+        # NaN and Infinity are read as text, since they are not JSON to other programs.
+        rules, details = json.loads(row[7]), json.loads(row[8], parse_constant=str)
+        return entry._replace(rules=tuple(rules), details=details)
+    except (ValueError, TypeError) as error:
+        raise StoreError(
+            f"Audit entry {row[0]} cannot be read. Run `gatehouse audit verify`."
+        ) from error
+
+
+def _hash(previous: str, row: Sequence[object]) -> str:
+    return hashlib.sha256(json.dumps([previous, *row], default=repr).encode()).hexdigest()
+
+
+def _fit(text: str, limit: int = MAX_TEXT) -> str:
+    """Text that SQLite can hold, so that no input keeps a decision out of the log."""
+    text = text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+    if len(text) <= limit:
+        return text
+    note = f"[cut from {len(text)} characters, SHA-256 {hashlib.sha256(text.encode()).hexdigest()}]"
+    return text[: limit - len(note)] + note
