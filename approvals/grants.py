@@ -1,0 +1,275 @@
+"""Session and Always: what each would cover, and whether an action is covered already."""
+
+import hashlib
+import json
+import secrets
+import sqlite3
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from approvals import allowlist
+from approvals.actions import Action, Caller, Finding, Kind, Place
+from approvals.grants_listing import (
+    GrantInfo,
+    end_session,
+    entry_id,
+    known_entries,
+    listing,
+    live_sessions,
+    revoke,
+    revoke_person,
+    withdraw,
+)
+from approvals.policy import Assessment
+from core.config.schema import Config
+from core.database import Db
+from core.redaction import mask
+
+__all__ = [
+    "Cover",
+    "GrantInfo",
+    "Offers",
+    "covering",
+    "end_session",
+    "grant_session",
+    "listing",
+    "note_use",
+    "offers",
+    "record_always",
+    "revoke",
+    "revoke_person",
+    "withdraw",
+]
+
+MAX_ALWAYS_CHARACTERS = 2000
+#: The finding of a scanner that could not run. It says nothing of the command, so nothing covers it.
+UNSCANNED = f"{allowlist.TIRITH}unavailable"
+_LONGEST_IDLE_SECONDS = 30 * 86400
+_FILE_TOOLS = ("write_file", "patch")
+
+
+@dataclass(frozen=True)
+class Cover:
+    reason: str  # Names each grant or entry and its source.
+    sessions: tuple[str, ...] = ()
+    entries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Offers:
+    """What each answer would cover, in words for the card. Empty if it is not offered."""
+
+    session: str = ""
+    always: str = ""
+
+
+def covering(
+    db: Db | None, assessment: Assessment, caller: Caller | None, config: Config, now: float
+) -> Cover | None:
+    """What covers every finding, and the host if it leaves the sandbox. Reads only.
+
+    `db` is None where there is no database yet.
+    """
+    action = assessment.action
+    if assessment.blocked or action.kind is Kind.CONFIRM or UNSCANNED in _rules(action):
+        return None
+    known = known_entries(db, now) if db and config.command_allowlist else {}
+    sessions = live_sessions(db, config, now, caller.conversation.key) if db and caller else []
+    source = config.sources.get("command_allowlist", "config.yaml")
+
+    if not _once_only(assessment):
+        entry = _entry(action)
+        saved = known.get(entry) if entry in config.command_allowlist else None
+        if saved and saved["state"] == "always" and _same_action(saved, action):
+            reason = f"Always grant {entry_id(entry)} by {saved['granted_by']} ({source})"
+            return Cover(reason, entries=(entry,))
+        for row in sessions:
+            exact = row["place"] == Place.HOST and row["subject"] == _subject(action)
+            if exact and _same_action(row, action):
+                return Cover(_session_reason(row), sessions=(row["id"],))
+
+    written = allowlist.prepared(
+        tuple(
+            entry
+            for entry in config.command_allowlist
+            if entry not in known or known[entry]["state"] == "written"
+        )
+    )
+    by_rule = {row["subject"]: row for row in sessions if row["place"] == Place.SANDBOX}
+    entries, left = _written_cover(written, assessment)
+    if assessment.host_reason and not entries:
+        return None
+    if left and (action.place is Place.HOST or any(each.rule not in by_rule for each in left)):
+        return None
+    used = [by_rule[rule] for rule in dict.fromkeys(each.rule for each in left)]
+    reasons = [f"command_allowlist entry {mask(each, config)!r} ({source})" for each in entries]
+    reasons += map(_session_reason, used)
+    return Cover("; ".join(reasons), tuple(row["id"] for row in used), entries) if reasons else None
+
+
+def _written_cover(
+    written: allowlist.Allowlist, assessment: Assessment
+) -> tuple[tuple[str, ...], list[Finding]]:
+    """The hand-written entries that apply, and the findings that they leave uncovered."""
+    action, report = assessment.action, assessment.report
+    if whole := written.exact(action.text if report else _entry(action)):
+        return whole, []
+    entries: list[str] = []
+    if assessment.host_reason:
+        if not (report and (for_host := written.host(report))):
+            return (), list(action.findings)
+        entries += for_host
+    # Two parts may hold equal findings, and then both must be covered.
+    in_covered: set[Finding] = set()
+    in_others: set[Finding] = set()
+    for part in report.parts if report else ():
+        if part.findings:
+            found = written.part(part)
+            entries += found
+            (in_covered if found else in_others).update(part.findings)
+    left = []
+    for finding in action.findings:
+        if finding in in_others or finding not in in_covered:
+            entries += (found := written.rule(finding))
+            if not found:
+                left.append(finding)
+    return tuple(dict.fromkeys(entries)), left
+
+
+def note_use(db: Db, cover: Cover, now: float) -> None:
+    db.executemany(
+        "UPDATE session_grants SET used_at = ? WHERE id = ?", [(now, id) for id in cover.sessions]
+    )
+    db.execute("DELETE FROM allowlist_entries WHERE forget_at <= ?", (now,))
+    db.executemany(
+        "INSERT INTO allowlist_entries (entry, state, used_at) VALUES (?, 'written', ?)"
+        " ON CONFLICT (entry) DO UPDATE SET used_at = excluded.used_at",
+        [(entry, now) for entry in cover.entries],
+    )
+
+
+def offers(assessment: Assessment, config: Config) -> Offers:
+    action = assessment.action
+    rules = _rules(action)
+    # A grant would not spare the next card if the card has some other cause.
+    pointless = assessment.ask_rule or UNSCANNED in rules or not (rules or assessment.host_reason)
+    if pointless or action.kind is Kind.CONFIRM or _once_only(assessment):
+        return Offers()
+
+    exact = _exact_words(action)
+    if action.place is Place.HOST:
+        session = exact
+    else:
+        session = f"anything in the sandbox that is stopped only for: {'; '.join(rules)}"
+    idle = _duration(config.approvals.session_idle)
+    session += f", in this conversation, until /new or {idle} unused"
+
+    entry = _entry(action)
+    redacting = structs.replace(config.security, redact_secrets=True)
+    savable = 0 < len(entry) <= MAX_ALWAYS_CHARACTERS and entry == mask(
+        entry, structs.replace(config, security=redacting)
+    )
+    return Offers(session, f"{exact}, in every conversation, until revoked" if savable else "")
+
+
+def grant_session(db: Db, action: Action, caller: Caller, *, by: str, now: float) -> None:
+    db.execute(
+        "DELETE FROM session_grants WHERE coalesce(used_at, granted_at) < ?",
+        (now - _LONGEST_IDLE_SECONDS,),
+    )
+    on_host = action.place is Place.HOST
+    rules = _rules(action)
+    for subject in [_subject(action)] if on_host else rules:
+        db.execute(
+            "INSERT OR REPLACE INTO session_grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            (
+                secrets.token_hex(4),
+                caller.conversation.key,
+                caller.person.key,
+                action.place,
+                subject,
+                action.kind,
+                _directory(action),
+                json.dumps(rules),
+                by,
+                now,
+            ),
+        )
+
+
+def record_always(db: Db, action: Action, *, by: str, now: float) -> str:
+    """Commit this first, then add the returned entry to `command_allowlist`.
+
+    An entry has one row, so whatever an earlier Always gave it, perhaps since removed, is replaced.
+    """
+    entry = _entry(action)
+    if not entry:
+        raise ValueError(f"Always is not offered for {action.tool}")
+    db.execute(
+        "INSERT OR REPLACE INTO allowlist_entries VALUES (?, 'always', ?, ?, ?, ?, ?, ?, NULL, NULL)",
+        (entry, action.place, action.kind, _directory(action), json.dumps(_rules(action)), by, now),
+    )
+    return entry
+
+
+def _rules(action: Action) -> list[str]:
+    return list(dict.fromkeys(finding.rule for finding in action.findings))
+
+
+def _entry(action: Action) -> str:
+    """The allowlist entry that names just this action, if there is one."""
+    if action.kind is Kind.COMMAND or (action.kind is Kind.WRITE and action.tool in _FILE_TOOLS):
+        return action.text.strip(" \t\n") if action.kind is Kind.COMMAND else action.text
+    rules = _rules(action)
+    if action.kind is Kind.EXTERNAL and len(rules) == 1 and rules[0].startswith("mcp:"):
+        return rules[0]
+    return ""
+
+
+def _subject(action: Action) -> str:
+    if entry := _entry(action):
+        return entry
+    rest = json.dumps([action.tool, action.detail, action.arguments], sort_keys=True, default=repr)
+    return f"{action.text} [{hashlib.sha256(rest.encode()).hexdigest()[:32]}]"
+
+
+def _directory(action: Action) -> str:
+    """On the host, `rm -r build` is another deed in another directory."""
+    return action.directory if action.place is Place.HOST and action.kind is Kind.COMMAND else ""
+
+
+def _same_action(row: sqlite3.Row, action: Action) -> bool:
+    if action.place is Place.HOST and (
+        row["place"] != Place.HOST or row["directory"] != _directory(action)
+    ):
+        return False
+    return row["kind"] == action.kind and set(_rules(action)) <= set(json.loads(row["rules"]))
+
+
+def _once_only(assessment: Assessment) -> bool:
+    """The agent could change what the same text runs, and have that run on the host."""
+    action, report = assessment.action, assessment.report
+    changeable = action.kind is Kind.CODE or (report is not None and report.runs_workspace_code)
+    return changeable and action.place is Place.HOST
+
+
+def _exact_words(action: Action) -> str:
+    if action.kind is Kind.COMMAND:
+        if action.place is Place.SANDBOX:
+            return "this exact command in the sandbox"
+        return "this exact command on the host, from this directory"
+    if not _entry(action):
+        return "this exact action"
+    return "any change to this file" if action.kind is Kind.WRITE else "any call of this tool"
+
+
+def _session_reason(row: sqlite3.Row) -> str:
+    return f"Session grant {row['id']} by {row['granted_by']}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds % size == 0:
+            return f"{seconds / size:g} {unit}{'s' * (seconds != size)}"
+    return f"{seconds:g} s"

@@ -1,0 +1,147 @@
+"""Listing grants and allowlist entries, and ending them."""
+
+import hashlib
+import sqlite3
+from dataclasses import dataclass
+from typing import Literal
+
+from core import audit
+from core.config.editing import remove_from_list
+from core.config.schema import Config
+from core.database import Db, transaction
+from core.errors import GatehouseError
+from core.home import Home
+from core.redaction import mask
+
+# A decision under way may still hold the config from before a removal, and must not take the
+# entry for a hand-written one. After this long the text is free to be written by hand again.
+FORGET_SECONDS = 60
+
+
+class UnknownGrant(GatehouseError):
+    """No live grant has the id that someone gave."""
+
+
+@dataclass(frozen=True)
+class GrantInfo:
+    id: str
+    #: `revoked` is an entry that grants nothing but still stands in the file.
+    scope: Literal["session", "always", "written", "revoked"]
+    what: str  # With secrets masked.
+    place: str = ""  # Empty for a hand-written entry, which holds in both places.
+    directory: str = ""
+    who: str = ""
+    when: float | None = None
+    last_use: float | None = None
+    conversation: str = ""
+
+
+def entry_id(entry: str) -> str:
+    return hashlib.sha256(entry.encode(errors="surrogatepass")).hexdigest()[:8]
+
+
+def known_entries(db: Db, now: float) -> dict[str, sqlite3.Row]:
+    rows = db.execute(
+        "SELECT * FROM allowlist_entries WHERE forget_at IS NULL OR forget_at > ?", (now,)
+    )
+    return {row["entry"]: row for row in rows}
+
+
+def live_sessions(
+    db: Db, config: Config, now: float, conversation_key: str | None
+) -> list[sqlite3.Row]:
+    query = "SELECT * FROM session_grants WHERE coalesce(used_at, granted_at) > :since"
+    if conversation_key is not None:
+        query += " AND conversation = :key"
+    values = {"since": now - config.approvals.session_idle, "key": conversation_key}
+    return db.execute(f"{query} ORDER BY granted_at", values).fetchall()
+
+
+def listing(
+    db: Db, config: Config, now: float, conversation_key: str | None = None
+) -> list[GrantInfo]:
+    """Live Session grants, of one conversation or of all; then every allowlist entry."""
+    found = [
+        GrantInfo(
+            row["id"], "session", mask(row["subject"], config), *_facts(row), row["conversation"]
+        )
+        for row in live_sessions(db, config, now, conversation_key)
+    ]
+    known = known_entries(db, now)
+    for entry in dict.fromkeys(config.command_allowlist):
+        id, what = entry_id(entry), mask(entry, config)
+        row = known.get(entry)
+        found.append(
+            GrantInfo(id, row["state"], what, *_facts(row))
+            if row
+            else GrantInfo(id, "written", what)
+        )
+    return found
+
+
+def _facts(row: sqlite3.Row) -> tuple[str, str, str, float | None, float | None]:
+    return row["place"], row["directory"], row["granted_by"], row["granted_at"], row["used_at"]
+
+
+def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> str | None:
+    """End a grant. Returns the allowlist entry, if any, to remove once this is committed.
+
+    The entry grants nothing from the commit on, even if its removal fails. Raises `UnknownGrant`.
+    """
+    grant_id = grant_id.strip().lower()
+    entry = next((each for each in config.command_allowlist if entry_id(each) == grant_id), None)
+    if entry is not None:
+        db.execute(
+            "INSERT INTO allowlist_entries (entry, state) VALUES (?, 'revoked')"
+            " ON CONFLICT (entry) DO UPDATE SET state = 'revoked', forget_at = NULL",
+            (entry,),
+        )
+        subject, conversation = entry, ""
+    else:
+        query = "DELETE FROM session_grants WHERE id = ? RETURNING subject, conversation"
+        if not (rows := db.execute(query, (grant_id,)).fetchall()):
+            raise UnknownGrant(
+                f"No grant has the id {grant_id[:40]!r}. List the grants to see ids."
+            )
+        subject, conversation = rows[0]
+    audit.record(
+        db,
+        "grant",
+        now=now,
+        person=by,
+        conversation=conversation,
+        subject=mask(subject, config),
+        outcome="revoked",
+        details={"id": grant_id},
+    )
+    return entry
+
+
+def withdraw(home: Home, config: Config, grant_id: str, *, by: str, now: float) -> None:
+    """`revoke`, then take the entry out of the file. Blocks, so the daemon uses a thread."""
+    with transaction(home) as db:
+        entry = revoke(db, config, grant_id, by=by, now=now)
+    if entry is None:
+        return
+    try:
+        remove_from_list(home, "command_allowlist", entry)
+    except GatehouseError as error:
+        raise GatehouseError(f"The grant is revoked, but its entry remains: {error}") from error
+    with transaction(home) as db:
+        db.execute(
+            "UPDATE allowlist_entries SET forget_at = ? WHERE entry = ? AND state = 'revoked'",
+            (now + FORGET_SECONDS, entry),
+        )
+
+
+def end_session(db: Db, conversation_key: str) -> None:
+    db.execute("DELETE FROM session_grants WHERE conversation = ?", (conversation_key,))
+
+
+def revoke_person(db: Db, person_key: str) -> None:
+    """End every grant that this person holds or gave."""
+    db.execute("DELETE FROM session_grants WHERE ? IN (person, granted_by)", (person_key,))
+    db.execute(
+        "UPDATE allowlist_entries SET state = 'revoked' WHERE state = 'always' AND granted_by = ?",
+        (person_key,),
+    )

@@ -1,0 +1,106 @@
+"""What the rules and the operator's settings say about one action. Nothing here does any I/O."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from msgspec import structs
+
+from approvals import allowlist, globs
+from approvals.actions import Action, Effect, Finding, Kind, Place, Site
+from approvals.classifier import classify
+from approvals.report import Report
+from approvals.rules import operator_rules
+from core.config.schema import Config
+
+_ASKED_FOR_HOST = "it was asked to run outside the sandbox"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    action: Action  # With its final place and all its findings.
+    report: Report | None = None
+    deny_rule: str = ""  # The glob of `approvals.deny` that matched.
+    ask_rule: str = ""
+    matched: str = ""  # The text that the deciding glob matched.
+    host_reason: str = ""  # Why it leaves a sandbox that exists.
+
+    @property
+    def blocked(self) -> Finding | None:
+        return next((each for each in self.action.findings if each.effect is Effect.BLOCK), None)
+
+    @property
+    def host_query(self) -> bool:
+        """Whether it leaves the sandbox only for listed read-only queries."""
+        unflagged = bool(self.host_reason) and not self.action.findings
+        return unflagged and self.report is not None and self.report.host_query
+
+    def with_findings(self, more: Iterable[Finding]) -> "Assessment":
+        findings = _distinct((*self.action.findings, *more))
+        return replace(self, action=structs.replace(self.action, findings=findings))
+
+
+def assess(action: Action, site: Site, config: Config) -> Assessment:
+    """Raises `ConfigError` only for a config that `check` would have refused."""
+    report, findings = None, action.findings
+    if action.kind is Kind.COMMAND:
+        if action.directory.startswith("/") and action.directory != site.directory:
+            site = replace(site, directory=action.directory)
+        report = classify(action.text, site, _own_rules(config))
+        findings += report.findings
+
+    host_reason = ""
+    if site.place is Place.SANDBOX and site.has_host:
+        host_reason = report.needs_host if report else ""
+        if action.place is Place.HOST:
+            host_reason = host_reason or _ASKED_FOR_HOST
+    place = Place.HOST if host_reason else site.place
+    action = structs.replace(action, place=place, findings=_distinct(findings))
+
+    if action.kind is Kind.CONFIRM:
+        return Assessment(action)
+    deny, denied_text = globs.prepared(config.approvals.deny).match(action.text, report)
+    ask, asked_text = globs.prepared(config.approvals.ask).match(action.text, report)
+    return Assessment(action, report, deny, ask, denied_text or asked_text, host_reason)
+
+
+def check(config: Config) -> None:
+    """Raise `ConfigError` if one of the operator's rules is faulty."""
+    _own_rules(config)
+
+
+def warnings(config: Config) -> list[str]:
+    """Entries that probably don't do what their author meant."""
+    own_keys = {str(value) for rule in config.approvals.rules for value in rule.values()}
+    found = [
+        f"command_allowlist: {entry!r} {doubt}"
+        for entry in config.command_allowlist
+        if entry not in own_keys and (doubt := allowlist.doubt(entry))
+    ]
+    for name, patterns in (("deny", config.approvals.deny), ("ask", config.approvals.ask)):
+        for pattern in patterns:
+            if not pattern.strip():
+                found.append(f"approvals.{name}: an empty pattern matches nothing. Remove it.")
+            elif allowlist.PROGRAM.fullmatch(pattern):
+                found.append(
+                    f"approvals.{name}: {pattern!r} matches that program only when it has no "
+                    f"arguments. Add '{pattern} *' to match the rest."
+                )
+    return found
+
+
+def _distinct(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    return tuple(dict.fromkeys(each for each in findings if each.effect is not Effect.ALLOW))
+
+
+# Rules are dictionaries, which no cache can hash, so the last set is remembered by identity.
+_last_rules: tuple[object, Any] = ((), ())
+
+
+def _own_rules(config: Config) -> Any:
+    global _last_rules
+    entries, rules = _last_rules
+    if entries is not config.approvals.rules:
+        rules = operator_rules(config.approvals.rules)
+        _last_rules = config.approvals.rules, rules
+    return rules
