@@ -7,8 +7,29 @@ from typing import Protocol
 
 from core.checks import Check
 from core.events import Attachment, Event, Press
-from core.people import Chat
+from core.people import Chat, Conversation
 from core.replies import Reply
+
+#: What a platform's own command menu offers: (name, description).
+COMMANDS = (
+    ("help", "List the commands"),
+    ("status", "Show the model, the sandbox and the platforms"),
+    ("whoami", "Show your id and role"),
+    ("stop", "Stop what is running here"),
+    ("new", "Start a new conversation"),
+    ("clear", "Start a new conversation"),
+    ("reset", "Start a new conversation"),
+    ("undo", "Forget the last turn"),
+    ("retry", "Repeat the last turn"),
+    ("model", "Show or switch the model"),
+    ("usage", "Show today's token use"),
+    ("approve", "Approve a request: [id] [session|always]"),
+    ("deny", "Deny a request: [id] [reason]"),
+    ("approvals", "List what is waiting for an answer"),
+    ("grants", "List what may run without asking"),
+    ("revoke", "Revoke a grant: id"),
+    ("yolo", "Switch approval prompts off or on here"),
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +88,9 @@ class Sink(Protocol):
 
     def warn(self, problem: str) -> None:
         """Report something that the operator should fix, though the adapter carries on."""
+
+    async def settled(self, conversation: Conversation) -> None:
+        """Return once it is idle or waiting for its user's answer, with every reply sent."""
 
     async def recall(self, prefix: str) -> dict[str, str]:
         """What this adapter remembered under keys that begin with `prefix`."""
