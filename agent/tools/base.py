@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agent.models.base import Image, ToolSpec
+from agent.models.base import Entry, Image, Model, ToolSpec
 from approvals.actions import Action, Caller
 from approvals.grant import Grant
 from core.config.schema import Config
@@ -24,6 +24,8 @@ class ToolContext:
     config: Config
     #: Commit a reply to this conversation's chat. Still works after the turn has ended.
     tell: Callable[[Reply], Awaitable[None]]
+    #: Put a side question to a model, within the turn's budgets: (model, system prompt, question).
+    ask: Callable[[Model, str, Entry], Awaitable[str]] | None = None
 
 
 @dataclass(frozen=True)
