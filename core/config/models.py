@@ -4,13 +4,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+Api = Literal["chat_completions", "anthropic_messages", "codex_responses"]
+
 
 class ModelSettings(Struct, frozen=True, kw_only=True):
     default: str = ""  # The model's name.
     provider: str = "auto"
     base_url: str = ""
     api_key: str = ""
-    api_mode: Literal["chat_completions", "anthropic_messages"] | None = None
+    api_mode: Api | None = None
     context_length: Annotated[int, Meta(ge=512)] | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
 

@@ -1,0 +1,275 @@
+"""One endpoint, through its official SDK.
+
+The SDK supplies the transport, retries and back-off. Bodies go in and come out as bytes, since its
+typed request and response layers cost more than the rest of a turn.
+"""
+
+import asyncio
+import json
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from agent.models.base import ModelError
+from agent.models.endpoints import Endpoint
+from agent.models.faults import Refusal
+
+CONNECT_SECONDS = 10
+IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes before its first word.
+LINGER_SECONDS = 1.0  # For the usage figures and a clean close, once the answer is complete.
+LIST_SECONDS = 20
+MAX_RESPONSE_BYTES = 64 * 2**20
+RETRIES = 2
+
+NETWORK_VARIABLES = ("https_proxy", "http_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir")
+# The SDKs add headers from os.environ, whichever host they talk to. Only these are let through.
+_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
+_JSON = {"headers": {"Content-Type": "application/json"}}
+
+
+def network_settings(env: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(env.get(name) or env.get(name.upper(), "") for name in NETWORK_VARIABLES)
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # Half of a surrogate pair.
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:  # Perhaps only a character that the server cut in two.
+        return json.loads(encode(json.loads(data.decode(errors="replace"))))
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, network: tuple[str, ...]) -> None:
+        self.endpoint = endpoint
+        self._network = dict(zip(NETWORK_VARIABLES, network, strict=True))
+        self._opening = asyncio.Lock()
+        self._client: Any = None
+
+    async def open(self) -> None:
+        """Importing an SDK takes a second or two, so it happens in a thread."""
+        if self._client is None:
+            async with self._opening:
+                if self._client is None:
+                    self._client = await asyncio.to_thread(self._build)
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            await client.close()
+
+    async def stream(self, path: str, body: bytes, feed: Callable[[Any], bool]) -> None:
+        """Pass each event to `feed`, which returns whether the answer is now complete."""
+        await self.open()
+        clock, complete = asyncio.get_running_loop().time, False
+        try:
+            with self._translated(IDLE_SECONDS):
+                async with asyncio.timeout(IDLE_SECONDS) as idle:
+
+                    def on_data(data: bytes) -> None:
+                        nonlocal complete
+                        event = self._parse(data)
+                        if event.get("type") != "ping":  # Signs of life are not progress.
+                            complete = feed(event)
+                            idle.reschedule(
+                                clock() + (LINGER_SECONDS if complete else IDLE_SECONDS)
+                            )
+
+                    response = await self._client.post(
+                        path, cast_to=self._response, content=body, options=_JSON, stream=True
+                    )
+                    await self._read_events(response, on_data)
+        except _Interrupted:
+            if not complete:
+                raise
+
+    async def names(self) -> list[str]:
+        await self.open()
+        query = {"limit": 1000} if self.endpoint.api == "anthropic_messages" else {}
+        with self._translated(LIST_SECONDS):
+            async with asyncio.timeout(LIST_SECONDS):
+                body = await self._client.get("/models", cast_to=bytes, options={"params": query})
+        listed = self._parse(body).get("data")
+        if not isinstance(listed, list):
+            return []
+        return [str(each["id"]) for each in listed if isinstance(each, dict) and "id" in each]
+
+    async def transcribe(self, model: str, file: tuple[str, bytes, str]) -> str:
+        await self.open()
+        with self._translated(IDLE_SECONDS):
+            async with asyncio.timeout(IDLE_SECONDS):
+                body = await self._client.post(
+                    "/audio/transcriptions",
+                    cast_to=bytes,
+                    body={"model": model},
+                    files=[("file", file)],
+                    options={"headers": {"Content-Type": "multipart/form-data"}},
+                )
+        text = self._parse(body).get("text")
+        if not isinstance(text, str):
+            raise self.garbled()
+        return text.strip()
+
+    def garbled(self) -> ModelError:
+        section = self.endpoint.section
+        return ModelError(
+            f"{self.endpoint.host} did not answer as a model server does. Check "
+            f"{section}.base_url (it usually ends in /v1) and {section}.api_mode."
+        )
+
+    def _parse(self, data: bytes) -> dict[str, Any]:
+        try:
+            event = _decode(data)
+        except (ValueError, RecursionError):
+            raise self.garbled() from None
+        if not isinstance(event, dict):
+            raise self.garbled()
+        if event.get("error") or event.get("type") == "error":
+            raise Refusal(200, event)
+        return event
+
+    async def _read_events(self, response: Any, on_data: Callable[[bytes], None]) -> None:
+        # Some servers ignore `stream` and send one document.
+        whole = response.headers.get("content-type", "").startswith(
+            ("application/json", "text/html")
+        )
+        pending, size = bytearray(), 0
+        try:
+            async for piece in response.aiter_bytes():
+                size += len(piece)
+                if size > MAX_RESPONSE_BYTES:
+                    raise ModelError(
+                        f"The model's answer passed {MAX_RESPONSE_BYTES // 2**20} MiB. "
+                        f"Set {self.endpoint.section}.max_tokens."
+                    )
+                pending += piece
+                if not whole and b"\n" in piece:
+                    *lines, pending = pending.split(b"\n")
+                    _each_data_line(lines, on_data)
+        except self._sdk.APIConnectionError:
+            raise ConnectionResetError from None  # The server was reached, so say that it broke.
+        finally:
+            await response.aclose()
+        if whole and pending.startswith((b"data:", b"event:")):  # A mislabelled stream.
+            _each_data_line(pending.split(b"\n"), on_data)
+        elif whole:
+            on_data(bytes(pending))
+        elif pending.endswith(b"}"):
+            _each_data_line([pending], on_data)
+
+    @contextmanager
+    def _translated(self, seconds: float) -> Iterator[None]:
+        """The SDK's exceptions are dropped, not chained: they hold the request and its key."""
+        host, section = self.endpoint.host, self.endpoint.section
+        try:
+            yield
+        except self._sdk.APIStatusError as error:
+            raise Refusal(error.status_code, error.body) from None
+        except self._sdk.APIConnectionError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
+                fix = "Its certificate is not trusted; SSL_CERT_FILE can name your own authority."
+            else:
+                fix = f"Check that it is running, the network, and {section}.base_url."
+            raise ModelError(f"Could not reach the model at {host}. {fix}") from None
+        except TimeoutError:
+            raise _Interrupted(
+                f"{host} sent nothing for {seconds:g} s. Try again with /retry."
+            ) from None
+        except self._broken:
+            raise _Interrupted(f"The connection to {host} broke. Try again with /retry.") from None
+
+    def _build(self) -> Any:
+        import aiohttp
+        import httpx2
+
+        endpoint = self.endpoint
+        self._response = httpx2.Response
+        self._broken = (httpx2.HTTPError, aiohttp.ClientError, OSError)
+        headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+        kept = _HEADERS
+        self._sdk: Any
+        if endpoint.api == "anthropic_messages":
+            import anthropic
+
+            self._sdk, make, options = (
+                anthropic,
+                anthropic.AsyncAnthropic,
+                {"open_telemetry": False},
+            )
+            kept = kept | {"anthropic-version"}
+            if endpoint.key and endpoint.host != "api.anthropic.com":
+                headers["x-api-key"] = endpoint.key  # Compatible servers read one or the other.
+        else:
+            import openai
+
+            self._sdk, make, options = openai, openai.AsyncOpenAI, {}  # type: ignore[assignment]
+
+        async def set_headers(request: httpx2.Request) -> None:
+            for name in set(request.headers) - kept:
+                del request.headers[name]
+            request.headers.update(headers)
+
+        async def spare_retries(response: httpx2.Response) -> None:
+            if response.status_code == 429 and b"insufficient_quota" in await response.aread():
+                response.headers["x-should-retry"] = "false"
+
+        try:
+            http = self._sdk.DefaultAioHttpClient(
+                trust_env=False,
+                follow_redirects=False,
+                verify=self._trust(),
+                proxy=self._proxy(),
+                limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit.
+                event_hooks={"request": [set_headers], "response": [spare_retries]},
+            )
+            return make(
+                api_key="set-per-request",
+                base_url=endpoint.url,
+                http_client=http,
+                max_retries=RETRIES,
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+                **options,  # type: ignore[arg-type]
+            )
+        except (ValueError, OSError, httpx2.InvalidURL):
+            raise ModelError(
+                f"Could not set up the connection to {endpoint.host}. Check "
+                f"{endpoint.section}.base_url, HTTPS_PROXY and SSL_CERT_FILE."
+            ) from None
+
+    def _trust(self) -> ssl.SSLContext | bool:
+        file, folder = self._network["ssl_cert_file"], self._network["ssl_cert_dir"]
+        if not (file or folder):
+            return True
+        return ssl.create_default_context(cafile=file or None, capath=folder or None)
+
+    def _proxy(self) -> str | None:
+        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+        direct = {"no": self._network["no_proxy"]}
+        parts = urlsplit(self.endpoint.url)
+        if parts.hostname in ("localhost", "127.0.0.1", "::1"):
+            return None
+        if proxy_bypass_environment(parts.netloc, direct):
+            return None
+        proxy = self._network[f"{parts.scheme}_proxy"]
+        return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+
+
+class _Interrupted(ModelError):
+    """The stream stalled or broke, which only matters if the answer was not yet complete."""
+
+
+def _each_data_line(lines: list[bytearray], on_data: Callable[[bytes], None]) -> None:
+    for line in lines:
+        if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
+            on_data(bytes(data))

@@ -1,0 +1,76 @@
+"""A server's refusal, in words that say what to do about it."""
+
+import re
+from typing import Any
+
+from agent.models.base import ContextOverflow, ModelError
+from agent.models.endpoints import Endpoint
+
+MAX_QUOTE = 300  # Characters of the server's own explanation that reach the chat.
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size|limit)|exceed_context|(prompt|input) is too long"
+    r"|too many (input )?tokens|maximum (number of tokens|prompt length|model length)",
+    re.IGNORECASE,
+)
+_UNPAID = re.compile(r"insufficient_quota|credit balance|billing_error", re.IGNORECASE)
+_NO_TOOLS = re.compile(r"support tool|--jinja|enable-auto-tool-choice", re.IGNORECASE)
+_KEY_LIKE = re.compile(r"\b(sk-|Bearer )[\w*.-]+")  # Some servers quote part of the key.
+
+
+class Refusal(Exception):
+    """The server answered with an error. One that came inside a stream has status 200."""
+
+    def __init__(self, status: int, body: Any) -> None:
+        super().__init__(status)
+        self.status = status
+        error = body.get("error", body) if isinstance(body, dict) else body
+        if isinstance(error, dict):
+            self.message = str(error.get("message") or error.get("detail") or "")
+        else:
+            self.message = str(error or "")
+        self.text = str(error)[:10_000]  # With its codes, for matching only.
+
+    @property
+    def unpaid(self) -> bool:
+        return self.status == 402 or bool(_UNPAID.search(self.text))
+
+    @property
+    def overflow(self) -> bool:
+        return self.status == 413 or (self.status != 429 and bool(_OVERFLOW.search(self.text)))
+
+    def explain(self, endpoint: Endpoint) -> ModelError:
+        host, section = endpoint.host, endpoint.section
+        if self.overflow:
+            return ContextOverflow(
+                "The conversation is too long for the model. Start again with /new, or set "
+                f"{section}.context_length to the model's real size."
+            )
+        if self.unpaid:
+            words = f"The account at {host} is out of credit. Add some, or switch with /model."
+        elif self.status == 401:
+            problem = "refused the key" if endpoint.key else "wants a key"
+            return ModelError(f"{host} {problem}. Set {endpoint.key_setting}.")
+        elif self.status == 403:
+            words = f"{host} refused access. Check that {endpoint.key_setting} may use this model."
+        elif _NO_TOOLS.search(self.text):
+            words = f"This model at {host} cannot call tools. Choose another with /model."
+        elif self.status in (404, 405) or 300 <= self.status < 400:
+            words = (
+                f"{host} has no such model or path (HTTP {self.status}). Check {section}.default "
+                f"and {section}.base_url; /model lists the models."
+            )
+        elif self.status == 429:
+            words = f"{host} is limiting requests. Wait a little, then /retry."
+        elif self.status == 200:
+            words = f"{host} failed while it answered. Try again with /retry."
+        elif self.status >= 500 or self.status in (408, 409):
+            words = f"{host} is overloaded or down (HTTP {self.status}). Try again with /retry."
+        else:
+            words = (
+                f"{host} refused the request (HTTP {self.status}). If /new does not help, check "
+                f"the {section} settings."
+            )
+        said = self.message.replace(endpoint.key, "[key]") if endpoint.key else self.message
+        said = " ".join(_KEY_LIKE.sub("[key]", said).split())[:MAX_QUOTE]
+        return ModelError(f"{words} It said: {said}" if said and said[0] != "<" else words)

@@ -1,0 +1,90 @@
+"""OpenAI's Responses API. The whole history is sent each time, and nothing is stored there."""
+
+from collections.abc import Iterator
+
+from agent.models.base import Entry
+from agent.models.dialect import Call, Dialect, Json, Request, data_url, sound_arguments
+from agent.models.faults import Refusal
+
+
+class Responses(Dialect):
+    path = "/responses"
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._reasoning: list[Json] = []
+
+    def body(self) -> Json:
+        request = self.request
+        body: Json = {
+            "model": request.model,
+            "instructions": request.system,
+            "input": [item for entry in request.entries for item in _items(entry)],
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+            "stream": True,
+        }
+        if request.tools:
+            # Strict schemas would make every optional argument required.
+            body["tools"] = [
+                {"type": "function", **vars(tool), "strict": False} for tool in request.tools
+            ]
+        if request.max_tokens:
+            body["max_output_tokens"] = request.max_tokens
+        return body
+
+    def feed(self, event: Json) -> str:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                return str(event["delta"])
+            case "response.output_item.done":
+                item = event["item"]
+                if item["type"] == "function_call":
+                    self.calls.append(Call(str(item["call_id"]), item["name"], [item["arguments"]]))
+                elif item["type"] == "reasoning" and item.get("encrypted_content"):
+                    self._reasoning.append(item)
+            case "response.failed":
+                raise Refusal(200, event["response"].get("error"))
+            case "response.completed" | "response.incomplete" as ending:
+                response = event["response"]
+                usage, details = (
+                    response.get("usage") or {},
+                    response.get("incomplete_details") or {},
+                )
+                self.input_tokens = int(usage.get("input_tokens") or 0)
+                self.output_tokens = int(usage.get("output_tokens") or 0)
+                self.complete = True
+                self.truncated = ending == "response.incomplete"
+                self.refused = details.get("reason") == "content_filter"
+        return ""
+
+    def thinking(self) -> list[Json]:
+        return self._reasoning if self.calls else []
+
+
+def _items(entry: Entry) -> Iterator[Json]:
+    for block in entry.thinking:
+        if block.get("type") == "reasoning":
+            # With its id, the server would look for the stored item that followed it.
+            yield {
+                key: block[key] for key in ("type", "summary", "encrypted_content") if key in block
+            }
+    content: str | list[Json] = entry.text
+    if entry.images:
+        content = [{"type": "input_text", "text": entry.text}] if entry.text else []
+        content += [
+            {"type": "input_image", "image_url": data_url(image), "detail": "auto"}
+            for image in entry.images
+        ]
+    if entry.role == "tool":
+        yield {"type": "function_call_output", "call_id": entry.call_id, "output": content}
+    elif content:
+        yield {"role": entry.role, "content": content}
+    for call in entry.calls:
+        arguments = sound_arguments(call)
+        yield {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": arguments,
+        }

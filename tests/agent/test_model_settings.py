@@ -1,0 +1,119 @@
+"""Which server a setting means, and where each key may go. Nothing here connects."""
+
+import pytest
+
+from agent.models.base import ModelError
+from agent.models.catalog import Models
+from core.config.models import AuxiliarySettings, ModelSettings, ProviderSettings
+from core.config.schema import Config
+
+KEYS = {"OPENROUTER_API_KEY": "or", "ANTHROPIC_API_KEY": "an", "OPENAI_API_KEY": "oa"}
+OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
+OPENROUTER, LOCAL = "https://openrouter.ai/api/v1", "http://box.test:9/v1"
+PROVIDERS = {"mine": ProviderSettings(base_url="http://mine.test/v1", key_env="MINE")}
+
+
+def config(env=KEYS, **model):
+    return Config(model=ModelSettings(**model), env=env, providers=PROVIDERS)
+
+
+def where(model):
+    endpoint = model.connection.endpoint
+    return endpoint.url, endpoint.key, model.name
+
+
+def test_nothing_configured_is_no_model():
+    empty = config({"OPENAI_API_KEY": " "})
+    assert Models().main(empty) is None and Models().side(empty, "approval") is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (config({"OPENAI_API_KEY": "oa"}), (OPENAI, "oa", "gpt-6.2-sol")),
+        (config({"ANTHROPIC_API_KEY": "an\n"}), (ANTHROPIC, "an", "claude-sonnet-5-6")),
+        (config(), (OPENROUTER, "or", "anthropic/claude-sonnet-5.6")),
+        (config(default="gpt-5.5"), (OPENAI, "oa", "gpt-5.5")),
+        (config(default="claude-x"), (ANTHROPIC, "an", "claude-x")),
+        (
+            config(default="anthropic/claude-4.6", provider="Anthropic"),
+            (ANTHROPIC, "an", "claude-4-6"),
+        ),
+        (config(base_url=OPENAI + "/", default="m"), (OPENAI, "oa", "m")),
+        (config(base_url=LOCAL), (LOCAL, "", "default")),
+        (config(base_url=LOCAL + "/chat/completions", provider="vllm"), (LOCAL, "", "default")),
+        (
+            config(base_url="https://api.openai.com.test"),
+            ("https://api.openai.com.test/v1", "", "default"),
+        ),
+        (config(base_url=LOCAL, api_key="k", default="m"), (LOCAL, "k", "m")),
+        (config(base_url=LOCAL, provider="openai"), (LOCAL, "oa", "default")),
+        (config({"OPENAI_BASE_URL": LOCAL, "OPENAI_API_KEY": "oa"}), (LOCAL, "oa", "default")),
+        (config(provider="ollama", default="q:8b"), ("http://127.0.0.1:11434/v1", "", "q:8b")),
+        (
+            config(KEYS | {"MINE": "mi"}, provider="custom:mine"),
+            ("http://mine.test/v1", "mi", "default"),
+        ),
+    ],
+)
+def test_a_key_goes_only_where_it_belongs(settings, expected):
+    assert where(Models().main(settings)) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (config({}, default="gpt-5.5"), "OPENAI_API_KEY"),
+        (config({}, api_key="hunter2"), "model.provider"),
+        (config({}, provider="anthropic"), "Set ANTHROPIC_API_KEY"),
+        (config(provider="custom"), "model.base_url"),
+        (config(provider="opnai"), "Use one of openrouter"),
+        (config(provider="anthropic", base_url=OPENROUTER), "must not get that key"),
+        (config(base_url="http://api.openai.com/v1"), "https://"),
+        (config(base_url="localhost:8080"), "must look like"),
+        (config(base_url="http://[bad"), "must look like"),
+        (config(base_url="http://box.test:port"), "must look like"),
+        (config(base_url="http://me:hunter2@box.test"), "no password"),
+        (config(base_url=LOCAL, api_key="hunter2\u200b"), "Paste it again"),
+        (config(default="x" * 201), "at most 200"),
+    ],
+)
+def test_a_bad_setting_names_its_fix_and_no_secret(settings, words):
+    with pytest.raises(ModelError, match=words) as caught:
+        Models().main(settings)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("qwen3:8b", (LOCAL, "k", "qwen3:8b")),
+        ("gpt-5.5", (LOCAL, "k", "gpt-5.5")),
+        ("custom:other", (LOCAL, "k", "other")),
+        ("anthropic:claude-x", (ANTHROPIC, "an", "claude-x")),
+        ("openrouter:a/b:free", (OPENROUTER, "or", "a/b:free")),
+        ("openai:", (OPENAI, "oa", "gpt-6.2-sol")),
+    ],
+)
+def test_an_override_changes_server_only_when_it_names_one(name, expected):
+    assert where(Models().main(config(base_url=LOCAL, api_key="k"), name)) == expected
+
+
+def test_side_and_fallback_models_inherit_only_the_main_server():
+    settings = Config(
+        model=ModelSettings(base_url=LOCAL, api_key="k", default="big"),
+        auxiliary=AuxiliarySettings(approval=ModelSettings(default="small")),
+        fallback_providers=(
+            ModelSettings(provider="nonsense"),
+            ModelSettings(base_url="http://spare.test/v1", default="spare"),
+        ),
+        env=KEYS,
+    )
+    models = Models()
+    assert models.side(settings, "vision") is models.main(settings)
+    assert where(models.side(settings, "approval")) == (LOCAL, "k", "small")
+    assert models.side(settings, "approval").connection is models.main(settings).connection
+    assert [where(each) for each in models.fallbacks(settings)] == [
+        ("http://spare.test/v1", "", "spare")
+    ]
+    assert models.fallbacks(config()) == []

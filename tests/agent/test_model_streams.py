@@ -1,0 +1,381 @@
+"""The real SDKs against the wire-level stand-in, in each of the three formats."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.models import client, connection
+from agent.models.base import ContextOverflow, Entry, Image, ModelError, ToolCall, ToolSpec
+from agent.models.catalog import Models
+from agent.models.chat_completions import ChatCompletions
+from agent.models.dialect import Request
+from core.config.models import AuxiliarySettings, ModelSettings
+from core.config.schema import Config
+from tests.standins.model import KEY, MODEL, ModelStandIn, Step, chunk, run, turns
+from tests.support import clean_env, until
+
+TOOLS = [ToolSpec("terminal", "Run a command.", {"type": "object"})]
+HELLO = [Entry("user", "hello")]
+PHOTO = Image("image/png", b"\x89PNG")
+
+
+@pytest.fixture
+async def server():
+    server = await ModelStandIn().start()
+    yield server
+    await server.stop()
+
+
+@pytest.fixture
+async def models():
+    models = Models()
+    yield models
+    await models.close()
+
+
+def configured(server, **more):
+    return Config(model=ModelSettings(**server.settings(**more)))
+
+
+@pytest.fixture(params=["chat_completions", "anthropic_messages", "codex_responses"])
+def model(request, server, models):
+    return models.main(configured(server, api_mode=request.param))
+
+
+@pytest.fixture
+def compatible(server, models):
+    return models.main(configured(server, max_tokens=50))
+
+
+async def test_text_arrives_while_the_stream_is_still_open(model, server):
+    pieces = []
+    server.hold()
+    answer = asyncio.create_task(model.complete("Be brief.", HELLO, TOOLS, pieces.append))
+    await until(lambda: pieces)
+    assert pieces == ["echo:"] and not answer.done()
+    server.release()
+    done = await answer
+    assert "".join(pieces) == done.entry.text == "echo: hello"
+    assert (done.input_tokens, done.output_tokens, done.truncated) == (11, 7, False)
+    assert "Be brief." in json.dumps(server.requests[0])
+    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
+
+
+async def test_calls_and_results_make_the_round_trip(model):
+    history = [Entry("user", 'run: echo "é"\nhost: id\ntool: other {"a": 1}')]
+    made = []
+    while (entry := (await model.complete("", history, TOOLS)).entry).calls:
+        (call,) = entry.calls
+        made.append((call.name, json.loads(call.arguments)))
+        history += [entry, Entry("tool", f"out {len(made)}", call_id=call.id)]
+    assert made == [
+        ("terminal", {"command": 'echo "é"'}),
+        ("terminal", {"command": "id", "host": True}),
+        ("other", {"a": 1}),
+    ]
+    assert entry.text == "result: out 1\nout 2\nout 3"
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [({"cut": True}, "cut off"), ({"drop": True}, "broke"), ({"error": "Busy"}, "It said: Busy")],
+)
+async def test_a_stream_without_its_ending_yields_no_call(model, server, fault, words):
+    server.script(Step("On it.", run("ls").calls, **fault))
+    with pytest.raises(ModelError, match=words):
+        await model.complete("", HELLO, TOOLS)
+    assert len(server.requests) == 1
+
+
+async def test_an_answer_that_ran_out_of_room_keeps_its_text_and_no_call(model, server):
+    server.script(Step("On it.", run("ls").calls, truncated=True))
+    done = await model.complete("", HELLO, TOOLS)
+    assert (done.truncated, done.entry.text, done.entry.calls) == (True, "On it.", ())
+
+
+async def test_no_call_comes_back_when_no_tool_was_offered(model, server):
+    server.script(run("ls"))
+    assert (await model.complete("", HELLO)).entry.calls == ()
+
+
+async def test_a_silent_stream_is_given_up(model, server, monkeypatch):
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.05)
+    server.hold()
+    with pytest.raises(ModelError, match="sent nothing"):
+        await model.complete("", HELLO)
+
+
+async def test_cancelling_hangs_up(model, server):
+    server.hold()
+    answer = asyncio.create_task(model.complete("", HELLO))
+    await until(lambda: server.held)
+    answer.cancel()
+    await until(lambda: not server.held)
+    assert answer.cancelled()
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "words", "attempts"),
+    [
+        (400, "odd", "refused the request", 1),
+        (400, "llama does not support tools", "cannot call tools", 1),
+        (401, "", "refused the key. Set model.api_key", 1),
+        (403, "", "refused access", 1),
+        (404, "", "Check model.default", 1),
+        (429, "slow down", "limiting requests", 3),
+        (429, "insufficient_quota", "out of credit", 1),
+        (529, "", "overloaded", 3),
+    ],
+)
+async def test_a_refusal_names_its_fix_and_no_key(model, server, status, said, words, attempts):
+    server.answer = lambda body: Step(status=status, error=f"{said} {KEY} sk-abc***xyz")
+    with pytest.raises(ModelError, match=words) as caught:
+        await model.complete("", HELLO)
+    assert KEY not in str(caught.value) and "sk-abc" not in str(caught.value)
+    assert len(server.requests) == attempts
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Step(status=400, error="This model's maximum context length is 8192 tokens."),
+        Step(status=400, error="prompt is too long: 200001 tokens > 200000 maximum"),
+        Step(status=400, error="request (5000 tokens) exceeds the available context size"),
+        Step(error="Your input exceeds the context window of this model."),
+        Step(status=413),
+    ],
+)
+async def test_an_overflow_is_told_apart(model, server, step):
+    server.script(step)
+    with pytest.raises(ContextOverflow):
+        await model.complete("", HELLO)
+
+
+async def test_a_server_that_is_down_is_named(server, models, monkeypatch):
+    monkeypatch.setattr(connection, "RETRIES", 0)
+    await server.stop()
+    with pytest.raises(ModelError, match=r"Could not reach the model at 127\.0\.0\.1"):
+        await models.main(configured(server)).complete("", HELLO)
+
+
+async def test_refused_images_are_replaced_by_a_note_for_that_request_only(model, server):
+    history = [
+        Entry("user", "look", images=(PHOTO,)),
+        Entry("assistant", calls=(ToolCall("a", "see", "{}"), ToolCall("b", "see", "{}"))),
+        Entry("tool", "one", call_id="a", images=(PHOTO,)),
+        Entry("tool", "two", call_id="b"),
+    ]
+    server.script(Step(status=400, error="unknown variant"), "blind", "sighted")
+    assert (await model.complete("", history)).entry.text == "blind"
+    assert (await model.complete("", history)).entry.text == "sighted"
+    sent = [json.dumps(body) for body in server.requests]
+    assert [body.count("iVBORw==") for body in sent] == [2, 0, 2]
+    assert sent[1].count(client.IMAGE_NOTE) == 2
+
+
+async def test_a_damaged_history_is_mended_before_it_is_sent(model, server):
+    history = [
+        Entry("tool", "orphan", call_id="gone"),
+        Entry("assistant", "summary"),
+        Entry("user", "half a pair \ud83d"),
+        Entry("assistant", " "),
+        Entry("user", "two"),
+        Entry("assistant", calls=(ToolCall("a", "terminal", '{"broken'), ToolCall("b", "x", "[]"))),
+        Entry("tool", "", call_id="b"),
+        Entry("user", "three"),
+    ]
+    assert (await model.complete("", history, TOOLS)).entry.text == "echo: three"
+    assert ("result", client.NO_RESULT, "a") in turns(server.requests[0])
+    assert "broken" not in json.dumps(server.requests[0])
+
+
+async def test_thinking_goes_back_unshown_and_is_dropped_if_refused(model, server):
+    server.script(Step(calls=run("ls").calls, thinking="let me ponder"))
+    entry = (await model.complete("", HELLO, TOOLS)).entry
+    assert entry.text == ""
+    server.script(Step(status=400, error="Invalid `signature` in `thinking` block"))
+    await model.complete("", [*HELLO, entry, Entry("tool", "x", call_id=entry.calls[0].id)], TOOLS)
+    assert ["let me ponder" in json.dumps(body) for body in server.requests] == [False, True, False]
+
+
+async def test_anthropic_gets_signed_thinking_first_and_two_cache_marks(server, models):
+    model = models.main(configured(server, api_mode="anthropic_messages"))
+    server.script(Step("Sure.", [("terminal", "")], thinking="hm"))
+    entry = (await model.complete("rules", HELLO, TOOLS)).entry
+    assert entry.calls[0].arguments == "{}"
+    await model.complete("rules", [*HELLO, entry, Entry("tool", "x", call_id=entry.calls[0].id)])
+    body = server.requests[1]
+    thought = {"type": "thinking", "thinking": "hm", "signature": "signed"}
+    assert body["messages"][1]["content"][0] == thought
+    assert (
+        "cache_control" in body["system"][0]
+        and "cache_control" in body["messages"][2]["content"][0]
+    )
+    assert json.dumps(body).count("cache_control") == 2
+    assert server.headers[0]["anthropic-version"]
+
+
+async def test_missing_usage_is_estimated(model, server):
+    server.script(Step("word " * 80, usage=None))
+    done = await model.complete("", [Entry("user", "word " * 800)])
+    assert done.input_tokens == pytest.approx(1000, rel=0.1)
+    assert done.output_tokens == pytest.approx(100, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "step", [Step("x" * 101), Step(calls=[("t", "x" * 101)]), Step(calls=[("t", {})] * 129)]
+)
+async def test_an_answer_over_the_limits_is_dropped(model, server, monkeypatch, step):
+    monkeypatch.setattr(client, "MAX_ANSWER", 100)
+    server.script(step)
+    with pytest.raises(ModelError, match="Ask for less"):
+        await model.complete("", HELLO, TOOLS)
+
+
+def piece(arguments, name=None, **more):
+    return chunk(tool_calls=[{"function": {"name": name, "arguments": arguments}, **more}])
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [piece('{"n": 1}', "t", index=0, id="a"), piece('{"n": 2}', "t", index=0, id="b")],
+        [piece({"n": 1}, "t"), piece({"n": 2}, "t")],
+        [piece('{"n": 1}', "t", index=0, id="a"), piece('{"n": 2}', "t", index=1, id="a")],
+        [piece('{"n"', "t", index=0), piece(": 1}", "t", index=0), piece('{"n": 2}', "t", index=1)],
+        [
+            piece('{"n":', "t", index=0, id="functions.t:0"),
+            piece('{"n":', "t", index=1, id="functions.t:1"),
+            piece("1}", index=0, id=""),
+            piece("2}", index=1, id="other"),
+        ],
+        [
+            {
+                "choices": [
+                    {
+                        "message": {
+                            "tool_calls": [
+                                {"function": {"name": "t", "arguments": {"n": n}}} for n in (1, 2)
+                            ]
+                        }
+                    }
+                ]
+            }
+        ],
+    ],
+)
+async def test_calls_survive_the_habits_of_compatible_servers(compatible, server, events):
+    server.script(Step(raw=[b": keep-alive\r\n\r\n", *events, chunk("stop")]))
+    calls = (await compatible.complete("", HELLO, TOOLS)).entry.calls
+    assert [(call.name, json.loads(call.arguments)) for call in calls] == [
+        ("t", {"n": 1}),
+        ("t", {"n": 2}),
+    ]
+    assert len({call.id for call in calls}) == 2
+    assert all(call.id.replace("_", "").isalnum() for call in calls)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [b"data: {not json\n\n"],
+        [b"data: [1]\n\n"],
+        [{"choices": [7]}],
+        [piece("{}", "t"), b"data: [DONE]\n\n"],
+        [piece("{}", "t"), chunk("error")],
+        [piece("{}", "t"), chunk("content_filter")],
+        [chunk("stop"), piece('{"command": "rm', "t")],
+        [],
+    ],
+)
+async def test_a_malformed_stream_is_an_error(compatible, server, events):
+    server.script(Step(raw=events))
+    with pytest.raises(ModelError):
+        await compatible.complete("", HELLO, TOOLS)
+
+
+async def test_a_break_after_the_ending_loses_nothing(compatible, server):
+    server.script(Step(raw=[chunk(content="half \ud83d"), chunk("stop")], drop=True))
+    assert (await compatible.complete("", HELLO)).entry.text == "half ?"
+
+
+async def test_what_a_server_refuses_once_is_not_sent_again(compatible, server):
+    def fussy(body):
+        if "stream_options" in body:
+            return Step(status=422, error="extra field: stream_options")
+        if "max_tokens" in body:
+            return Step(status=400, error="Use 'max_completion_tokens' instead.")
+        if body.get("reasoning_effort") != "none":
+            return Step(status=400, error="To use function tools, set reasoning_effort to 'none'.")
+        return str(body["max_completion_tokens"])
+
+    server.answer = fussy
+    for _ in range(2):
+        assert (await compatible.complete("", HELLO, TOOLS)).entry.text == "50"
+    assert len(server.requests) == 5
+
+
+@given(st.lists(st.dictionaries(st.text(), st.text()), min_size=1, max_size=4), st.integers(1, 9))
+def test_arguments_are_whole_however_they_are_cut(arguments, size):
+    dialect = ChatCompletions(Request("m", "", [], TOOLS, None, set()))
+    for text in map(json.dumps, arguments):
+        for start in range(0, len(text), size):
+            dialect.feed(piece(text[start : start + size], "t", index=0))
+    assert [json.loads("".join(call.pieces)) for call in dialect.calls] == arguments
+
+
+async def test_two_hundred_chats_stream_at_once(compatible, server):
+    server.hold()
+    answers = asyncio.gather(
+        *(compatible.complete("", [Entry("user", str(n))]) for n in range(200))
+    )
+    await until(lambda: server.held == 200)
+    server.release()
+    assert [done.entry.text for done in await answers] == [f"echo: {n}" for n in range(200)]
+
+
+@pytest.mark.parametrize("api_mode", ["chat_completions", "anthropic_messages"])
+async def test_nothing_of_the_process_environment_is_sent(server, models, monkeypatch, api_mode):
+    for name in ("API_KEY", "AUTH_TOKEN", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "ambient")
+        monkeypatch.setenv(f"ANTHROPIC_{name}", "ambient")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Secret: ambient\nAuthorization: Bearer ambient")
+    await models.main(configured(server, api_key="", api_mode=api_mode)).complete("", HELLO)
+    assert "ambient" not in str(server.headers) and "Authorization" not in server.headers[0]
+
+
+async def test_a_base_url_alone_uses_the_servers_first_chat_model(server, models):
+    server.models = ["nomic-embed-text", "b", "a"]
+    config = Config(model=ModelSettings(base_url=server.url.removesuffix("/v1")))
+    assert (await models.check(config)).state == "ok"
+    assert server.requests[0]["model"] == models.main(config).name == "b"
+    assert await models.names(config) == ["a", "b", "nomic-embed-text"]
+
+
+async def test_the_check_fails_with_a_fix(server, models):
+    server.script(401)
+    check = await models.check(configured(server))
+    assert (check.state, check.fix) == ("failure", "Set model.api_key in config.yaml.")
+    assert (await models.check(Config())).state == "warning"
+
+
+async def test_audio_leaves_only_when_transcription_is_set(server, models):
+    assert await models.transcribe(configured(server), "a.oga", "audio/ogg", b"Ogg") is None
+    config = Config(auxiliary=AuxiliarySettings(transcription=ModelSettings(**server.settings())))
+    assert await models.transcribe(config, "a.oga", "audio/ogg", b"Ogg") == server.transcript
+    assert server.uploads == [{"model": MODEL, "name": "audio.ogg", "content": b"Ogg"}]
+
+
+def test_naming_a_model_imports_no_sdk(home):
+    code = (
+        "import sys; from agent.models.catalog import Models, Config;"
+        "assert Models().main(Config(env={'OPENAI_API_KEY': 'k'}));"
+        "print({'openai', 'anthropic', 'httpx2', 'aiohttp'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], env=clean_env(home)) == b"set()\n"
