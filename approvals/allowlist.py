@@ -7,10 +7,12 @@ from fnmatch import translate
 from functools import lru_cache
 
 from approvals.actions import Finding
+from approvals.allowlist_aliases import OLD_NAMES
 from approvals.report import Part, Report
 from approvals.rules import RULE_KEYS, SAME_RULE
 
 TIRITH = "tirith:"  # Begins the key of each finding of that scanner.
+UNSCANNED = f"{TIRITH}unavailable"  # Says nothing of the command, so nothing covers it.
 MAX_HOST_PARTS = 200
 PROGRAM = re.compile(r"[\w./+-]+")
 
@@ -21,25 +23,6 @@ _KEY_TEMPLATES = ("arbitrary program execution via ", "plugin_rule:", "mcp:", "e
 # These rules say that a program is inline, and nothing of what it does.
 _INLINE_SCRIPT = "script execution via "
 
-#: Older Hermes releases saved a word of a rule's pattern in place of its key.
-_OLD_NAMES = {
-    "sudo": (
-        "sudo with privilege flag (stdin/askpass/shell/list)",
-        "sudo with combined-flag privilege escalation",
-    ),
-    "find": ("find -exec/-execdir rm", "find -delete"),
-    "tee": ("overwrite system file via tee", "overwrite project env/config via tee"),
-    "kill": (
-        "kill process via pgrep/pidof expansion (self-termination)",
-        "kill process via backtick pgrep/pidof expansion (self-termination)",
-    ),
-    "mkfs": ("format filesystem",),
-    "eval": ("execute remote content via command substitution",),
-    "echo": ("pipe tr-transformed output to shell (possible command obfuscation)",),
-    "openssl": ("pipe openssl-decoded content to shell (possible command obfuscation)",),
-    "nohup": ("start gateway outside systemd (use 'systemctl --user restart hermes-gateway')",),
-}
-
 
 class Allowlist:
     """Each method returns the entries that give the cover, or nothing."""
@@ -49,7 +32,7 @@ class Allowlist:
         self._keys = {
             SAME_RULE.get(key, key): entry
             for text, entry in self._exact.items()
-            for key in _OLD_NAMES.get(text, (text,))
+            for key in OLD_NAMES.get(text, (text,))
             if not key.startswith(TIRITH)
         }
         self._globs = [
@@ -128,9 +111,9 @@ def doubt(entry: str) -> str:
         return "is empty. Remove it."
     if not text.strip("* "):
         return "covers nearly every command, on the host too. Name the programs that you trust."
-    if text in _OLD_NAMES:
-        keys = "; ".join(_OLD_NAMES[text])
-        return f"covers that program, and is also an old name for these rules: {keys}."
+    if text in OLD_NAMES:
+        keys = "; ".join(OLD_NAMES[text])
+        return f"is an old name that covers whole rules: {keys}. Write the keys that you mean."
     if text.count("\\s") and "'" not in text and '"' not in text:
         return "looks like a piece of a regular expression, and covers no rule. Use the rule's key."
     if re.fullmatch(r"[A-Za-z][^*?|;&$'\"=]{,120}", text) and " " in text:

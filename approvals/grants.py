@@ -10,6 +10,7 @@ from msgspec import structs
 
 from approvals import allowlist
 from approvals.actions import Action, Caller, Finding, Kind, Place
+from approvals.allowlist import UNSCANNED
 from approvals.grants_listing import (
     GrantInfo,
     end_session,
@@ -43,8 +44,6 @@ __all__ = [
 ]
 
 MAX_ALWAYS_CHARACTERS = 2000
-#: The finding of a scanner that could not run. It says nothing of the command, so nothing covers it.
-UNSCANNED = f"{allowlist.TIRITH}unavailable"
 _LONGEST_IDLE_SECONDS = 30 * 86400
 _FILE_TOOLS = ("write_file", "patch")
 

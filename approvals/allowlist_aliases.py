@@ -1,0 +1,71 @@
+"""Older Hermes releases saved a piece of a rule's pattern in place of its key."""
+
+_OBFUSCATED = "to shell (possible command obfuscation)"
+_SENSITIVE = "sensitive credential/SSH/shell-rc path"
+
+OLD_NAMES: dict[str, tuple[str, ...]] = {
+    "sudo": (
+        "sudo with privilege flag (stdin/askpass/shell/list)",
+        "sudo with combined-flag privilege escalation",
+    ),
+    "find": ("find -exec/-execdir rm", "find -delete"),
+    "tee": ("overwrite system file via tee", "overwrite project env/config via tee"),
+    "kill": (
+        "kill process via pgrep/pidof expansion (self-termination)",
+        "kill process via backtick pgrep/pidof expansion (self-termination)",
+    ),
+    "mkfs": ("format filesystem",),
+    "eval": ("execute remote content via command substitution",),
+    "echo": (f"pipe tr-transformed output {_OBFUSCATED}",),
+    "openssl": (f"pipe openssl-decoded content {_OBFUSCATED}",),
+    "nohup": ("start gateway outside systemd (use 'systemctl --user restart hermes-gateway')",),
+    r"rm\s+(-[^\s]*\s+)*/": ("delete in root path",),
+    r"rm\s+-[^\s]*r": ("recursive delete",),
+    r"rm\s+--recursive": ("recursive delete (long flag)",),
+    r"chmod\s+(-[^\s]*\s+)*(777|666|o\+[rwx]*w|a\+[rwx]*w)": ("world/other-writable permissions",),
+    r"chmod\s+--recursive": ("recursive world/other-writable (long flag)",),
+    r"chmod\s+\+x": ("chmod +x followed by immediate execution",),
+    r"chown\s+(-[^\s]*)?R\s+root": ("recursive chown to root",),
+    r"chown\s+--recur[a-z]*": ("recursive chown to root (long flag)",),
+    r"dd\s+.*if=": ("disk copy",),
+    r">\s*/dev/sd": ("write to block device",),
+    r"DROP\s+(TABLE|DATABASE)": ("SQL DROP",),
+    r"DELETE\s+FROM": ("SQL DELETE without WHERE",),
+    r"TRUNCATE\s+(TABLE)?\s*\w": ("SQL TRUNCATE",),
+    r">\s*(?:/etc/|/privat": ("overwrite system config",),
+    r"systemctl\s+(-[^\s]+\s+)*(stop|restart|disable|mask)": ("stop/restart system service",),
+    r"kill\s+-9\s+-1": ("kill all processes",),
+    r"pkill\s+-9": ("force kill processes",),
+    r"killall\s+(-[^\s]*\s+)*-(9|KILL|SIGKILL)": ("force kill processes (killall -KILL)",),
+    r"killall\s+(-[^\s]*\s+)*-s\s+(KILL|SIGKILL|9)": ("force kill processes (killall -s KILL)",),
+    r"killall\s+(-[^\s]*\s+)*-r": ("kill processes by regex (killall -r)",),
+    r"(curl|wget)": ("pipe remote content to shell",),
+    r"(bash|sh|zsh|ksh)\s+<\s*<?\s*\(\s*(curl|wget)": (
+        "execute remote script via process substitution",
+    ),
+    r"(bash|sh|zsh|ksh)\s+<<": ("shell execution via heredoc",),
+    r"(python[23]?|perl|ruby|node)\s+-[ec]\s+": ("script execution via -e/-c flag",),
+    r"(python[23]?|perl|ruby|node)\s+<<": ("script execution via heredoc",),
+    r"(base64|base32|base16)\s+(?:-[dD]|--decode)": (f"pipe decoded content {_OBFUSCATED}",),
+    r"xxd\s+-r": (f"pipe xxd-decoded content {_OBFUSCATED}",),
+    r"xargs\s+.*": ("xargs with rm",),
+    r"docker\s+compose\s+(restart|stop|kill|down)": (
+        "docker compose restart/stop/kill/down (container lifecycle)",
+    ),
+    r"docker\s+(restart|stop|kill)": ("docker restart/stop/kill (container lifecycle)",),
+    r"(cp|mv|install)": (
+        "copy/move file into system config path",
+        "overwrite project env/config file",
+        f"copy/move file into {_SENSITIVE}",
+    ),
+    r"sed\s+--in-place": (
+        f"in-place edit of {_SENSITIVE} (long flag)",
+        "in-place edit of system config (long flag)",
+    ),
+    r"(?:perl|ruby)": (f"in-place edit of {_SENSITIVE} (perl/ruby)",),
+    r"git\s+reset\s+--h(?:a(?:r(?:d)?)?)?": ("git reset --hard (destroys uncommitted changes)",),
+    r"git\s+push": ("git force push (rewrites remote history)",),
+    r"git\s+clean\s+-[^\s]*f": ("git clean with force (deletes untracked files)",),
+    r"git\s+branch\s+-D": ("git branch force delete",),
+    r"git\s+branch": ("git branch force delete (long flags)",),
+}

@@ -1,0 +1,134 @@
+"""`gatehouse check`: what the policy says about a command, which is never run."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+
+import click
+
+from core.errors import GatehouseError
+from core.home import Home
+from core.visible import visible_line
+
+if TYPE_CHECKING:
+    from approvals.policy_verdict import Verdict
+    from core.config.schema import Config
+
+MAX_LINE_BYTES = 16 * 2**20
+_MAX_SHOWN = 300
+_MAX_FINDINGS_SHOWN = 20
+
+
+@click.command("check", context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help='Print JSON. With no COMMAND, read one {"command": ...} from each line of input.',
+)
+@click.argument("words", metavar="COMMAND", nargs=-1)
+def command(as_json: bool, words: tuple[str, ...]) -> None:
+    """Explain the verdict on a shell command, without running it.
+
+    Quote the whole command. The working directory counts as the workspace.
+    """
+    import shlex
+
+    from approvals import policy
+    from approvals.policy_verdict import verdict
+    from core.config.source import load
+    from core.database import connect
+    from sandbox.sites import default_site
+
+    if not (words or as_json):
+        raise click.UsageError("Give a command in quotes, or use --json and write to the input.")
+    home = Home.find()
+    config = load(home)
+    policy.check(config)
+    for warning in (*config.warnings, *policy.warnings(config)):
+        click.echo(f"warning: {visible_line(warning)}", err=True)
+    site = default_site(config, home, _directory())
+
+    with ExitStack() as stack:
+        wanted = config.command_allowlist and home.database.exists()
+        db = stack.enter_context(closing(connect(home))) if wanted else None
+        if words:
+            text = words[0] if len(words) == 1 else shlex.join(words)
+            result = verdict(db, text, site, config, time.time())
+            click.echo(_json(result) if as_json else "\n".join(_explanation(result, config)))
+            return
+        for number, line in enumerate(_lines(), 1):
+            if line is not None and not line.strip():
+                continue
+            try:
+                text = _command_in(line)
+            except ValueError as error:
+                refusal = {"verdict": "block", "rules": [], "place": site.place}
+                print(json.dumps({**refusal, "error": f"line {number}: {error}"}), flush=True)
+            else:
+                print(_json(verdict(db, text, site, config, time.time())), flush=True)
+
+
+def _directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError as error:
+        raise GatehouseError("The working directory is gone. Change to another.") from error
+
+
+def _lines() -> Iterator[bytes | None]:
+    """Each line of input as it arrives, or None for one that is too long."""
+    source = sys.stdin.buffer
+    while line := source.readline(MAX_LINE_BYTES + 1):
+        too_long = len(line) > MAX_LINE_BYTES
+        while too_long and line and not line.endswith(b"\n"):
+            line = source.readline(MAX_LINE_BYTES)
+        yield None if too_long else line.removeprefix(b"\xef\xbb\xbf")
+
+
+def _command_in(line: bytes | None) -> str:
+    if line is None:
+        raise ValueError(f"it is over {MAX_LINE_BYTES} bytes")
+    expected = 'expected UTF-8 JSON such as {"command": "ls"}'
+    try:
+        request = json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{expected} ({error})") from error
+    if isinstance(request, dict) and isinstance(text := request.get("command"), str):
+        return text
+    raise ValueError(expected)
+
+
+def _json(result: "Verdict") -> str:
+    place = result.assessment.action.place
+    return json.dumps({"verdict": result.effect, "rules": result.rules, "place": place})
+
+
+def _explanation(result: "Verdict", config: "Config") -> Iterator[str]:
+    from core.redaction import mask
+
+    def row(name: str, value: str) -> str:
+        shown = mask(value, config)
+        shown = shown if len(shown) <= _MAX_SHOWN else shown[:_MAX_SHOWN] + "…"
+        return f"{name + ':':12}{visible_line(shown)}"
+
+    assessment = result.assessment
+    findings = assessment.action.findings
+    yield row("Verdict", result.effect)
+    yield row("Decided by", result.decided_by)
+    if assessment.matched and not assessment.blocked:
+        yield row("  Matched", assessment.matched)
+    for finding in findings[:_MAX_FINDINGS_SHOWN]:
+        yield row("Rule", f"{finding.rule} ({finding.effect})")
+        yield row("  Why", finding.why)
+        if finding.part:
+            yield row("  Matched", finding.part)
+    if len(findings) > _MAX_FINDINGS_SHOWN:
+        yield row("Rule", f"and {len(findings) - _MAX_FINDINGS_SHOWN} more findings")
+    yield row("Place", ": ".join(filter(None, (assessment.action.place, assessment.host_reason))))
+    for name, note in result.notes:
+        yield row(name, note)
