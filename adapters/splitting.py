@@ -8,6 +8,7 @@ from core.replies import Block, Reply
 
 _FENCE = re.compile(r"([ \t>]{0,24}(?:(?:[-*+]|\d{1,3}[.)]) )?)(`{3,16}(?!.*`)|~{3,16})(.*)")
 _LANGUAGE_UNITS = 24
+_BOUNDARIES = ("\n\n", "\n", " ")
 
 
 class _Fence(NamedTuple):
@@ -55,8 +56,10 @@ def split(reply: Reply, limit: int, measure: Callable[[Reply], int] | None = Non
     while place.block < len(reply.blocks):
         budget = limit
         while True:
-            blocks, after = _take(reply.blocks, place, budget)
-            if budget <= 2 or fits(blocks):
+            blocks, after = _take(reply.blocks, place, budget, _BOUNDARIES)
+            # The brim is measured too, or a boundary that arrives later could move this cut.
+            brim = _take(reply.blocks, place, budget, ())[0] if measure else blocks
+            if budget <= 2 or (fits(brim) and (brim == blocks or fits(blocks))):
                 break
             budget = budget * 3 // 4
         parts.append(Reply(blocks))
@@ -68,14 +71,14 @@ def split(reply: Reply, limit: int, measure: Callable[[Reply], int] | None = Non
 
 
 def _take(
-    blocks: tuple[Block, ...], place: _Place, budget: int
+    blocks: tuple[Block, ...], place: _Place, budget: int, boundaries: tuple[str, ...]
 ) -> tuple[tuple[Block, ...], _Place]:
     """Fill one part from `place`, and say where the next begins."""
     taken: list[Block] = []
     room = budget
     while place.block < len(blocks) and room > 0:
         block = blocks[place.block]
-        text, after = _piece(block, place, room)
+        text, after = _piece(block, place, room, boundaries)
         whole = after.block > place.block and units(text) <= room
         # A command is easier to judge in one piece, so code is cut only if it fills a part.
         if taken and not whole and (block.kind == "code" or room < budget // 4):
@@ -88,14 +91,16 @@ def _take(
     return tuple(taken), place
 
 
-def _piece(block: Block, place: _Place, room: int) -> tuple[str, _Place]:
+def _piece(
+    block: Block, place: _Place, room: int, boundaries: tuple[str, ...]
+) -> tuple[str, _Place]:
     """As much of one block as `room` holds, from `place`."""
     window = block.text[place.offset : place.offset + room + 1]
     if not place.offset and units(window) <= room:
         return window, _Place(place.block + 1)
     reserve = 0
     while True:
-        text = cut = _cut(window, room - reserve)
+        text = cut = _cut(window, room - reserve, boundaries)
         fence = None
         if block.kind == "markdown":
             text, fence = _mend(cut, place.fence)
@@ -108,11 +113,11 @@ def _piece(block: Block, place: _Place, room: int) -> tuple[str, _Place]:
     return text, _Place(place.block, offset, fence)
 
 
-def _cut(window: str, room: int) -> str:
-    """End at a paragraph, else a line, else a word, unless that wastes over half of the room."""
+def _cut(window: str, room: int, boundaries: tuple[str, ...]) -> str:
+    """End at the first kind of boundary that wastes no more than half of the room."""
     head = clip(window, room) or window[:1]
     if len(head) < len(window):
-        for boundary in ("\n\n", "\n", " "):
+        for boundary in boundaries:
             if (found := head.rfind(boundary, len(head) // 2)) >= 0:
                 return head[: found + len(boundary)]
     return head

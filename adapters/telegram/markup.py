@@ -18,8 +18,11 @@ _escape = partial(html.escape, quote=False)
 _TAG = re.compile(r"(<[^>]*>)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SEEN = re.compile(r"[^\s\x00-\x1f\xad\u180e\u200b-\u200f\u202a-\u202e\u2060\u2800\u3164\ufeff]")
+_DROPPED = re.compile("[\r\u2028-\u202e\u030a\u0333\u033f]")  # By Telegram, so they part no name.
+_SITE = r"https?://(?:[a-z\d-]{1,63}\.){1,8}[a-z]{2,24}(?::[1-9]\d{0,3})?"
+_WEB_ADDRESS = re.compile(_SITE + r"(?:[/?#]|$)", re.ASCII | re.IGNORECASE)
 _LIVE = re.compile(
-    r"(?P<url>(?<![^\s(])https?://(?:[a-z\d-]{1,63}\.){1,8}[a-z]{2,24}/[\w./@%=&?#~+:-]*)"
+    rf"(?P<url>(?<![^\s(]){_SITE}/[\w./@%=&?#~+:-]*)"
     r"|(?<!\w)@\w{2,}"
     r"|(?<![\w/<>])/\w+(?:@\w+)?(?![\w/<>])",
     re.ASCII,
@@ -32,6 +35,14 @@ def _code_block(text: str, language: str = "") -> str:
     return f"<pre>{_escape(text)}</pre>"
 
 
+def _link(label: str, url: str) -> str:
+    if _WEB_ADDRESS.match(url):
+        return f'<a href="{html.escape(url)}">{_escape(label)}</a>'
+    # Telegram silently drops a link to anything else, such as localhost or a mailbox.
+    address = url.removeprefix("mailto:")
+    return _escape(label if label in (url, address) else f"{label} ({address})")
+
+
 _STYLE = markdown.Style(
     escape=_escape,
     bold=("<b>", "</b>"),
@@ -39,12 +50,7 @@ _STYLE = markdown.Style(
     strike=("<s>", "</s>"),
     code=lambda text: f"<code>{_escape(text)}</code>",
     code_block=_code_block,
-    link=lambda label, url: (
-        # Telegram has no mailto links, but finds a bare address by itself.
-        _escape(label if label in url else f"{label} ({url[7:]})")
-        if url.lower().startswith("mailto:")
-        else f'<a href="{html.escape(url)}">{_escape(label)}</a>'
-    ),
+    link=_link,
     quote=lambda text: f"<blockquote>{text}</blockquote>",
 )
 _WRITERS: dict[str, Callable[[str], str]] = {
@@ -68,7 +74,8 @@ class Rendered(NamedTuple):
 @lru_cache(maxsize=256)  # A part is rendered to be measured, then again to be sent.
 def render(blocks: tuple[Block, ...]) -> Rendered:
     written = "\n".join(_WRITERS[block.kind](block.text) for block in blocks if block.text)
-    pieces = _TAG.split(_SURROGATE.sub("\ufffd", written))  # Text and tags take turns.
+    written = _SURROGATE.sub("\ufffd", _DROPPED.sub("", written))
+    pieces = _TAG.split(written)  # Text and tags take turns.
     texts = [html.unescape(text) for text in pieces[::2]]
     written = _disarmed(texts, pieces[1::2])
     entities = written.count("</") - written.count("</code></pre>")

@@ -38,8 +38,15 @@ def test_markdown_keeps_its_words_in_order(text, limit):
 
 @given(kinds, texts, texts, limits)
 def test_earlier_parts_stay_as_the_text_grows(kind, text, more, limit):
-    earlier = split(Reply((Block(kind, text),)), limit)[:-1]
-    assert split(Reply((Block(kind, text + more),)), limit)[: len(earlier)] == earlier
+    earlier = split(Reply((Block(kind, text),)), limit, escaped_size)[:-1]
+    later = split(Reply((Block(kind, text + more),)), limit, escaped_size)
+    assert later[: len(earlier)] == earlier
+
+
+def test_a_cut_that_the_measure_forced_stays():
+    text = "word " * 16 + "\n" + "&" * 9
+    first, _ = split(Reply.plain(text), 100, escaped_size)
+    assert split(Reply.plain(text + "x" * 50), 100, escaped_size)[0] == first
 
 
 @given(st.text(st.sampled_from("a😀é")), st.integers(0, 20))
@@ -97,4 +104,4 @@ def test_the_work_grows_with_the_text():
         2000,
         lambda p: measured.append(p) or escaped_size(p),
     )
-    assert sum(len(part.text) for part in measured) < 30 * 200_000
+    assert sum(len(part.text) for part in measured) < 40 * 200_000
