@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Past any of these, the text is shown as it was typed.
 MAX_CHARACTERS = 16_000
 MAX_BRACKETS = 400  # The parser looks ahead from each one.
+MAX_MARKS = 1200  # Of * _ ~ | and line ends, which cost the parser most.
 MAX_NESTING = 20
 
 TABLE_WIDTH = 60  # A wider table would wrap on a phone, so it is not aligned.
@@ -40,12 +41,20 @@ class Style:
 
 def render(text: str, style: Style) -> str:
     """Render one part of a reply. Links lead only to http, https and mailto addresses."""
-    if not _MARKUP.search(text) or len(text) > MAX_CHARACTERS or text.count("[") > MAX_BRACKETS:
+    if not _MARKUP.search(text) or _too_costly(text):
         return style.escape(text)
     tokens = _parser().parse(text)
     if any(token.level >= MAX_NESTING - 1 for token in tokens):  # The parser drops what is deeper.
         return style.escape(text)
     return "\n\n".join(_blocks(iter(tokens), style, depth=0, quoted=False))
+
+
+def _too_costly(text: str) -> bool:
+    return (
+        len(text) > MAX_CHARACTERS
+        or text.count("[") > MAX_BRACKETS
+        or sum(map(text.count, "*_~|\n")) > MAX_MARKS
+    )
 
 
 @cache
@@ -72,10 +81,13 @@ def _blocks(tokens: Iterator["Token"], style: Style, depth: int, quoted: bool) -
             case "heading_open":
                 blocks.append(_bold(next(tokens).children or (), style))
                 next(tokens)
-            case "fence" | "code_block" if token.content.strip():
-                named = _LANGUAGE.match(token.info.strip())
-                code = token.content.removesuffix("\n")
-                blocks.append(style.code_block(code, named[0] if named else ""))
+            case "fence" | "code_block":
+                language = token.info.strip()
+                if not _LANGUAGE.fullmatch(language):  # Words on the fence's line are kept.
+                    blocks.append(style.escape(language))
+                    language = ""
+                if token.content.strip():
+                    blocks.append(style.code_block(token.content.removesuffix("\n"), language))
             case "hr":
                 blocks.append("———")
             case "blockquote_open":

@@ -44,7 +44,7 @@ def split(reply: Reply, limit: int, measure: Callable[[Reply], int] | None = Non
     `measure` gives a part's size once the platform has rendered it, which must fit `limit` too.
     The pieces of a `code` or `plain` block add up to it exactly, so a part may be all whitespace.
     A file gets a part to itself. The last part has the buttons. When text is appended to the
-    reply, only its last part changes.
+    reply, only its last part changes, provided that more text never measures less.
     """
 
     def fits(blocks: tuple[Block, ...]) -> bool:
@@ -53,17 +53,19 @@ def split(reply: Reply, limit: int, measure: Callable[[Reply], int] | None = Non
 
     parts = []
     place = _Place(0)
+    budget = limit
     while place.block < len(reply.blocks):
-        budget = limit
+        refused = limit
         while True:
             blocks, after = _take(reply.blocks, place, budget, _BOUNDARIES)
             # The brim is measured too, or a boundary that arrives later could move this cut.
             brim = _take(reply.blocks, place, budget, ())[0] if measure else blocks
             if budget <= 2 or (fits(brim) and (brim == blocks or fits(blocks))):
                 break
-            budget = budget * 3 // 4
+            refused, budget = budget, budget * 3 // 4
         parts.append(Reply(blocks))
         place = after
+        budget = refused  # Dense text tends to go on, and measuring it is costly.
     last = [Reply(parts.pop().blocks if parts else (), reply.buttons)] if reply.buttons else []
     if reply.file:
         parts.append(Reply(file=reply.file))

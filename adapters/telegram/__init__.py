@@ -2,8 +2,8 @@
 
 import sys
 
-# python-telegram-bot imports httpx, which loads its optional command line and with that rich and
-# pygments: a third of this package's import time. httpx copes with that module being absent.
+# python-telegram-bot imports httpx, which loads its optional command line: a quarter of this
+# package's import time. httpx copes with that module being absent.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 from adapters.telegram.adapter import TelegramAdapter  # noqa: E402

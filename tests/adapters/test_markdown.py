@@ -34,7 +34,8 @@ STYLE = Style(
         ("[1]: https://x.example", "[1]: https://x.example"),
         ("- a\n  - b\n- c\n\n3. d\n4. e", "• a\n   • b\n• c\n\n3. d\n4. e"),
         ("> a\n> > b", "<q>a\n\nb</q>"),
-        ("```py'>\n a < b\n```", "<pre l='py'> a &lt; b</pre>"),
+        ("```ls -l\nb\n```", "ls -l\n\n<pre l=''>b</pre>"),
+        ("```py\n a < b\n```", "<pre l='py'> a &lt; b</pre>"),
         ("```\nstill streaming", "<pre l=''>still streaming</pre>"),
         ("So:\n|a|bb|\n|-|-|\n|`ccc`|d|e|", "So:\n<pre l=''>a    bb\n---  --  -\nccc  d   e</pre>"),
         (f"a|b\n-|-\n{'c' * 70}|*d*", f"<b>a</b> | <b>b</b>\n{'c' * 70} | <i>d</i>"),
@@ -44,12 +45,16 @@ def test_markdown_is_rendered(text, rendered):
     assert render(text, STYLE) == rendered
 
 
-@pytest.mark.parametrize("text", ["> " * 30 + "deep", "- " * 30 + "deep", "[" * 4000, "*a" * 9000])
+@pytest.mark.parametrize(
+    "text",
+    ["> " * 30 + "deep", "- " * 30 + "deep", "[`a`" * 401, "*a* " * 601, "`abcde` " * 2001],
+    ids=len,
+)
 def test_text_past_a_limit_is_shown_as_typed(text):
     assert render(text, STYLE) == html.escape(text)
 
 
-MARKS = [*"*_`[]()<>&|#\n ", "**", "~~", "\n- ", "\n> ", "\n|-|-|\n", "](http://a.example)", "Z"]
+MARKS = [*"*_`[]()<>&|#\n ", "**", "~~", "\n- ", "\n> ", "\n|-|-|\n", "](http://a.example)", "Z,"]
 
 
 @given(st.lists(st.sampled_from(MARKS), max_size=60).map("".join))

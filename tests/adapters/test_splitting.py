@@ -104,4 +104,4 @@ def test_the_work_grows_with_the_text():
         2000,
         lambda p: measured.append(p) or escaped_size(p),
     )
-    assert sum(len(part.text) for part in measured) < 40 * 200_000
+    assert sum(len(part.text) for part in measured) < 6 * 200_000
