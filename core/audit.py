@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from core.database import Db
 from core.errors import GatehouseError, StoreError
+from core.visible import visible_line
 
 MAX_NAME = 256  # Characters of an event, person, outcome or rule: these are indexed.
 MAX_TEXT = 262_144  # Characters of a conversation, a subject, or the details as JSON.
@@ -30,7 +31,7 @@ class Tampered(GatehouseError):
 
     def __init__(self, finding: str) -> None:
         super().__init__(
-            f"The audit log has been altered: {finding}. "
+            f"The audit log has been altered: {visible_line(finding)}. "
             "Keep a copy of state.db, and compare it with a backup or an earlier export."
         )
 
@@ -86,7 +87,8 @@ def record(
     number = 1 + max(previous.id, db.execute("SELECT max(id) FROM audit").fetchone()[0] or 0)
     event, person, outcome = (_fit(each, MAX_NAME) for each in (event, person, outcome))
     rules = list(dict.fromkeys(_fit(rule, MAX_NAME) for rule in rules))
-    detail = json.dumps(dict(details or {}), default=str)
+    # Read back once to turn NaN and Infinity into text: they are not JSON to other programs.
+    detail = json.dumps(json.loads(json.dumps(dict(details or {}), default=str), parse_constant=str))
     if len(detail) > MAX_TEXT:
         detail = json.dumps({"cut": _fit(detail, MAX_TEXT)})
     shared = (number, float(now), event, person, outcome)
@@ -120,6 +122,21 @@ def verify(db: Db, anchor: Head | None = None) -> Head:
     `anchor` is a head from earlier, kept out of an attacker's reach. Call this inside a
     transaction, or an entry written meanwhile will look like a fault.
     """
+    # Planted bytes that are not UTF-8 must be reported as an edit, not raise a database error.
+    db.text_factory = lambda data: data.decode(errors="surrogateescape")
+    try:
+        last = _verify_chain(db, anchor)
+    finally:
+        db.text_factory = str
+    for table, expected in _DERIVED.items():
+        stored = f"SELECT * FROM {table}"
+        for left, right in ((expected, stored), (stored, expected)):
+            if db.execute(f"{left} EXCEPT {right} LIMIT 1").fetchone():
+                raise Tampered(f"the entries are whole, but {table} disagrees with them")
+    return last
+
+
+def _verify_chain(db: Db, anchor: Head | None) -> Head:
     last = _START
     anchored = anchor in (None, _START)
     for *row, digest in db.execute(f"SELECT {_COLUMNS} FROM audit ORDER BY id"):
@@ -135,11 +152,6 @@ def verify(db: Db, anchor: Head | None = None) -> Head:
         raise Tampered(f"it ends at entry {last.id}, which is not its recorded head, {recorded}")
     if not anchored:
         raise Tampered(f"it does not hold the head {anchor}, so it was rewritten or cut back")
-    for table, expected in _DERIVED.items():
-        stored = f"SELECT * FROM {table}"
-        for left, right in ((expected, stored), (stored, expected)):
-            if db.execute(f"{left} EXCEPT {right} LIMIT 1").fetchone():
-                raise Tampered(f"the entries are whole, but {table} disagrees with them")
     return last
 
 
@@ -235,10 +247,8 @@ def _days(since: float | None, until: float | None) -> tuple[int, int]:
 
 def _entry(row: Sequence[Any]) -> Entry:
     try:
-        entry = Entry(*row)
-        # NaN and Infinity are read as text, since they are not JSON to other programs.
-        rules, details = json.loads(row[7]), json.loads(row[8], parse_constant=str)
-        return entry._replace(rules=tuple(rules), details=details)
+        rules, details = tuple(json.loads(row[7])), dict(json.loads(row[8]))
+        return Entry._make((*row[:7], rules, details, row[9]))
     except (ValueError, TypeError) as error:
         raise StoreError(
             f"Audit entry {row[0]} cannot be read. Run `gatehouse audit verify`."

@@ -113,13 +113,17 @@ def everyone(db: Db, config: Config) -> list[Admitted]:
         for user in sorted(users):
             if not ids.fault(platform, user):
                 people.setdefault(f"{platform}:{user}", Person(platform, user))
-    found = (
-        Admitted(
-            each, authorize(db, config, each) or authorize(db, config, each, _some_group(each))
-        )
-        for each in people.values()
-    )
+    found = (Admitted(each, _anywhere(db, config, each)) for each in people.values())
     return [each for each in (*found, *crowds) if each.access.allowed]
+
+
+def ways_in(db: Db, config: Config, person: Person) -> list[str]:
+    """Sentences that say how this person is, or could be, admitted."""
+    if access := _anywhere(db, config, person):
+        return [f"{person.key} is still admitted (step {access.step}: {access.reason})."]
+    lists = prepared(config).on(person.platform)
+    crowds = (("with an allowed role", lists.roles), ("in an allowed chat", lists.chats))
+    return [f"{person.key} is still admitted {how}." for how, entries in crowds if entries]
 
 
 def warnings(db: Db, config: Config) -> list[str]:
@@ -159,16 +163,16 @@ def _listed(config: Config, platform: str, lists: Lists) -> set[str]:
     return {*lists.users, *prefixed, *(u for u in lists.global_users if ids.is_usual(platform, u))}
 
 
-def _some_group(person: Person) -> Chat:
-    return Chat(person.platform, "any group")
+def _anywhere(db: Db, config: Config, person: Person) -> Access:
+    """Their access in a direct message or, failing that, in a group that no list names."""
+    group = Chat(person.platform, "any group")
+    return authorize(db, config, person) or authorize(db, config, person, group)
 
 
 def _crowds(db: Db, config: Config, platform: str, lists: Lists) -> Iterator[Admitted]:
     """Each way in for people who are not listed, found by asking about a stranger."""
     stranger = Person(platform, "any stranger")
-    if access := authorize(db, config, stranger) or authorize(
-        db, config, stranger, _some_group(stranger)
-    ):
+    if access := _anywhere(db, config, stranger):
         yield Admitted(Person(platform, ANYONE), access)
     for role in sorted(lists.roles - {ANYONE}):
         holder = Person(platform, stranger.id, roles=(role,))
