@@ -88,7 +88,9 @@ def record(
     event, person, outcome = (_fit(each, MAX_NAME) for each in (event, person, outcome))
     rules = list(dict.fromkeys(_fit(rule, MAX_NAME) for rule in rules))
     # Read back once to turn NaN and Infinity into text: they are not JSON to other programs.
-    detail = json.dumps(json.loads(json.dumps(dict(details or {}), default=str), parse_constant=str))
+    detail = json.dumps(
+        json.loads(json.dumps(dict(details or {}), default=str), parse_constant=str)
+    )
     if len(detail) > MAX_TEXT:
         detail = json.dumps({"cut": _fit(detail, MAX_TEXT)})
     shared = (number, float(now), event, person, outcome)

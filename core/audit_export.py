@@ -12,7 +12,8 @@ from core.visible import visible
 
 # A spreadsheet would run this as a formula, or turn it into a number or a date.
 _NOT_READ_AS_TEXT = re.compile(
-    r"\s*[-=+@'\uff0b\uff0d\uff1d\uff20]|[\t\n]|(?:\s*\.?\d[-+\d\s.,:/%e]*|true|false)\Z", re.IGNORECASE
+    r"\s*[-=+@'\uff0b\uff0d\uff1d\uff20]|[\t\n]|(?:\s*\.?\d[-+\d\s.,:/%e]*|true|false)\Z",
+    re.IGNORECASE,
 )
 
 

@@ -60,7 +60,9 @@ def list_(as_json: bool) -> None:
             ),
         )
     for platform, until in lockouts.items():
-        click.echo(f"Pairing on {visible_line(platform)} is locked out for {_minutes(until - now)}.")
+        click.echo(
+            f"Pairing on {visible_line(platform)} is locked out for {_minutes(until - now)}."
+        )
 
 
 @command.command()
@@ -69,6 +71,7 @@ def list_(as_json: bool) -> None:
 def approve(platform: str, code: tuple[str, ...]) -> None:
     """Admit a person. CODE is their code, or the request id from `pairing list`."""
     from core.config.source import load
+
     from gateway import authorization
     from gateway.allowlists import prepared
 
@@ -101,6 +104,7 @@ def approve(platform: str, code: tuple[str, ...]) -> None:
 def revoke(platform: str, user_id: str) -> None:
     """End a person's pairing, and withdraw their codes."""
     from core.config.source import load
+
     from gateway import authorization
 
     home, now = Home.find(), time.time()
