@@ -50,7 +50,8 @@ def test_the_id_in_the_list_pairs_the_first_owner(home):
 
 
 @pytest.mark.parametrize(
-    ("line", "role"), [("TELEGRAM_ALLOWED_USERS=42", "owner"), ("GATEWAY_ALLOWED_USERS=1,*", "user")]
+    ("line", "role"),
+    [("TELEGRAM_ALLOWED_USERS=42", "owner"), ("GATEWAY_ALLOWED_USERS=1,*", "user")],
 )
 def test_revoke_says_when_something_else_still_admits_them(home, line, role):
     home.env.write_text(line)

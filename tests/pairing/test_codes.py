@@ -144,7 +144,10 @@ def test_a_newcomer_is_welcomed_once(db):
 
 @pytest.mark.parametrize(
     "person",
-    [*map(stranger, (1087968824, 136817688, 777000, "", "9" * 400)), Person("slack", "B1", is_bot=True)],
+    [
+        *map(stranger, (1087968824, 136817688, 777000, "", "9" * 400)),
+        Person("slack", "B1", is_bot=True),
+    ],
 )
 def test_anonymous_senders_and_bots_get_no_answer(db, person):
     assert codes.request(db, person, NOW) is None
