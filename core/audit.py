@@ -14,6 +14,7 @@ MAX_NAME = 256  # Characters of an event, person, outcome or rule: these are ind
 MAX_TEXT = 262_144  # Characters of a conversation, a subject, or the details as JSON.
 _DAY = 86_400
 _LAST_ID = 2**63 - 1
+_YEAR_9999 = 253_370_764_800
 _COLUMNS = "id, at, event, person, outcome, conversation, subject, rules, details, hash"
 # What each table that serves searches and counts must hold.
 _DERIVED = {
@@ -250,6 +251,9 @@ def _days(since: float | None, until: float | None) -> tuple[int, int]:
 def _entry(row: Sequence[Any]) -> Entry:
     try:
         rules, details = tuple(json.loads(row[7])), dict(json.loads(row[8]))
+        texts = (*row[2:7], row[9], *rules)
+        if not (0 <= row[1] < _YEAR_9999 and all(isinstance(text, str) for text in texts)):
+            raise ValueError("not what `record` writes")
         return Entry._make((*row[:7], rules, details, row[9]))
     except (ValueError, TypeError) as error:
         raise StoreError(

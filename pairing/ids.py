@@ -49,7 +49,12 @@ SPELLINGS = {
     "discord": Spelling(
         _unwrapped, r"[1-9][0-9]*", "the number from Copy User ID", r"[0-9]{17,20}"
     ),
-    "slack": Spelling(_slack, r"(?:U|[WB](?=.*[0-9]|.{8}))[A-Z0-9]+", "the member id, such as U01ABC123", r".*[0-9].*"),
+    "slack": Spelling(
+        _slack,
+        r"(?:U|[WB](?=.*[0-9]|.{8}))[A-Z0-9]+",
+        "the member id, such as U01ABC123",
+        r".*[0-9].*",
+    ),
     "whatsapp": Spelling(
         _phone,
         r"[1-9][0-9]{6,14}|[A-Z]{2}\.[A-Za-z0-9.]+|[0-9]+@lid",

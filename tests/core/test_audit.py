@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from core import audit
 from core.database import reading, transaction
+from core.errors import StoreError
 
 DAY = 86_400
 SCHEMA = (Path(audit.__file__).parent / "migrations/001_audit.sql").read_text()
@@ -65,6 +66,13 @@ def test_tampering_is_found_and_later_entries_do_not_hide_it(db, change, finding
     fill(db, "f")
     with pytest.raises(audit.Tampered):
         audit.verify(db)
+
+
+@pytest.mark.parametrize("change", ["at = 'x'", "at = 1e99", "rules = '[1]'", "subject = x'00'"])
+def test_reading_a_mangled_entry_points_to_verify(db, change):
+    db.execute(f"UPDATE audit SET {change} WHERE id = 3")
+    with pytest.raises(StoreError, match="entry 3 cannot be read"):
+        audit.search(db)
 
 
 @pytest.mark.parametrize("rewritten", ["abXdef", "abc", ""])

@@ -9,7 +9,32 @@ from core.visible import visible, visible_line
 
 @pytest.mark.parametrize(
     "escaped",
-    [r"\x1b", r"\x00", r"\x7f", r"\x9b", r"\r", r"\x85", r"\xa0", r"\xad", r"\u202e", r"\u2066", r"\u200b", r"\u200d", r"\u2028", r"\u2003", r"\u3000", r"\u3164", r"\u2800", r"\u034f", r"\ufe0f", r"\ufeff", r"\ud800", r"\ue000", r"\U000e0041", r"\U000e0100"],
+    [
+        r"\x1b",
+        r"\x00",
+        r"\x7f",
+        r"\x9b",
+        r"\r",
+        r"\x85",
+        r"\xa0",
+        r"\xad",
+        r"\u202e",
+        r"\u2066",
+        r"\u200b",
+        r"\u200d",
+        r"\u2028",
+        r"\u2003",
+        r"\u3000",
+        r"\u3164",
+        r"\u2800",
+        r"\u034f",
+        r"\ufe0f",
+        r"\ufeff",
+        r"\ud800",
+        r"\ue000",
+        r"\U000e0041",
+        r"\U000e0100",
+    ],
 )
 def test_a_hidden_character_is_shown_as_its_escape(escaped):
     assert visible(f"a{escaped.encode().decode('unicode_escape')}b") == f"a{escaped}b"
