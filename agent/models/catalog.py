@@ -39,12 +39,12 @@ class Models:
     def main(self, config: Config, name: str = "") -> Model | None:
         """`name` overrides the configured model, as `model` or `provider:model`."""
         choice = _main(config, name.strip())
-        return choice and self._client(config, choice)
+        return self._client(config, choice) if choice else None
 
     def side(self, config: Config, job: Literal["approval", "vision"]) -> Model | None:
         settings = getattr(config.auxiliary, job) or ModelSettings()
         choice = _beside_main(config, settings, f"auxiliary.{job}")
-        return choice and self._client(config, choice)
+        return self._client(config, choice) if choice else None
 
     def fallbacks(self, config: Config) -> list[Model]:
         """A broken entry is skipped, so that it cannot take the others down. `check` reports it."""

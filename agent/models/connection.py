@@ -271,5 +271,5 @@ class _Interrupted(ModelError):
 
 def _each_data_line(lines: list[bytearray], on_data: Callable[[bytes], None]) -> None:
     for line in lines:
-        if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-            on_data(bytes(data))
+        if line.startswith(b"data:") and (data := bytes(line[5:].strip())) not in (b"", b"[DONE]"):
+            on_data(data)
