@@ -1,0 +1,94 @@
+"""The `terminal` tool: one shell command."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from agent.models.base import ToolSpec
+from agent.tools.base import ToolContext, ToolError, ToolResult
+from approvals.actions import Action, Kind, Place
+from approvals.grant import Grant
+from core.errors import GatehouseError
+from sandbox.machine import Machine
+from sandbox.processes import Processes
+from sandbox.script import absolute
+
+MAX_TIMEOUT = 86400
+
+
+class _Arguments(msgspec.Struct):
+    command: str
+    host: bool | None = None
+    background: bool | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)] | None = None
+    workdir: str | None = None
+
+
+class TerminalTool:
+    spec = ToolSpec(
+        "terminal",
+        "Run a bash command, with no input, and get its exit status and output. It runs in a "
+        "sandbox where one is in force, and can then write only in the workspace and $TMPDIR. "
+        "Files and `cd` last between calls; variables and anything started with `&` do not.",
+        {
+            "type": "object",
+            "properties": {
+                "command": {"type": "string"},
+                "host": {
+                    "type": "boolean",
+                    "description": "Run outside the sandbox. A person must approve it.",
+                },
+                "background": {
+                    "type": "boolean",
+                    "description": "For servers and long jobs: return at once. See `process`.",
+                },
+                "timeout": {"type": "number", "description": "Seconds before it is stopped."},
+                "workdir": {"type": "string", "description": "The folder for this command."},
+            },
+            "required": ["command"],
+        },
+    )
+
+    def __init__(self, machine: Machine, processes: Processes) -> None:
+        self._machine, self._processes = machine, processes
+
+    async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
+        call = msgspec.convert(arguments, _Arguments, strict=False)
+        site = self._machine.site(context.workspace)
+        if not call.command.strip():
+            raise ToolError("The command is empty.")
+        if call.host and site.place is Place.SANDBOX and not site.has_host:
+            raise ToolError(f"Commands run in {site.backend}, which has no way to the host.")
+        try:
+            directory = absolute(call.workdir or ".", site.directory, site.user_home)
+        except GatehouseError as error:
+            raise ToolError(str(error)) from error
+        return Action(
+            Kind.COMMAND,
+            self.spec.name,
+            call.command,
+            directory,
+            Place.HOST if call.host else site.place,
+            detail="Keeps running in the background." if call.background else "",
+            arguments={
+                "backend": site.backend,
+                "background": bool(call.background),
+                "timeout": call.timeout,
+            },
+        )
+
+    async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
+        timeout = grant.action.arguments.get("timeout")
+        try:
+            if grant.action.arguments.get("background"):
+                key = context.caller.conversation.key
+                job = await self._processes.start(
+                    grant, context.workspace, key, context.tell, timeout
+                )
+                return ToolResult(
+                    f"Started background command {job.id}. The chat is told when it ends."
+                )
+            outcome = await self._machine.run(grant, context.workspace, timeout=timeout)
+        except GatehouseError as error:
+            raise ToolError(str(error)) from error
+        return ToolResult(outcome.text, failed=outcome.status != 0)

@@ -1,0 +1,69 @@
+"""What the operator should know about the settings in force."""
+
+import os
+
+from core.config.schema import Config
+from core.home import Home
+from sandbox.confinement import SIGNALS_ABI, Mechanism
+from sandbox.environment import shareable
+from sandbox.folders import Folders, gateway_code, within
+from sandbox.mounts import refusal
+
+
+def warnings(config: Config, home: Home, mechanism: Mechanism) -> list[str]:
+    settings = config.terminal
+    platforms = (config.platform(name) for name in config.enabled_platforms())
+    names = [*settings.env_passthrough, *(n for p in platforms for n in p.env_passthrough)]
+    allowed = shareable(config, {name: config.env.get(name, "") for name in names})
+    found = [
+        f"{name} is the gateway's own and is not passed through to commands."
+        for name in names
+        if name not in allowed
+    ]
+    found += [
+        f"terminal.credential_files: {name} is ignored, as {why}."
+        for name in settings.credential_files
+        if (why := refusal(home, name))
+    ]
+    if settings.backend != "local":
+        return found
+    if settings.sandbox == "off" or mechanism.name == "none":
+        why = "terminal.sandbox is off." if settings.sandbox == "off" else mechanism.trouble
+        return [f"NO SANDBOX: commands can read and change all that this user can. {why}", *found]
+    return [*_of_mechanism(mechanism, settings.network), *_of_folders(config, home), *found]
+
+
+def _of_mechanism(mechanism: Mechanism, network: bool) -> list[str]:
+    if shortfall := mechanism.shortfall(network):
+        return [f"The sandbox is incomplete. {shortfall}"]
+    if mechanism.name == "Landlock" and os.geteuid() == 0:
+        return [
+            "Landlock cannot stop root from changing the modes of system files. Run gatehouse as "
+            f"an ordinary user, or use bubblewrap. {mechanism.trouble}"
+        ]
+    if mechanism.name == "bubblewrap" and network and mechanism.abi < SIGNALS_ABI:
+        return [
+            "On this kernel the sandbox can reach abstract Unix sockets, such as an X server's. "
+            "Linux 6.12 with Landlock closes that, as does `terminal.network: false`."
+        ]
+    return []
+
+
+def _of_folders(config: Config, home: Home) -> list[str]:
+    folders = Folders.find(config.terminal, home)
+    writable = folders.expand(config.terminal.writable)
+    found = []
+    for path in (str(folders.shared), *writable):
+        if within(str(folders.user_home), [path]):
+            found.append(
+                f"{path} holds your home folder. Its top level and dot folders stay read-only in "
+                "the sandbox; a folder of its own makes a better workspace."
+            )
+        elif any(within(code, [path]) for code in gateway_code()):
+            found.append(f"{path} holds gatehouse's own code, which the sandbox cannot change.")
+    for path in (*writable, *folders.expand(config.terminal.readable)):
+        if within(os.path.realpath(path), [str(home.root), str(folders.data)]):
+            found.append(f"{path} is the gateway's own and stays hidden from the sandbox.")
+        elif not os.path.exists(path):
+            found.append(f"{path} is listed under terminal.writable or readable but is missing.")
+    return found

@@ -1,0 +1,117 @@
+"""Which variables a child gets."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from core.redaction import is_gateway_secret
+
+from core.config.schema import Config
+from sandbox.backend import Workspace
+from sandbox.folders import within
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
+
+_SUPERVISOR = re.compile(r"NOTIFY_SOCKET|WATCHDOG_.*|LISTEN_(FDS|PID|FDNAMES)")
+#: The gateway's settings, and what would make a shell run something before the command.
+_NOT_INHERITED = re.compile(
+    r"(GATEHOUSE|HERMES|GATEWAY|TERMINAL|TELEGRAM|DISCORD|SLACK|WHATSAPP|BASH_FUNC)_.*"
+    r"|BASH_ENV|ENV|SHELLOPTS|BASHOPTS|CDPATH|PWD|OLDPWD|VIRTUAL_ENV|CREDENTIALS_DIRECTORY"
+    r"|MAKEFLAGS|MAKELEVEL|MFLAGS"
+)
+_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|_KEY$|_KEY_ID$|_PASS$", re.I)
+_SECRET_FOR_CODE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|PASSWD|AUTH", re.I)
+_SAFE_FOR_CODE = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TERM|TZ|TMPDIR|LC_.*")
+_FOR_QUERIES = re.compile(
+    r"HOME|USER|LOGNAME|LANG|LC_.*|TZ|XDG_RUNTIME_DIR|DBUS_SESSION_BUS_ADDRESS|DOCKER_HOST"
+)
+_HOST_SERVICES = re.compile(
+    r"SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_.*|XDG_RUNTIME_DIR|(WAYLAND_)?DISPLAY|XAUTHORITY|TMUX"
+)
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
+_QUIET = {"PAGER": "cat", "GIT_PAGER": "cat", "SYSTEMD_PAGER": "", "GIT_TERMINAL_PROMPT": "0"}
+
+
+def shareable(config: Config, variables: Mapping[str, str]) -> dict[str, str]:
+    """Without the gateway's own secrets, under their own names or copied into others."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if not is_gateway_secret(name, config) and not _SUPERVISOR.fullmatch(name)
+    }
+
+
+def passed_through(config: Config, workspace: Workspace, *, terminal: bool) -> dict[str, str]:
+    """What was asked for by name. A platform's own variables reach only its `terminal`."""
+    wanted = {*config.terminal.env_passthrough, *workspace.passthrough}
+    own = config.platform(workspace.platform).env_passthrough if terminal else ()
+    reserved = _reserved(config)
+    chosen = {
+        name: value
+        for name, value in config.env.items()
+        if _matches(name, own) or (name in wanted and not _matches(name, reserved))
+    }
+    return shareable(config, chosen)
+
+
+def inherited(config: Config) -> dict[str, str]:
+    """What a local command keeps of the environment that the gateway was started in."""
+    reserved = _reserved(config)
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in config.env_file_names
+        and not (_NOT_INHERITED.fullmatch(name) or _SECRET.search(name) or _matches(name, reserved))
+    }
+    return {"PATH": SYSTEM_PATH, **shareable(config, kept), **_QUIET}
+
+
+def for_code(env: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in env.items()
+        if _SAFE_FOR_CODE.fullmatch(name) and not _SECRET_FOR_CODE.search(name)
+    }
+
+
+def for_query(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in env.items() if _FOR_QUERIES.fullmatch(name)}
+    return {**kept, **_QUIET, "PATH": SYSTEM_PATH}
+
+
+def for_sandbox(env: Mapping[str, str], temporary: str, cache: str) -> dict[str, str]:
+    """Point the usual tools at folders they may write."""
+    return {name: value for name, value in env.items() if not _HOST_SERVICES.fullmatch(name)} | {
+        "TMPDIR": temporary,
+        "XDG_CACHE_HOME": cache,
+        "npm_config_cache": f"{cache}/npm",
+        "GOMODCACHE": f"{cache}/go-mod",
+        "CARGO_HOME": f"{cache}/cargo",
+        "TAR_OPTIONS": "--no-same-owner",  # Root would try to chown, and fail.
+    }
+
+
+def for_host(env: Mapping[str, str], plantable: Iterable[str]) -> dict[str, str]:
+    """Search for programs and libraries nowhere that a sandbox can write."""
+    folders = list(plantable)
+    result = {name: value for name, value in env.items() if name not in _SEARCH_PATHS}
+    for name in _SEARCH_PATHS:
+        trusted = [
+            entry
+            for entry in env.get(name, "").split(":")
+            if os.path.isabs(entry)
+            and not (within(entry, folders) or within(os.path.realpath(entry), folders))
+        ]
+        if trusted:
+            result[name] = ":".join(trusted)
+    return {"PATH": SYSTEM_PATH, **result}
+
+
+def _reserved(config: Config) -> list[str]:
+    names = (*config.platforms.__struct_fields__, *config.other_platforms)
+    return [pattern for name in names for pattern in config.platform(name).env_passthrough]
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,82 @@
+"""Where workspaces live, and which folders hold secrets or the gateway itself."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.config.terminal import TerminalSettings
+from core.home import Home
+
+DEFAULT_WORKSPACE = "gatehouse-workspace"
+
+#: Under the user's home.
+CREDENTIAL_STORES = (
+    *(".gatehouse", ".hermes", ".ssh", ".gnupg", ".password-store", ".pki", ".Xauthority"),
+    *(".aws", ".azure", ".oci", ".kube", ".docker", ".config/gcloud", ".config/doctl", ".s3cfg"),
+    *(".config/containers", ".config/rclone", ".modal.toml", ".local/share/com.vercel.cli"),
+    *(".netrc", ".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli"),
+    *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
+    *(".pgpass", ".my.cnf", ".vault-token", ".terraform.d", ".config/op", ".config/sops", ".env"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".cache/huggingface/token"),
+    *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),
+    *(".bash_history", ".zsh_history", ".python_history", ".psql_history", ".mysql_history"),
+)
+SYSTEM_STORES = (
+    *("/run", "/var/run", "/etc/shadow", "/etc/gshadow", "/etc/sudoers", "/etc/sudoers.d"),
+    *("/etc/ssl/private", "/var/lib/docker", "/var/lib/containerd", "/var/lib/containers"),
+    *("/var/lib/kubelet", "/var/lib/private", "/var/backups", "/var/spool/cron"),
+)
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    """Whether the path is one of the folders or lies beneath one, going by its text."""
+    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+
+
+def safe_name(text: str) -> str:
+    """A file or container name that no other text shares."""
+    readable = re.sub(r"[^a-z0-9]+", "-", text.lower())[:28].strip("-")
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+    return f"{readable}-{digest}".lstrip("-")
+
+
+def gateway_code() -> tuple[str, ...]:
+    """The checkout or site-packages that the gateway runs from, and its virtual environment."""
+    venv = [sys.prefix] if sys.prefix != sys.base_prefix else []
+    return tuple(os.path.realpath(path) for path in (Path(__file__).parent.parent, *venv))
+
+
+@dataclass(frozen=True)
+class Folders:
+    """One profile's folders, with symbolic links resolved."""
+
+    user_home: Path
+    shared: Path  # The owners' workspace.
+    data: Path  # Every profile's private folders. No sandbox sees into it.
+    private: Path  # This profile's part of `data`.
+
+    @classmethod
+    def find(cls, settings: TerminalSettings, home: Home) -> "Folders":
+        user_home = Path.home().resolve()
+        if home.root != (user_home / ".gatehouse").resolve():
+            profile = "-" + safe_name(str(home.path))[-8:]
+        else:
+            profile = "" if home.path == home.root else f"-{home.path.name}"
+        # Hermes writes "." and "auto" for "not chosen".
+        chosen = "" if settings.cwd in (".", "auto") else os.path.expanduser(settings.cwd)
+        shared = (user_home / (chosen or DEFAULT_WORKSPACE + profile)).resolve()
+        data = (user_home / ".local/share/gatehouse-workspaces").resolve()
+        return cls(user_home, shared, data, data / f"profile{profile}")
+
+    def expand(self, paths: Iterable[str]) -> tuple[str, ...]:
+        """Make configured paths absolute. Relative ones start at the user's home."""
+        return tuple(os.path.normpath(self.user_home / os.path.expanduser(p)) for p in paths)
+
+    def stores(self) -> tuple[str, ...]:
+        """What no sandbox sees, unless the operator exposes it."""
+        own = (f"{self.user_home}/{name}" for name in CREDENTIAL_STORES)
+        return (*own, *SYSTEM_STORES, str(self.data))

@@ -1,0 +1,36 @@
+"""Telling the model when the sandbox is what stood in its way."""
+
+import re
+
+from approvals.actions import Site
+
+_ALWAYS = re.compile(r"Read-only file system|no new privileges|\bEROFS\b")
+_ON_FAILURE = re.compile(
+    r"Permission denied|Operation not permitted|\bE(ACCES|PERM)\b|Device or resource busy"
+    r"|connect to the Docker daemon|Failed to connect to (\w+ scope )?bus|booted with systemd"
+    r"|Host key verification failed|No such process|must be (run as )?root|^(sudo|bwrap): ",
+    re.I | re.M,
+)
+_OFFLINE = re.compile(
+    r"Network is unreachable|resolve host|name resolution|Connection refused|Couldn't connect"
+    r"|\bE(NETUNREACH|AI_AGAIN|NOTFOUND)\b",
+    re.I,
+)
+
+
+def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> str:
+    if status and not network and _OFFLINE.search(output):
+        cause = "has no network"
+    elif status and any(f"{path}/" in output or f"{path}:" in output for path in site.hidden):
+        cause = "hides credentials, control sockets and other people's files"
+    elif _ALWAYS.search(output) or (status and _ON_FAILURE.search(output)):
+        cause = (
+            f"can write only in {site.writable[0]} and $TMPDIR, and has no privileges, "
+            "credentials or access to other processes"
+        )
+    else:
+        return ""
+    return (
+        f"The sandbox is the likely cause: it {cause}. If this is really needed, use the terminal "
+        "tool with host: true, which asks for approval."
+    )

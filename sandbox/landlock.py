@@ -1,0 +1,75 @@
+"""Turning a view into a Landlock ruleset. Linux only."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from landlockpy import AccessFS, AccessNet, Ruleset, Scope
+
+from sandbox.folders import within
+from sandbox.view import Access, View, entries
+
+_READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
+_WRITE = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV)
+_OF_FILES = AccessFS.READ_FILE | AccessFS.EXECUTE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
+_OF_FILES |= AccessFS.RESOLVE_UNIX
+_DEVICES = ("null", "zero", "full", "random", "urandom")
+_CAPABILITY_VERSION_3 = 0x20080522
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def socket_scope() -> Ruleset:
+    """For bubblewrap, which leaves abstract sockets in reach while the network is shared."""
+    return Ruleset(
+        handled_fs=AccessFS.NONE, handled_net=AccessNet.NONE, scoped=Scope.ABSTRACT_UNIX_SOCKET
+    )
+
+
+def ruleset(view: View) -> Ruleset:
+    rules = Ruleset(
+        handled_net=AccessNet.NONE if view.network else None,
+        scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL,
+    )
+    for path, access in _grants(view):
+        rights = _WRITE if access == Access.WRITE else _READ
+        with suppress(FileNotFoundError, PermissionError):  # Then it stays out of reach.
+            if not os.path.isdir(path):
+                named = AccessFS.RESOLVE_UNIX if path in view.rules else AccessFS.NONE
+                rights = rights & _OF_FILES | named
+            rules.allow_path(path, rights)
+    for name in _DEVICES:
+        with suppress(FileNotFoundError):
+            rules.allow_path(f"/dev/{name}", _OF_FILES)
+    with suppress(FileNotFoundError):  # Semaphores, which Python's multiprocessing needs.
+        rules.allow_path("/dev/shm", _WRITE & ~(AccessFS.READ_DIR | AccessFS.RESOLVE_UNIX))
+    rules.allow_path("/etc", AccessFS.READ_DIR)
+    return rules
+
+
+def drop_capabilities() -> None:
+    """With no_new_privs set, not even root gets them back by running a program."""
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+    if _libc.capset(header, (ctypes.c_uint32 * 6)()):
+        raise OSError(ctypes.get_errno(), "cannot drop capabilities")
+
+
+def _grants(view: View) -> Iterator[tuple[str, Access]]:
+    """A grant covers all beneath it, so a folder above a stricter rule is granted piecemeal."""
+    rules = {**view.rules, "/dev": Access.HIDDEN}
+
+    def split(path: str, access: Access, below: list[str]) -> Iterator[tuple[str, Access]]:
+        if not below:
+            yield path, access
+            return
+        if all(rules[rule] != Access.HIDDEN for rule in below):
+            yield path, Access.READ
+        for entry in entries(path):
+            if entry.path not in rules and not entry.is_symlink():
+                inside = [rule for rule in below if rule.startswith(entry.path + "/")]
+                yield from split(entry.path, access, inside)
+
+    for path, access in rules.items():
+        if access != Access.HIDDEN:
+            stricter = [rule for rule in rules if rules[rule] < access and within(rule, [path])]
+            yield from split(path, access, stricter)

@@ -1,0 +1,282 @@
+"""The one door to every backend."""
+
+import asyncio
+import importlib
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from core.config.source import ConfigSource
+
+from approvals.actions import Action, Kind, Place, Site
+from approvals.grant import Grant
+from core import redaction
+from core.config.schema import Config
+from core.errors import ConfigError
+from core.people import Conversation, Role
+from sandbox import advice, confinement
+from sandbox.backend import Backend, BackendError, Launch, Workspace
+from sandbox.environment import passed_through
+from sandbox.folders import Folders
+from sandbox.hints import sandbox_hint
+from sandbox.local import LocalBackend, MissingDirectory
+from sandbox.mounts import mounts
+from sandbox.output import Output
+from sandbox.running import Outcome, Running
+from sandbox.script import Script, absolute, check_path, check_text, is_plain_path, python_argv
+from sandbox.sites import default_site, gateway_paths
+from sandbox.workspaces import Leases, Workspaces
+
+PROBE_SECONDS = 15
+_REMOTE = {
+    "ssh": ("ssh", "SshBackend"),
+    "docker": ("docker", "DockerBackend"),
+    "singularity": ("singularity", "SingularityBackend"),
+    "modal": ("modal", "ModalBackend"),
+    "daytona": ("daytona", "DaytonaBackend"),
+    "vercel_sandbox": ("vercel", "VercelBackend"),
+}
+
+
+@dataclass
+class _Setup:
+    """The backend for one version of the settings."""
+
+    config: Config
+    folders: Folders
+    leases: Leases | None  # None if the backend could not even be built.
+    trouble: str = ""
+    probed: bool = False
+
+
+class Machine:
+    def __init__(self, source: ConfigSource) -> None:
+        self._source = source
+        self._mechanism = confinement.Mechanism("none", trouble="It has not been probed yet.")
+        self._started = False
+        self._current: _Setup | None = None
+        self._workspaces = Workspaces()
+        self._running: set[Running] = set()
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        """Raises `ConfigError` if the local backend cannot be what the settings demand."""
+        self._mechanism = await asyncio.to_thread(confinement.detect)
+        self._retire()
+        self._started = True
+        try:
+            await self._ready()
+        except BackendError as error:
+            if self._setup.config.terminal.backend == "local":
+                raise ConfigError(str(error)) from error
+
+    async def close(self) -> None:
+        self._started = False
+        await asyncio.gather(*(running.stop() for running in list(self._running)))
+        self._retire()
+        await asyncio.gather(*self._closing)
+
+    def mask(self, text: str) -> str:
+        return redaction.mask(text, self._source.current)
+
+    @property
+    def description(self) -> str:
+        setup = self._setup
+        settings, backend = setup.config.terminal, setup.leases and setup.leases.backend
+        text: str = settings.backend
+        if isinstance(backend, LocalBackend):
+            text = backend.label + (", no network" * (backend.sandboxed and not settings.network))
+        return text + (" (not working)" if setup.trouble else "")
+
+    @property
+    def warnings(self) -> list[str]:
+        setup = self._setup
+        trouble = [f"No command can run. {setup.trouble}"] if setup.trouble else []
+        return trouble + advice.warnings(setup.config, self._source.home, self._mechanism)
+
+    def workspace(self, conversation: Conversation, role: Role) -> Workspace:
+        return self._workspaces.get(conversation, role, self._setup.folders)
+
+    async def reset(self, conversation: Conversation) -> None:
+        """Forget where `cd` ended and what skills asked for. Files stay."""
+        self._workspaces.reset(conversation)
+
+    def site(self, workspace: Workspace) -> Site:
+        setup, home = self._setup, self._source.home
+        if not setup.leases:
+            return default_site(setup.config, home, workspace.root)
+        site = setup.leases.backend.site(workspace)
+        directory = workspace.directory or site.directory
+        paths = tuple(dict.fromkeys((*site.gateway_paths, *gateway_paths(home))))
+        return replace(site, directory=directory, gateway_paths=paths)
+
+    async def run(
+        self, grant: Grant, workspace: Workspace, *, timeout: float | None = None
+    ) -> Outcome:
+        """Run a command or code to its end. Cancelling this ends all that it started.
+
+        Raises `BackendError` or `InvalidAction` if it cannot be started.
+        """
+        seconds = timeout or self._source.current.terminal.timeout
+        return await (await self.launch(grant, workspace, timeout=seconds)).outcome()
+
+    async def launch(self, grant: Grant, workspace: Workspace, *, timeout: float | None) -> Running:
+        """Start a command or code. Without a timeout it runs until it ends or is stopped."""
+        action = grant.spend()
+        if action.kind not in (Kind.COMMAND, Kind.CODE):
+            raise ValueError(f"a grant to {action.kind} runs nothing")
+        check_text(action.text)
+        check_path(action.directory)
+        config, leases = await self._ready()
+        site = self._same_site(action, workspace)
+        script, backend = Script(), leases.backend
+        bash = backend.bash if isinstance(backend, LocalBackend) else ""
+        shell = action.kind is Kind.COMMAND
+        has_mounts = config.terminal.credential_files or workspace.credential_files
+        launch = Launch(
+            script.argv(action.text, bash) if shell else python_argv(action.text),
+            passed_through(config, workspace, terminal=shell),
+            await asyncio.to_thread(mounts, config, self._source.home, workspace)
+            if has_mounts or workspace.skill_folders
+            else {},
+        )
+
+        def conclude(status: int | None, output: str) -> str:
+            if shell and status and not script.directories:  # The shell never started.
+                return _leave(workspace, action.directory)
+            if status is not None and not (grant.host_query or action.arguments.get("background")):
+                first, last = (script.directories or [""])[0], (script.directories or [""])[-1]
+                if last != first and is_plain_path(last):
+                    workspace.directory = last
+            if site.has_host and action.place is Place.SANDBOX:
+                return sandbox_hint(site, config.terminal.network, status, output)
+            return ""
+
+        give_back = await leases.take(workspace)
+        try:
+            process = await backend.start(grant, workspace, launch)
+        except BaseException as error:
+            give_back()
+            if isinstance(error, MissingDirectory):
+                note = _leave(workspace, action.directory)
+                raise BackendError(f"{error} Not run. {note}".strip()) from error
+            raise
+        running = Running(process, script, Output(config), timeout, conclude)
+        self._running.add(running)
+        running.ended.add_done_callback(lambda _: self._running.discard(running))
+        running.ended.add_done_callback(lambda _: give_back())
+        return running
+
+    async def read_file(self, grant: Grant, workspace: Workspace, limit: int) -> bytes:
+        """Read `arguments["path"]`. Raises `OSError` as `open` would, and EFBIG past `limit`."""
+        async with self._file(grant, workspace) as (backend, path):
+            return await backend.read_file(grant, workspace, path, limit)
+
+    async def write_file(self, grant: Grant, workspace: Workspace, data: bytes) -> None:
+        """Replace `arguments["path"]` atomically, keeping its mode and making missing folders."""
+        if grant.action.kind is not Kind.WRITE:
+            raise ValueError(f"a grant to {grant.action.kind} writes nothing")
+        async with self._file(grant, workspace) as (backend, path):
+            await backend.write_file(grant, workspace, path, data)
+
+    async def child_command(
+        self,
+        workspace: Workspace,
+        argv: Sequence[str],
+        *,
+        readable: Iterable[str] = (),
+        writable: Iterable[str] = (),
+    ) -> tuple[list[str], dict[str, str]]:
+        """The arguments and environment for a long-lived child, such as an ACP agent.
+
+        Start it in `workspace.root`. It is as confined as this workspace's commands are, so not
+        at all where no sandbox is in force. Raises `BackendError` on any backend but the local.
+        """
+        backend = (await self._ready())[1].backend
+        if not isinstance(backend, LocalBackend):
+            raise BackendError("An outside agent can only be started on the local backend.")
+        return await asyncio.to_thread(backend.child_command, workspace, argv, readable, writable)
+
+    @asynccontextmanager
+    async def _file(self, grant: Grant, workspace: Workspace) -> AsyncIterator[tuple[Backend, str]]:
+        action = grant.spend()
+        _, leases = await self._ready()
+        site = self._same_site(action, workspace)
+        directory = action.directory or site.directory
+        path = absolute(action.arguments["path"], directory, site.user_home)
+        give_back = await leases.take(workspace)
+        try:
+            yield leases.backend, path
+        finally:
+            give_back()
+
+    def _same_site(self, action: Action, workspace: Workspace) -> Site:
+        site = self.site(workspace)
+        moved = action.arguments.get("backend", site.backend) != site.backend
+        if moved or (action.place is not site.place and not site.has_host):
+            raise BackendError("Not run: it was allowed for another place than the one in force.")
+        return site
+
+    @property
+    def _setup(self) -> _Setup:
+        config, setup = self._source.current, self._current
+        if setup and setup.config is config:
+            return setup
+        old = setup.config if setup else None
+        same = old and (old.terminal, old.env) == (config.terminal, config.env)
+        if setup and same and config.terminal.backend != "local":  # Keep its containers.
+            setup.config = config
+            return setup
+        if old and old.terminal.backend != config.terminal.backend:
+            self._workspaces = Workspaces()  # Their directories were on another machine.
+        self._retire()
+        self._current = _Setup(config, Folders.find(config.terminal, self._source.home), None)
+        try:
+            self._current.leases = Leases(self._build(config), config.terminal.lifetime_seconds)
+        except BackendError as error:
+            self._current.trouble = str(error)
+        return self._current
+
+    def _build(self, config: Config) -> Backend:
+        if config.terminal.backend == "local":
+            return LocalBackend(config, self._source.home, self._mechanism)
+        module, name = _REMOTE[config.terminal.backend]
+        try:
+            build = getattr(importlib.import_module(f"sandbox.remote.{module}"), name)
+        except ImportError as error:
+            raise BackendError(f"The {module} backend is not installed: {error}.") from error
+        backend: Backend = build(config, self._source.home)
+        return backend
+
+    async def _ready(self) -> tuple[Config, Leases]:
+        """The backend in force, which is probed again before each use until it has worked."""
+        if not self._started:
+            raise BackendError("The gateway is starting or stopping. Not run.")
+        setup = self._setup
+        if not setup.leases:
+            raise BackendError(setup.trouble)
+        if not setup.probed:
+            try:
+                await asyncio.wait_for(setup.leases.backend.probe(), PROBE_SECONDS)
+            except (BackendError, TimeoutError) as error:
+                silent = f"The {setup.config.terminal.backend} backend does not answer."
+                setup.trouble = str(error) or silent
+                raise BackendError(setup.trouble) from error
+            setup.probed, setup.trouble = True, ""
+            return await self._ready()  # The settings may have changed meanwhile.
+        return setup.config, setup.leases
+
+    def _retire(self) -> None:
+        if self._current and self._current.leases:
+            task = asyncio.create_task(self._current.leases.close())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+        self._current = None
+
+
+def _leave(workspace: Workspace, directory: str) -> str:
+    """Give up a working directory that cannot be entered, or every later command would fail."""
+    if workspace.directory != directory:
+        return ""
+    workspace.directory = ""
+    return "The working directory is now the workspace again."

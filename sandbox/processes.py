@@ -1,0 +1,121 @@
+"""Commands that keep running after their turn has ended."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from approvals.grant import Grant
+from core.errors import GatehouseError
+from core.replies import Block, Reply
+from sandbox.backend import Workspace
+from sandbox.machine import Machine
+from sandbox.running import Running
+
+log = structlog.get_logger()
+
+MAX_PER_CONVERSATION = 8
+MAX_RUNNING = 64
+MAX_FINISHED = 128  # Kept to be read, across all conversations.
+REPORT_CHARACTERS = 1500
+SHOWN_COMMAND = 200
+
+
+class ProcessError(GatehouseError):
+    """Too many are running, or there is no such one."""
+
+
+@dataclass
+class Job:
+    id: int
+    conversation: str
+    command: str  # Masked and shortened.
+    running: Running
+    started: float = field(default_factory=time.monotonic)
+    ending: str = ""  # Such as `exit 0`. Empty while it runs.
+
+    @property
+    def state(self) -> str:
+        return self.ending or f"running for {time.monotonic() - self.started:.0f} s"
+
+
+class Processes:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._ids = itertools.count(1)
+        self._jobs: dict[int, Job] = {}
+        self._starting: list[str] = []
+        self._watchers: set[asyncio.Task[None]] = set()
+
+    async def start(
+        self,
+        grant: Grant,
+        workspace: Workspace,
+        conversation: str,
+        tell: Callable[[Reply], Awaitable[None]],
+        timeout: float | None = None,
+    ) -> Job:
+        """`tell` gets a report when it ends, unless it was stopped."""
+        busy = [job.conversation for job in self._jobs.values() if not job.ending] + self._starting
+        if busy.count(conversation) >= MAX_PER_CONVERSATION or len(busy) >= MAX_RUNNING:
+            raise ProcessError(
+                f"Too many background commands: at most {MAX_PER_CONVERSATION} in a conversation "
+                f"and {MAX_RUNNING} in all. Stop one first."
+            )
+        self._starting.append(conversation)
+        try:
+            running = await self._machine.launch(grant, workspace, timeout=timeout)
+        finally:
+            self._starting.remove(conversation)
+        command = self._machine.mask(grant.action.text)[:SHOWN_COMMAND]
+        job = Job(next(self._ids), conversation, command, running)
+        self._jobs[job.id] = job
+        watcher = asyncio.create_task(self._report(job, tell))
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
+        return job
+
+    def jobs(self, conversation: str) -> list[Job]:
+        return [job for job in self._jobs.values() if job.conversation == conversation]
+
+    def find(self, conversation: str, id: int) -> Job:
+        job = self._jobs.get(id)
+        if not job or job.conversation != conversation:
+            raise ProcessError(f"This conversation has no background command {id}.")
+        return job
+
+    async def stop(self, job: Job) -> None:
+        job.ending = job.ending or "stopped"
+        await job.running.stop()
+
+    async def stop_all(self, conversation_key: str) -> int:
+        """Returns how many were running."""
+        jobs = [job for job in self.jobs(conversation_key) if not job.ending]
+        await asyncio.gather(*map(self.stop, jobs))
+        return len(jobs)
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.stop, self._jobs.values()))
+        await asyncio.gather(*self._watchers)
+
+    async def _report(self, job: Job, tell: Callable[[Reply], Awaitable[None]]) -> None:
+        try:
+            outcome = await job.running.outcome()
+            ending = "timed out" if outcome.timed_out else f"exit {outcome.status}"
+            output = outcome.output.rstrip()[-REPORT_CHARACTERS:]
+        except GatehouseError as error:
+            ending, output = "lost", self._machine.mask(str(error))
+        stopped, job.ending = bool(job.ending), job.ending or ending
+        for old in [other for other in self._jobs.values() if other.ending][:-MAX_FINISHED]:
+            if old is not job:
+                del self._jobs[old.id]
+        if stopped:
+            return
+        title = Block("plain", f"Background command {job.id} ended: {ending}")
+        try:
+            await tell(Reply((title, Block("code", f"$ {job.command}\n{output}".rstrip()))))
+        except GatehouseError as error:
+            log.warning("background command's report not saved", id=job.id, error=str(error))

@@ -1,0 +1,78 @@
+"""A command from its start to its outcome, on any backend."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sandbox.backend import Process
+from sandbox.output import Output
+from sandbox.script import Script
+
+#: Past this much, output is read no faster than the rate below, which makes its writer wait.
+FULL_SPEED_BYTES = 8 << 20
+BYTES_PER_SECOND = 32 << 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None  # None if it was ended for taking too long.
+    output: str  # Masked and capped.
+    note: str = ""  # For the model: what the sandbox or the working directory had to do with it.
+
+    @property
+    def timed_out(self) -> bool:
+        return self.status is None
+
+    @property
+    def text(self) -> str:
+        head = "timed out and was stopped" if self.timed_out else f"exit {self.status}"
+        parts = (head, self.output.rstrip("\n"), f"[{self.note}]" if self.note else "")
+        return "\n".join(filter(None, parts))
+
+
+class Running:
+    """Read from the moment it exists, so that it is cleaned up even if nobody waits for it."""
+
+    def __init__(
+        self,
+        process: Process,
+        script: Script,
+        output: Output,
+        timeout: float | None,
+        conclude: Callable[[int | None, str], str],
+    ) -> None:
+        self.output = output
+        self._process, self._script, self._conclude = process, script, conclude
+        self._reading = asyncio.create_task(self._read())
+        self.ended = asyncio.create_task(self._end(timeout))
+
+    async def outcome(self) -> Outcome:
+        """Cancelling this stops the command."""
+        try:
+            return await asyncio.shield(self.ended)
+        except asyncio.CancelledError:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        self._reading.cancel()
+        await asyncio.wait([self.ended])
+
+    async def _read(self) -> int:
+        while piece := await self._process.read():
+            self.output.add(self._script.strip(piece))
+            flooding = self.output.size > FULL_SPEED_BYTES
+            await asyncio.sleep(len(piece) / BYTES_PER_SECOND if flooding else 0)
+        self.output.add(self._script.strip(b""))
+        return await self._process.wait()
+
+    async def _end(self, timeout: float | None) -> Outcome:
+        try:
+            await asyncio.wait([self._reading], timeout=timeout)
+        finally:
+            self._reading.cancel()
+            await asyncio.wait([self._reading])
+            await self._process.kill()
+        status = None if self._reading.cancelled() else self._reading.result()
+        text = self.output.text()
+        return Outcome(status, text, self._conclude(status, text))

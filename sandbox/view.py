@@ -1,0 +1,130 @@
+"""What one sandbox sees of this machine. bubblewrap and Landlock enforce the same table."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from glob import escape, glob
+
+from core.config.terminal import TerminalSettings
+from core.home import Home
+from sandbox.backend import Workspace
+from sandbox.folders import DEFAULT_WORKSPACE, Folders, gateway_code, within
+
+
+class Access(IntEnum):
+    HIDDEN = 0
+    READ = 1
+    WRITE = 2
+
+
+@dataclass(frozen=True)
+class View:
+    rules: dict[str, Access]  # By real path. The nearest rule above a path decides.
+    user_home: str
+    temporary: str
+    network: bool
+
+    def access(self, path: str) -> Access:
+        while path not in self.rules:
+            path = os.path.dirname(path)
+        return self.rules[path]
+
+
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    """What a folder holds; nothing if it cannot be listed."""
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def root_secrets(folder: str = "/etc") -> Iterator[str]:
+    """What others may not read. Root owns these, so dropping its capabilities is not enough."""
+    for entry in entries(folder):
+        try:
+            mode = entry.stat(follow_symlinks=False).st_mode
+        except FileNotFoundError:
+            continue
+        if not mode & stat.S_IROTH:
+            yield entry.path
+        elif stat.S_ISDIR(mode):
+            yield from root_secrets(entry.path)
+
+
+def leaves_by_link(path: str, writable: Iterable[str]) -> bool:
+    """Whether a path enters a folder where a sandbox can plant links, and then comes out again."""
+    real = os.path.realpath(path)
+    steps = path.split("/")
+    passed = [os.path.realpath("/".join(steps[:end])) for end in range(2, len(steps))]
+    return any(
+        not within(real, [folder]) and any(within(step, [folder]) for step in passed)
+        for folder in writable
+    )
+
+
+def build_view(
+    settings: TerminalSettings,
+    home: Home,
+    folders: Folders,
+    workspace: Workspace,
+    *,
+    secrets: Iterable[str] = (),
+    readable: Iterable[str] = (),
+    writable: Iterable[str] = (),
+) -> View:
+    """Look at the disk as it is now. `readable` and `writable` add to the configured paths."""
+    user_home = str(folders.user_home)
+    own = [str(workspace.root), str(workspace.temporary), str(workspace.cache)]
+    wanted = (*folders.expand(settings.writable), *writable)
+    plantable = [*own, str(folders.shared), *map(os.path.realpath, wanted)]
+    # Nothing can be planted at the top of the user's home, where dotfiles are often links.
+    plantable = [folder for folder in plantable if not within(user_home, [folder])]
+
+    def exposed(paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            real = os.path.realpath(path)
+            planted = real != path and any(
+                within(path, [folder]) and path != folder for folder in plantable
+            )
+            if not planted and not leaves_by_link(path, plantable) and os.path.exists(real):
+                yield real
+
+    def outside_home(paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if not within(path, [str(home.root), str(folders.data)])]
+
+    shown = [*outside_home(exposed(folders.expand(settings.readable))), *exposed(readable)]
+    opened = [*own, *outside_home(exposed(wanted))]
+    rules = {"/tmp": Access.HIDDEN, "/": Access.READ}
+    rules |= dict.fromkeys(shown, Access.READ) | dict.fromkeys(opened, Access.WRITE)
+    if within(user_home, opened):
+        # Start-up files and dot folders run on the host, so only ordinary folders stay writable.
+        for entry in entries(user_home):
+            ordinary = not entry.name.startswith(".") and entry.name != "bin"
+            if ordinary and entry.is_dir(follow_symlinks=False):
+                rules[entry.path] = Access.WRITE
+    python = os.path.realpath(sys.base_prefix)
+    rules |= dict.fromkeys((user_home, python, *gateway_code()), Access.READ)
+    for path in exposed(["/etc/resolv.conf"]):  # Often a link into /run.
+        rules.setdefault(path, Access.READ)
+
+    stores = (*folders.stores(), *secrets, *_other_workspaces(folders, workspace))
+    for path in {os.path.realpath(path) for path in stores if os.path.exists(path)}:
+        if not within(user_home, [path]) and path not in (*shown, *opened):
+            rules[path] = Access.HIDDEN
+    if workspace.root != folders.shared and folders.shared != folders.shared.parent:
+        rules[str(folders.shared)] = Access.HIDDEN
+    # A dotfile manager may keep the gateway's files elsewhere and link to them.
+    for path in map(os.path.realpath, (home.root, home.path, home.env, home.config, home.database)):
+        if os.path.exists(path):
+            rules[path] = Access.HIDDEN
+    return View(rules, user_home, str(workspace.temporary), settings.network)
+
+
+def _other_workspaces(folders: Folders, workspace: Workspace) -> list[str]:
+    defaults = glob(f"{escape(str(folders.user_home))}/{DEFAULT_WORKSPACE}*")
+    if workspace.root == folders.shared:
+        return defaults
+    return defaults + glob(f"{escape(str(folders.data))}/*/shared")
