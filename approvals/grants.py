@@ -6,6 +6,7 @@ import secrets
 import sqlite3
 from dataclasses import dataclass
 
+from core.redaction import mask
 from msgspec import structs
 
 from approvals import allowlist
@@ -25,7 +26,6 @@ from approvals.grants_listing import (
 from approvals.policy import Assessment
 from core.config.schema import Config
 from core.database import Db
-from core.redaction import mask
 
 __all__ = [
     "Cover",
@@ -128,7 +128,7 @@ def _written_cover(
             entries += found
             (in_covered if found else in_others).update(part.findings)
     left = []
-    for finding in action.findings:
+    for finding in dict.fromkeys((*action.findings, *in_others)):
         if finding in in_others or finding not in in_covered:
             entries += (found := written.rule(finding))
             if not found:
@@ -181,7 +181,7 @@ def grant_session(db: Db, action: Action, caller: Caller, *, by: str, now: float
     rules = _rules(action)
     for subject in [_subject(action)] if on_host else rules:
         db.execute(
-            "INSERT OR REPLACE INTO session_grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            "REPLACE INTO session_grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
             (
                 secrets.token_hex(4),
                 caller.conversation.key,
@@ -206,7 +206,7 @@ def record_always(db: Db, action: Action, *, by: str, now: float) -> str:
     if not entry:
         raise ValueError(f"Always is not offered for {action.tool}")
     db.execute(
-        "INSERT OR REPLACE INTO allowlist_entries VALUES (?, 'always', ?, ?, ?, ?, ?, ?, NULL, NULL)",
+        "REPLACE INTO allowlist_entries VALUES (?, 'always', ?, ?, ?, ?, ?, ?, NULL, NULL)",
         (entry, action.place, action.kind, _directory(action), json.dumps(_rules(action)), by, now),
     )
     return entry

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from msgspec import structs
 
@@ -10,7 +9,7 @@ from approvals import allowlist, globs
 from approvals.actions import Action, Effect, Finding, Kind, Place, Site
 from approvals.classifier import classify
 from approvals.report import Report
-from approvals.rules import operator_rules
+from approvals.rules import Rule, operator_rules
 from core.config.schema import Config
 
 _ASKED_FOR_HOST = "it was asked to run outside the sandbox"
@@ -94,10 +93,10 @@ def _distinct(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
 
 
 # Rules are dictionaries, which no cache can hash, so the last set is remembered by identity.
-_last_rules: tuple[object, Any] = ((), ())
+_last_rules: tuple[object, tuple[Rule, ...]] = ((), ())
 
 
-def _own_rules(config: Config) -> Any:
+def _own_rules(config: Config) -> tuple[Rule, ...]:
     global _last_rules
     entries, rules = _last_rules
     if entries is not config.approvals.rules:

@@ -1,4 +1,4 @@
-"""The verdict on a command from its findings and the settings alone: no person, model or scanner."""
+"""The verdict on a command from its findings and the settings: no person, model or scanner."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import structlog
+from core.redaction import mask
 
 from approvals.actions import Kind
 from approvals.allowlist import TIRITH
 from approvals.policy import Assessment
 from core.config.schema import Config
-from core.redaction import mask
 from core.visible import visible
 
 MAX_CHARACTERS = 8000

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from core.redaction import mask
+
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grants import covering
 from approvals.policy import Assessment, assess
 from approvals.report import Report
 from approvals.suggest_history import Approved
 from core.config.schema import Config
-from core.redaction import mask
 
 MAX_EXAMPLES = 3
 MAX_EXAMPLE_CHARACTERS = 200
