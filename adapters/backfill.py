@@ -1,0 +1,139 @@
+"""Finding what was said while the bot was away, on platforms that do not keep it for us."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, TypeVar
+
+import structlog
+
+from adapters.base import Permanent, RetryAfter, Sink, ThreadGone
+
+SAVE_SECONDS = 5  # However much is said, the position is written no more often than this.
+REFRESH_SECONDS = 3600  # A chat's place in the order of use is written no more often than this.
+MAX_MISSED = 1000  # Messages read back from one chat.
+PARALLEL_READS = 4
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class Bookmark:
+    """The newest message handled, and the chats that the bot last wrote in.
+
+    Both platforms order messages by one clock across all chats, so one position serves for all.
+    A position that is behind only causes repeats, which the gateway drops.
+    """
+
+    def __init__(self, max_chats: int) -> None:
+        self.position = 0
+        self._saved = 0
+        self._max_chats = max_chats
+        self._chats: dict[str, tuple[int, str]] = {}  # Name -> when it was used, and its value.
+        self._moved = asyncio.Event()
+        self._sink: Sink | None = None
+
+    async def load(self, sink: Sink, now: int) -> None:
+        """On the very first start, begin at `now`: what was said before was not said to us."""
+        self._saved = int((await sink.recall("position")).get("position", 0))
+        self.position = max(self.position, self._saved) or now
+        early = dict(self._chats) if self._sink is None else {}
+        for key, stored in (await sink.recall("chat:")).items():
+            used, _, value = stored.partition(" ")
+            self._chats[key.removeprefix("chat:")] = (int(used), value)
+        self._sink = sink
+        for name, (used, value) in early.items():
+            await self._store(name, used, value)
+        await self._save(sink)
+
+    @property
+    def chats(self) -> dict[str, str]:
+        return {name: value for name, (_, value) in self._chats.items()}
+
+    async def use(self, name: str, value: str = "") -> None:
+        """Remember a chat, forgetting the one unused for longest if there are too many."""
+        now = int(time.time())
+        if name not in self._chats or now - self._chats[name][0] > REFRESH_SECONDS:
+            try:
+                await self._store(name, now, value)
+            except Exception as error:  # The message has gone out, and must not be sent again.
+                log.warning("chat not remembered", error=type(error).__name__)
+
+    def advance(self, position: int) -> None:
+        if position > self.position:
+            self.position = position
+            self._moved.set()
+
+    async def keep_saving(self, sink: Sink) -> None:
+        try:
+            while True:
+                await self._moved.wait()
+                self._moved.clear()
+                await self._save(sink)
+                await asyncio.sleep(SAVE_SECONDS)
+        except asyncio.CancelledError:
+            await self._save(sink)
+            raise
+
+    async def _save(self, sink: Sink) -> None:
+        if (position := self.position) != self._saved:
+            await sink.remember("position", str(position))
+            self._saved = position
+
+    async def _store(self, name: str, used: int, value: str) -> None:
+        if self._sink:
+            await self._sink.remember(f"chat:{name}", f"{used} {value}")
+        self._chats.pop(name, None)
+        self._chats[name] = (used, value)
+        while len(self._chats) > self._max_chats:
+            oldest = min(self._chats, key=lambda chat: self._chats[chat][0])
+            del self._chats[oldest]
+            if self._sink:
+                await self._sink.remember(f"chat:{oldest}", None)
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """Make a call, waiting out any rate limit."""
+    while True:
+        try:
+            return await call()
+        except RetryAfter as pause:
+            await asyncio.sleep(pause.seconds)
+
+
+async def read_all(read: Callable[[str], Awaitable[list[T]]], chats: Iterable[str]) -> list[T]:
+    """Read a few chats at a time. One that is gone or closed to the bot has nothing."""
+    found: list[T] = []
+    remaining = iter(chats)
+
+    async def reader() -> None:
+        for chat in remaining:
+            try:
+                found.extend(await read(chat))
+            except (Permanent, ThreadGone) as error:
+                log.info("history not read", chat=chat, reason=str(error))
+
+    await together(*(reader() for _ in range(PARALLEL_READS)), until=asyncio.FIRST_EXCEPTION)
+    return found
+
+
+async def together(*jobs: Coroutine[Any, Any, None], until: str = asyncio.FIRST_COMPLETED) -> None:
+    """Run jobs side by side, cancel those left, and raise the first one's error as it is."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=until)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in tasks:
+        if task in done:
+            task.result()
+
+
+def keep(cache: dict[str, T], key: str, value: T, limit: int = 2000) -> T:
+    """Add to a cache, dropping its oldest entry once it is full."""
+    cache[key] = value
+    if len(cache) > limit:
+        del cache[next(iter(cache))]
+    return value

@@ -1,0 +1,5 @@
+"""Discord, on discord.py."""
+
+from adapters.discord.adapter import DiscordAdapter
+
+__all__ = ["DiscordAdapter"]
