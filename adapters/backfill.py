@@ -48,7 +48,9 @@ class Bookmark:
 
     @property
     def chats(self) -> dict[str, str]:
-        return {name: value for name, (_, value) in self._chats.items()}
+        """The most recently used comes first."""
+        newest = sorted(self._chats.items(), key=lambda chat: chat[1][0])[::-1]
+        return {name: value for name, (_, value) in newest}
 
     async def use(self, name: str, value: str = "") -> None:
         """Remember a chat, forgetting the one unused for longest if there are too many."""
@@ -56,7 +58,7 @@ class Bookmark:
         if name not in self._chats or now - self._chats[name][0] > REFRESH_SECONDS:
             try:
                 await self._store(name, now, value)
-            except Exception as error:  # The message has gone out, and must not be sent again.
+            except Exception as error:  # A reply matters more than the next back-fill.
                 log.warning("chat not remembered", error=type(error).__name__)
 
     def advance(self, position: int) -> None:

@@ -1,8 +1,11 @@
 """What the Discord application needs, and checks that it has it."""
 
+import re
+
 import discord
 
-from adapters.base import COMMANDS, Fatal, Permanent, SendError
+from adapters.base import COMMANDS, SendError
+from adapters.diagnosis import cause_and_fix, failure, misplaced_names
 from adapters.discord.api import NO_CONTENT_INTENT, Api, Json
 from core.checks import Check
 from core.config.platforms import DiscordSettings
@@ -19,15 +22,7 @@ ENDPOINT_SET = (
     "The application has an Interactions Endpoint URL, so buttons and slash commands go there. "
     "Clear it in the Developer Portal under General Information."
 )
-_ID_KEYS = (
-    "allow_from",
-    "group_allow_from",
-    "group_allowed_chats",
-    "allowed_roles",
-    "allowed_channels",
-    "ignored_channels",
-    "free_response_channels",
-)
+_ID = re.compile("[0-9]+")
 
 
 def invite_url(application: Json) -> str:
@@ -54,35 +49,24 @@ async def register_commands(api: Api, application: Json) -> None:
 
 
 async def diagnose(api: Api) -> list[Check]:
-    checks = [
-        Check(
-            f"discord {key}",
-            "failure",
-            f"{value!r} is not a Discord id, so it matches nothing",
-            "Turn on Settings > Advanced > Developer Mode, then right-click and choose Copy ID.",
-        )
-        for key in _ID_KEYS
-        for value in getattr(api.settings, key)
-        if value != "*" and not value.isdecimal()
-    ]
+    fix = "Turn on Settings > Advanced > Developer Mode, then right-click and choose Copy ID."
+    checks = misplaced_names("discord", api.settings, _ID, fix)
     try:
         application = await api.call("GET", "/oauth2/applications/@me")
         checks.append(Check("discord token", "ok", f"logged in as {api.bot['username']}"))
         checks.append(_intent(api.settings, application))
         if application.get("interactions_endpoint_url"):
-            checks.append(Check("discord buttons", "failure", *_cause_and_fix(ENDPOINT_SET)))
+            checks.append(Check("discord buttons", "failure", *cause_and_fix(ENDPOINT_SET)))
         checks += _servers(await api.call("GET", "/users/@me/guilds"), invite_url(application))
-    except (Fatal, Permanent) as error:
-        checks.append(Check("discord token", "failure", *_cause_and_fix(str(error))))
     except SendError as error:
-        checks.append(Check("discord", "failure", str(error), "Check the network, and try again."))
+        checks.append(failure("discord token", error))
     return checks
 
 
 def _intent(settings: DiscordSettings, application: Json) -> Check:
     if has_content_intent(application):
         return Check("discord intents", "ok", "Message Content is on")
-    detail, fix = _cause_and_fix(NO_CONTENT_INTENT)
+    detail, fix = cause_and_fix(NO_CONTENT_INTENT)
     needed = needs_content_intent(settings)
     return Check("discord intents", "failure" if needed else "warning", detail, fix)
 
@@ -99,8 +83,3 @@ def _servers(guilds: list[Json], invite: str) -> list[Check]:
             detail = f"in server {guild['id']} the bot lacks {', '.join(missing)}"
             checks.append(Check("discord permissions", "warning", detail, f"Invite it: {invite}"))
     return checks
-
-
-def _cause_and_fix(problem: str) -> tuple[str, str]:
-    cause, _, fix = problem.partition(". ")
-    return cause, fix

@@ -1,0 +1,200 @@
+"""One Socket Mode connection: first what was missed, then what comes."""
+
+import asyncio
+import json
+import re
+from collections.abc import Callable
+
+import structlog
+from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncBoltRequest
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+
+from adapters.backfill import Bookmark, keep, together
+from adapters.base import Fatal, RetryAfter, SendError, Sink, Unavailable
+from adapters.slack import history, incoming
+from adapters.slack.api import BAD_APP_TOKEN, BAD_TOKEN, Api, Json, translated
+from core.events import Event, Message
+
+CONNECT_SECONDS = 10
+CHECK_SECONDS = 30
+NAME_SECONDS = 1  # A name is only for display, so no message waits longer for one.
+BATCH = 100
+SECOND_INSTANCE = (
+    "Another program may be connected to this Slack app, and would take a share of its messages. "
+    "Stop it, or give each gateway an app of its own."
+)
+
+log = structlog.get_logger()
+
+
+class _Socket(SocketModeClient):
+    """Hands over frames in order, and reports a lost connection rather than retrying forever."""
+
+    def __init__(self, api: Api, on_frame: Callable[[Json], None]) -> None:
+        super().__init__(api.settings.app_token, web_client=api.client())
+        self.lost = asyncio.Event()
+        self._on_frame = on_frame
+
+    async def enqueue_message(self, message: str) -> None:
+        self._on_frame(json.loads(message))
+
+    async def connect_to_new_endpoint(self, force: bool = False) -> None:
+        self.lost.set()
+
+
+class Connection:
+    def __init__(self, api: Api, sink: Sink, bookmark: Bookmark, names: dict[str, str]) -> None:
+        self._api, self._sink, self._bookmark, self._names = api, sink, bookmark, names
+        self._in_order: asyncio.Queue[Json] = asyncio.Queue()
+        self._urgent: asyncio.Queue[Json] = asyncio.Queue()  # What must be answered in 3 seconds.
+        self._caught_up = self._refresh_asked = False
+        self._backfilled: set[tuple[str, str]] = set()
+        self._app = self._listeners()
+
+    async def receive(self) -> None:
+        """Returns when Slack asks for a fresh connection, which it does every few hours."""
+        url = await self._api.socket_url()  # The SDK would retry a bad app token forever.
+        socket = _Socket(self._api, self._on_frame)
+        socket.wss_uri = url
+        try:
+            with translated():
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    await socket.connect()  # type: ignore[no-untyped-call]
+                await together(
+                    self._work(socket, self._in_order),
+                    self._work(socket, self._urgent),
+                    self._watch(socket),
+                    self._bookmark.keep_saving(self._sink),
+                )
+        finally:
+            await socket.close()  # type: ignore[no-untyped-call]
+        if not self._refresh_asked:
+            raise Unavailable("Slack closed the connection")
+
+    def _on_frame(self, frame: Json) -> None:
+        kind = frame.get("type")
+        if kind == "hello":
+            self._sink.alive()
+            if frame.get("num_connections", 1) > 1:
+                self._sink.warn(SECOND_INSTANCE)
+        elif kind == "disconnect":
+            self._refresh_asked = frame.get("reason") in ("warning", "refresh_requested")
+        urgent = kind == "interactive" or (kind == "slash_commands" and not self._caught_up)
+        (self._urgent if urgent else self._in_order).put_nowait(frame)
+
+    async def _work(self, socket: _Socket, frames: asyncio.Queue[Json]) -> None:
+        while (frame := await frames.get()).get("type") != "disconnect":
+            if frame.get("type") == "hello":
+                await self._backfill()
+            elif "envelope_id" in frame:
+                request = AsyncBoltRequest(mode="socket_mode", body=frame["payload"])
+                await self._app.async_dispatch(request)  # Raises unless the event is committed.
+                await socket.send_socket_mode_response({"envelope_id": frame["envelope_id"]})
+        if frame.get("reason") == "link_disabled":
+            raise Fatal(BAD_APP_TOKEN)
+
+    async def _watch(self, socket: _Socket) -> None:
+        """The socket outlives the bot token, so both are checked."""
+        while not socket.lost.is_set():
+            try:
+                await asyncio.wait_for(socket.lost.wait(), CHECK_SECONDS)
+            except TimeoutError:
+                await self._check(socket)
+
+    async def _check(self, socket: _Socket) -> None:
+        try:
+            await self._api.identify()
+        except (RetryAfter, Unavailable) as error:
+            log.info("slack check failed", reason=str(error))
+        else:
+            if await socket.is_connected():  # Which means that its pings are being answered.
+                self._sink.alive()
+
+    def _listeners(self) -> AsyncApp:
+        async def authorize() -> AuthorizeResult:  # Of the workspace. The gateway judges people.
+            return AuthorizeResult(enterprise_id=None, team_id=None)
+
+        app = AsyncApp(
+            name="gatehouse",
+            client=self._api.client(),
+            authorize=authorize,
+            process_before_response=True,
+            ignoring_self_events_enabled=False,
+        )
+
+        async def on_event(event: Json) -> None:
+            if event["type"] == "app_uninstalled" or event.get("tokens", {}).get("bot"):
+                raise Fatal(BAD_TOKEN)
+            if event["type"] in ("message", "app_mention") and "edited" not in event:
+                if (event["channel"], event["ts"]) not in self._backfilled:
+                    await self._commit([event])
+                self._backfilled.discard((event["channel"], event["ts"]))
+
+        async def on_press(ack: AsyncAck, body: Json) -> None:
+            await self._commit_one(incoming.press, body)
+            await ack()
+
+        async def on_command(ack: AsyncAck, body: Json) -> None:
+            await self._commit_one(incoming.command, body)
+            await ack()
+
+        async def on_error(error: Exception) -> None:
+            raise error  # Bolt would log the whole message, and carry on past it.
+
+        anything = re.compile("")
+        app.event(anything)(on_event)
+        app.block_action(anything)(on_press)
+        app.command(anything)(on_command)
+        app.error(on_error)
+        return app
+
+    async def _commit_one(self, translate: Callable[[Json], Event], body: Json) -> None:
+        try:
+            event = translate(body)
+        except (LookupError, TypeError, ValueError) as error:
+            log.warning("interaction ignored", reason=type(error).__name__)
+        else:
+            await self._sink.receive([event])
+
+    async def _backfill(self) -> None:
+        missed = await history.missed(self._api, self._bookmark, self._sink)
+        for start in range(0, len(missed), BATCH):
+            await self._commit(missed[start : start + BATCH])
+        self._backfilled = {(raw["channel"], raw["ts"]) for raw in missed}
+        self._caught_up = True
+
+    async def _commit(self, messages: list[Json]) -> None:
+        events = []
+        for raw in messages:
+            try:
+                if event := await self._translate(raw):
+                    events.append(event)
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
+                log.warning("message ignored", id=raw["ts"], reason=type(error).__name__)
+        if events:
+            await self._sink.receive(events)
+        self._bookmark.advance(incoming.microseconds(messages[-1]["ts"]))
+
+    async def _translate(self, raw: Json) -> Message | None:
+        api = self._api
+        if raw.get("user") == api.bot or raw.get("bot_id") == api.bot_id:
+            return None
+        if raw.get("subtype") not in incoming.SPOKEN:
+            log.debug("message ignored", id=raw["ts"], reason=raw["subtype"])
+            return None
+        event = incoming.message(raw, api.bot, self._names.get(raw.get("user", ""), ""))
+        if event.is_direct:
+            api.note_direct(event.sender.id, raw["channel"])
+        addressed = event.is_direct or event.mentions_bot or event.replies_to_bot
+        if addressed and not event.sender.is_bot and event.sender.id not in self._names:
+            name = keep(self._names, event.sender.id, await self._name(event.sender.id))
+            event = incoming.message(raw, api.bot, name)
+        return event
+
+    async def _name(self, user: str) -> str:
+        try:
+            async with asyncio.timeout(NAME_SECONDS):
+                return str((await self._api.get("users.info", user=user))["user"]["name"])
+        except (SendError, TimeoutError):
+            return ""
