@@ -1,6 +1,7 @@
 """Finding what was said while the bot was away, on platforms that do not keep it for us."""
 
 import asyncio
+import json
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from adapters.base import Permanent, RetryAfter, Sink, ThreadGone
 SAVE_SECONDS = 5  # However much is said, the position is written no more often than this.
 REFRESH_SECONDS = 3600  # A chat's place in the order of use is written no more often than this.
 MAX_MISSED = 1000  # Messages read back from one chat.
+MAX_NEWCOMERS = 50  # Chats heard from and not yet answered. Strangers can fill only this list.
 PARALLEL_READS = 4
 
 T = TypeVar("T")
@@ -27,7 +29,8 @@ class Bookmark:
 
     def __init__(self, max_chats: int) -> None:
         self.position = 0
-        self._saved = 0
+        self._newcomers: dict[str, str] = {}
+        self._saved = ""
         self._max_chats = max_chats
         self._chats: dict[str, tuple[int, str]] = {}  # Name -> when it was used, and its value.
         self._moved = asyncio.Event()
@@ -35,12 +38,13 @@ class Bookmark:
 
     async def load(self, sink: Sink, now: int) -> None:
         """On the very first start, begin at `now`: what was said before was not said to us."""
-        self._saved = int((await sink.recall("position")).get("position", 0))
-        self.position = max(self.position, self._saved) or now
+        if not self.position:
+            self._saved = (await sink.recall("position")).get("position", "")
+            self.position, self._newcomers = json.loads(self._saved) if self._saved else (now, {})
         early = dict(self._chats) if self._sink is None else {}
         for key, stored in (await sink.recall("chat:")).items():
-            used, _, value = stored.partition(" ")
-            self._chats[key.removeprefix("chat:")] = (int(used), value)
+            used, value = json.loads(stored)
+            self._chats[key.removeprefix("chat:")] = (used, value)
         self._sink = sink
         for name, (used, value) in early.items():
             await self._store(name, used, value)
@@ -50,7 +54,7 @@ class Bookmark:
     def chats(self) -> dict[str, str]:
         """The most recently used comes first."""
         newest = sorted(self._chats.items(), key=lambda chat: chat[1][0])[::-1]
-        return {name: value for name, (_, value) in newest}
+        return {name: value for name, (_, value) in newest} | self._newcomers
 
     async def use(self, name: str, value: str = "") -> None:
         """Remember a chat, forgetting the one unused for longest if there are too many."""
@@ -60,6 +64,12 @@ class Bookmark:
                 await self._store(name, now, value)
             except Exception as error:  # A reply matters more than the next back-fill.
                 log.warning("chat not remembered", error=type(error).__name__)
+
+    def hear(self, name: str, value: str) -> None:
+        """Note a chat that may be a stranger's. It is written with the position, not by itself."""
+        if name not in self._chats and name not in self._newcomers:
+            keep(self._newcomers, name, value, MAX_NEWCOMERS)
+            self._moved.set()
 
     def advance(self, position: int) -> None:
         if position > self.position:
@@ -78,13 +88,13 @@ class Bookmark:
             raise
 
     async def _save(self, sink: Sink) -> None:
-        if (position := self.position) != self._saved:
-            await sink.remember("position", str(position))
-            self._saved = position
+        if (state := json.dumps([self.position, self._newcomers])) != self._saved:
+            await sink.remember("position", state)
+            self._saved = state
 
     async def _store(self, name: str, used: int, value: str) -> None:
         if self._sink:
-            await self._sink.remember(f"chat:{name}", f"{used} {value}")
+            await self._sink.remember(f"chat:{name}", json.dumps([used, value]))
         self._chats.pop(name, None)
         self._chats[name] = (used, value)
         while len(self._chats) > self._max_chats:

@@ -11,7 +11,7 @@ DOWNLOAD_SECONDS = 120
 
 
 async def fetch(address: str, origins: Collection[str], limit: int, token: str = "") -> bytes:
-    """At most `limit` bytes from one of `origins`. No redirect is followed, so `token` stays there."""
+    """At most `limit` bytes from one of `origins`. `token` follows no redirect."""
     try:
         url = URL(address)
         trusted = url.user is None and url.origin() in [URL(known).origin() for known in origins]

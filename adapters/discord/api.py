@@ -116,7 +116,9 @@ class Api:
                     raise Fatal(BAD_TOKEN)
                 # discord.py keeps both addresses in class attributes.
                 Route.BASE = self.settings.base_url.rstrip("/") or _DEFAULT_API
-                DiscordWebSocket.DEFAULT_GATEWAY = URL(self.settings.gateway_url or _DEFAULT_GATEWAY)
+                DiscordWebSocket.DEFAULT_GATEWAY = URL(
+                    self.settings.gateway_url or _DEFAULT_GATEWAY
+                )
                 loop = asyncio.get_running_loop()
                 http = HTTPClient(loop, http_trace=self.trace, max_ratelimit_timeout=30)
                 try:

@@ -145,6 +145,7 @@ class Connection(discord.Client):
         channel = Channel() if is_direct else await api.channel(raw["channel_id"])
         if not channel.guild:
             api.note_direct(author, raw["channel_id"])
+            self._bookmark.hear(author, raw["channel_id"])
         elif not live and api.settings.allowed_roles and "webhook_id" not in raw:
             raw["member"] = await self._member(channel.guild, author)
         event = incoming.message(
@@ -163,7 +164,7 @@ class Connection(discord.Client):
         return self._members[guild, user]
 
     async def _backfill(self, guilds: list[str]) -> None:
-        # A bot cannot list its DMs: these are the ones it has written in or could expect.
+        # A bot cannot list its DMs: these are the ones it has used or could expect.
         direct = self._bookmark.chats
         listed = [user for user in self._api.settings.allow_from if user.isdecimal()]
         channels = [

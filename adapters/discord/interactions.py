@@ -34,7 +34,9 @@ class Interactions:
 
     def note(self, raw: Json) -> None:
         if raw["id"] not in self._recent:
-            noted = _Interaction(raw["application_id"], raw["token"], raw["type"] == incoming.BUTTON)
+            noted = _Interaction(
+                raw["application_id"], raw["token"], raw["type"] == incoming.BUTTON
+            )
             keep(self._recent, raw["id"], noted)
 
     def acknowledge(self, key: str) -> "asyncio.Task[bool] | None":
@@ -58,7 +60,10 @@ class Interactions:
     async def whisper(self, key: str, part: Reply) -> bool:
         """Show a message to the presser alone. False if the chance to do so has passed."""
         noted, acknowledged = self._recent.get(key), self.acknowledge(key)
-        if not (noted and acknowledged and await asyncio.shield(acknowledged)):
+        if noted is None or acknowledged is None:
+            return False
+        in_time = await asyncio.shield(acknowledged)
+        if not in_time:
             return False
         await self._api.call(
             "POST",

@@ -48,7 +48,9 @@ class SlackAdapter(Adapter):
                 raise Permanent(f"a file for Slack must have 1 to {self.limits.file_bytes} bytes")
             return await self._api.upload(channel, chat.thread, part.file)
         body = markup.message(part)
-        sent = await self._api.post("chat.postMessage", channel=channel, thread_ts=chat.thread, **body)
+        sent = await self._api.post(
+            "chat.postMessage", channel=channel, thread_ts=chat.thread, **body
+        )
         return str(sent["ts"])
 
     async def edit(self, chat: Chat, message_id: str, part: Reply) -> None:

@@ -74,7 +74,9 @@ def _refusal(response: object, bad_token: str) -> SendError:
     if response.status_code >= 500 or not code:
         return Unavailable(f"Slack is failing (HTTP {response.status_code})")
     if code == "missing_scope":
-        return Fatal(missing_scopes(data.get("needed", "")) if bad_token == BAD_TOKEN else bad_token)
+        return Fatal(
+            missing_scopes(data.get("needed", "")) if bad_token == BAD_TOKEN else bad_token
+        )
     kind = next((kind for kind, codes in _FAILURES.items() if code in codes.split()), Permanent)
     return Fatal(bad_token) if kind is Fatal else kind(f"Slack refused: {code}")
 
@@ -127,7 +129,9 @@ class Api:
         return None if scopes is None else {scope.strip() for scope in scopes.split(",")}
 
     async def socket_url(self) -> str:
-        answer = await self._request("apps.connections.open", self.settings.app_token, BAD_APP_TOKEN)
+        answer = await self._request(
+            "apps.connections.open", self.settings.app_token, BAD_APP_TOKEN
+        )
         return str(answer["url"])
 
     async def upload(self, channel: str, thread: str, file: File) -> str:

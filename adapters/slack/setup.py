@@ -2,9 +2,8 @@
 
 import re
 
-from adapters.base import Fatal
+from adapters.base import Fatal, SendError
 from adapters.diagnosis import failure, misplaced_names
-from adapters.base import SendError
 from adapters.slack.api import Api, missing_scopes
 from core.checks import Check
 

@@ -336,7 +336,9 @@ class DiscordStandIn(SocketStandIn):
                 return {"id": self._new_id()}
             case _, "channels", channel, *rest:
                 require(channel in self.channels, 404, 10003, "Unknown Channel")
-                return await self._in_channel(self.channels[channel], method, rest, query, body, file)
+                return await self._in_channel(
+                    self.channels[channel], method, rest, query, body, file
+                )
         raise Refusal(404, 0, "404: Not Found")
 
     async def _in_channel(self, channel, method, path, query, body, file):

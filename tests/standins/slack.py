@@ -265,7 +265,9 @@ class SlackStandIn(SocketStandIn):
             case "chat.postMessage":
                 return {"ts": await self._post(channel, body)}
             case "chat.postEphemeral":
-                self.toasts.append((body["user"], self._show(BotMessage("", "", "", ""), body).text))
+                self.toasts.append(
+                    (body["user"], self._show(BotMessage("", "", "", ""), body).text)
+                )
                 return {}
             case "chat.update":
                 require(body["ts"] in self.said[channel], "message_not_found")
