@@ -12,7 +12,7 @@ from core.config import platforms
 from core.people import Chat
 from tests.support import until
 
-PLATFORMS = ["telegram"]
+PLATFORMS = ["telegram", "discord", "slack"]
 
 
 class RecordingSink:
