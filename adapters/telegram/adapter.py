@@ -10,6 +10,7 @@ from msgspec import Struct
 from telegram import InputFile
 
 from adapters.base import COMMANDS, Adapter, Fatal, Limits, Permanent, SendError, Sink
+from adapters.diagnosis import misplaced_names
 from adapters.splitting import clip, split
 from adapters.telegram import markup, receiving
 from adapters.telegram.api import TRANSFER_SECONDS, Api, Moved, NothingToDo, check_size
@@ -25,6 +26,7 @@ MAX_PHOTO_BYTES = 10_000_000
 MAX_TOAST = 200
 BUTTONS_IN_A_ROW = 2  # More would cut their labels short on a phone.
 
+_ID = re.compile(r"-?[0-9]+")
 _PHOTO_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
 
 log = structlog.get_logger()
@@ -136,6 +138,10 @@ class TelegramAdapter(Adapter):
         return await self._api.fetch(stored.file_path, limit)
 
     async def diagnose(self) -> list[Check]:
+        fix = "use the numeric id, which `gatehouse pairing list` and /whoami show"
+        return misplaced_names(PLATFORM, self._settings, _ID, fix) + await self._examine()
+
+    async def _examine(self) -> list[Check]:
         try:
             me = await self._api.call("getMe", User)
             webhook = await self._api.call("getWebhookInfo", receiving.WebhookInfo)

@@ -170,6 +170,12 @@ async def test_someone_elses_webhook_is_reported_and_left_alone(wire):
     assert (await wire.adapter.diagnose())[-1].state == "failure"
 
 
+async def test_a_name_where_an_id_belongs_is_named(wire):
+    await wire.replace(allow_from=["1001", "@ana"], group_allowed_chats=["-1007"])
+    (check,) = [check for check in await wire.adapter.diagnose() if check.state != "ok"]
+    assert "@ana" in check.detail
+
+
 async def test_privacy_mode_is_named_with_its_fix(wire):
     wire.server.privacy_mode = True
     (check,) = [check for check in await wire.adapter.diagnose() if check.state != "ok"]
