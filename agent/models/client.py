@@ -35,6 +35,7 @@ _LASTING = {
     Quirk.NO_CACHING: r"cache_control",
     Quirk.NO_REASONING: r"reasoning_effort",
     Quirk.NEW_TOKEN_LIMIT: r"max_completion_tokens",
+    Quirk.NO_IMAGES: r"image input is not supported|support image input|not a multimodal model",
 }
 _STALE_THINKING = re.compile(r"thinking|signature|reasoning|encrypted", re.IGNORECASE)
 _CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)  # What every provider accepts.
@@ -70,7 +71,7 @@ class Client:
                     raise refusal.explain(endpoint) from None
                 log.info("asking the model another way", model=self.name, quirk=quirk.name)
                 quirks.add(quirk)
-                if quirk in _LASTING:
+                if quirk in _LASTING and re.search(_LASTING[quirk], refusal.text):
                     self._quirks.add(quirk)
 
     async def _find_name(self) -> None:

@@ -139,13 +139,11 @@ class Connection:
         return event
 
     async def _read_events(self, response: Any, on_data: Callable[[bytes], None]) -> None:
-        # Some servers ignore `stream` and send one document.
-        whole = response.headers.get("content-type", "").startswith(
-            ("application/json", "text/html")
-        )
-        pending, size = bytearray(), 0
+        pending, size, whole = bytearray(), 0, False
         try:
             async for piece in response.aiter_bytes():
+                # Some servers ignore `stream` and send one document, or a web page.
+                whole = whole if size else piece.lstrip().startswith((b"{", b"<"))
                 size += len(piece)
                 if size > MAX_RESPONSE_BYTES:
                     raise ModelError(
@@ -160,9 +158,7 @@ class Connection:
             raise ConnectionResetError from None  # The server was reached, so say that it broke.
         finally:
             await response.aclose()
-        if whole and pending.startswith((b"data:", b"event:")):  # A mislabelled stream.
-            _each_data_line(pending.split(b"\n"), on_data)
-        elif whole:
+        if whole:
             on_data(bytes(pending))
         elif pending.endswith(b"}"):
             _each_data_line([pending], on_data)
@@ -190,8 +186,10 @@ class Connection:
 
     def _build(self) -> Any:
         import aiohttp
+        import anyio
         import httpx2
 
+        anyio.run(anyio.sleep, 0)  # Or the first request would import its back end, on the loop.
         endpoint = self.endpoint
         self._response = httpx2.Response
         self._broken = (httpx2.HTTPError, aiohttp.ClientError, OSError)

@@ -38,6 +38,8 @@ PROVIDERS = {
 }
 _ALIASES = {"": "auto", "main": "auto", "llama.cpp": "llamacpp", "llama-cpp": "llamacpp"}
 _HOSTED = {urlsplit(each.url).hostname: name for name, each in PROVIDERS.items() if each.prefix}
+_KEY_STARTS = {"sk-or-": "openrouter", "sk-ant-": "anthropic", "sk-proj-": "openai"}
+_OR_A_KEY = ", or put OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in .env"
 _MAKERS = {
     "openrouter": r".+/",
     "anthropic": r"(anthropic/)?claude",
@@ -91,16 +93,16 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
             )
         provider = "custom"
     if provider in ("auto", "custom"):
-        found = (
-            _owner(config, _checked(url, section)) if url else _from_keys(config, name, provider)
-        )
+        if url:
+            found: str | None = _owner(config, _checked(url, section))
+        else:
+            found = _from_keys(config, name, provider, settings.api_key.strip())
         if found is None:
             if not (name or settings.api_key or provider == "custom"):
                 return None
             raise ModelError(
                 f"Nothing says where the model runs. Set {section}.provider or {section}.base_url "
-                "in config.yaml, or put OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY "
-                "in .env."
+                f"in config.yaml{'' if settings.api_key else _OR_A_KEY}."
             )
         provider = found
     endpoint = _endpoint(config, settings, section, provider)
@@ -119,9 +121,11 @@ def _variable(config: Config, provider: str, suffix: str) -> str:
     return config.env.get(f"{prefix}_{suffix}", "").strip() if prefix else ""
 
 
-def _from_keys(config: Config, model: str, provider: str) -> str | None:
+def _from_keys(config: Config, model: str, provider: str, key: str) -> str | None:
     if provider == "custom":
         return "openai" if _variable(config, "openai", "BASE_URL") else None
+    if key:  # Only its own form says whose it is; another key's presence does not.
+        return next((name for start, name in _KEY_STARTS.items() if key.startswith(start)), None)
     ready = [
         name
         for name in PROVIDERS

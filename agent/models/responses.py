@@ -79,7 +79,7 @@ def _items(entry: Entry) -> Iterator[Json]:
     if entry.role == "tool":
         yield {"type": "function_call_output", "call_id": entry.call_id, "output": content}
     elif content:
-        yield {"role": entry.role, "content": content}
+        yield {"type": "message", "role": entry.role, "content": content}
     for call in entry.calls:
         arguments = sound_arguments(call)
         yield {

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,7 +18,7 @@ from agent.models.dialect import Request
 from core.config.models import AuxiliarySettings, ModelSettings
 from core.config.schema import Config
 from tests.standins.model import KEY, MODEL, ModelStandIn, Step, chunk, run, turns
-from tests.support import clean_env, until
+from tests.support import clean_env, serve, until
 
 TOOLS = [ToolSpec("terminal", "Run a command.", {"type": "object"})]
 HELLO = [Entry("user", "hello")]
@@ -372,10 +373,78 @@ async def test_audio_leaves_only_when_transcription_is_set(server, models):
     assert server.uploads == [{"model": MODEL, "name": "audio.ogg", "content": b"Ogg"}]
 
 
-def test_naming_a_model_imports_no_sdk(home):
-    code = (
-        "import sys; from agent.models.catalog import Models, Config;"
-        "assert Models().main(Config(env={'OPENAI_API_KEY': 'k'}));"
-        "print({'openai', 'anthropic', 'httpx2', 'aiohttp'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], env=clean_env(home)) == b"set()\n"
+async def test_a_model_that_cannot_see_is_not_sent_images_again(compatible, server):
+    server.script(Step(status=404, error="No endpoints found that support image input"))
+    for _ in range(2):
+        await compatible.complete("", [Entry("user", images=(PHOTO,))])
+    assert ["image_url" in json.dumps(body) for body in server.requests] == [True, False, False]
+
+
+async def test_one_document_will_do_for_a_stream_but_a_web_page_will_not(compatible, server):
+    whole = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
+    server.script(Step(raw=[json.dumps(whole, indent=1).encode()]), Step(raw=[b"<html>\n"]))
+    assert (await compatible.complete("", HELLO)).entry.text == "hi"
+    with pytest.raises(ModelError, match="usually ends in /v1"):
+        await compatible.complete("", HELLO)
+
+
+async def test_events_are_whole_however_the_network_cuts_them(models):
+    async def dribble(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        line = json.dumps(chunk("stop", content="né\u2028😀"), ensure_ascii=False)
+        for byte in f": hi\r\n\r\ndata:{line}\r\n\r\n".encode():
+            await response.write(bytes([byte]))
+            await asyncio.sleep(0)
+        await asyncio.Event().wait()  # It never closes the stream.
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", dribble)
+    runner, url = await serve(app)
+    model = models.main(Config(model=ModelSettings(base_url=url)))
+    assert (await model.complete("", HELLO)).entry.text == "né\u2028😀"
+    await runner.cleanup()
+
+
+async def test_a_redirect_is_not_followed(server, models):
+    async def redirect(request):
+        raise web.HTTPTemporaryRedirect(f"{server.url}/chat/completions")
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", redirect)
+    runner, url = await serve(app)
+    with pytest.raises(ModelError, match="HTTP 307"):
+        await models.main(configured(server, base_url=url)).complete("", HELLO)
+    assert server.requests == []
+    await runner.cleanup()
+
+
+async def test_a_proxy_comes_from_the_settings_and_is_skipped_for_loopback(server, models):
+    proxy = await ModelStandIn().start()
+    env = {"HTTP_PROXY": proxy.url.removesuffix("/v1")}
+    for url in (server.url, "http://model.invalid/v1"):
+        config = Config(model=ModelSettings(default="m", base_url=url), env=env)
+        await models.main(config).complete("", HELLO)
+    assert [headers["Host"] for headers in proxy.headers] == ["model.invalid"]
+    await proxy.stop()
+
+
+IMPORTS = """
+import asyncio, sys
+from agent.models.catalog import Config, Models, ModelSettings
+async def main():
+    models, config = Models(), Config(model=ModelSettings(base_url=sys.argv[1]))
+    models.main(config)
+    print({"openai", "anthropic", "httpx2", "aiohttp"} & set(sys.modules))
+    await models.preload(config)
+    loaded = set(sys.modules)
+    print((await models.check(config)).state, "anthropic" in loaded, set(sys.modules) - loaded)
+    await models.close()
+asyncio.run(main())
+"""
+
+
+async def test_only_the_needed_sdk_is_imported_and_never_on_the_loop(home, server):
+    command = [sys.executable, "-c", IMPORTS, server.url]
+    out = await asyncio.to_thread(subprocess.check_output, command, env=clean_env(home))
+    assert out == b"set()\nok False set()\n"
