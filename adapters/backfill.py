@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import structlog
 
-from adapters.base import Permanent, RetryAfter, Sink, ThreadGone
+from adapters.base import BadMarkup, Permanent, RetryAfter, Sink, ThreadGone
 
-SAVE_SECONDS = 5  # However much is said, the position is written no more often than this.
+SAVE_SECONDS = 1  # However much is said, the position is written no more often than this.
 REFRESH_SECONDS = 3600  # A chat's place in the order of use is written no more often than this.
 MAX_MISSED = 1000  # Messages read back from one chat.
 MAX_NEWCOMERS = 50  # Chats heard from and not yet answered. Strangers can fill only this list.
@@ -69,9 +69,12 @@ class Bookmark:
         """Note a chat that may be a stranger's. It is written with the position, not by itself."""
         if name not in self._chats and name not in self._newcomers:
             keep(self._newcomers, name, value, MAX_NEWCOMERS)
-            self._moved.set()
 
     def advance(self, position: int) -> None:
+        """Call once everything up to `position` is committed, in every chat.
+
+        A back-fill reads chats at different moments, so it vouches only for when it began.
+        """
         if position > self.position:
             self.position = position
             self._moved.set()
@@ -122,7 +125,7 @@ async def read_all(read: Callable[[str], Awaitable[list[T]]], chats: Iterable[st
         for chat in remaining:
             try:
                 found.extend(await read(chat))
-            except (Permanent, ThreadGone) as error:
+            except (Permanent, ThreadGone, BadMarkup) as error:
                 log.info("history not read", chat=chat, reason=str(error))
 
     await together(*(reader() for _ in range(PARALLEL_READS)), until=asyncio.FIRST_EXCEPTION)

@@ -3,7 +3,6 @@
 import hashlib
 from functools import partial
 
-import discord
 import structlog
 
 from adapters import downloads, splitting
@@ -11,7 +10,7 @@ from adapters.backfill import Bookmark
 from adapters.base import Adapter, Fatal, Limits, Permanent, SendError, Sink, ThreadGone
 from adapters.discord import markup, setup
 from adapters.discord.api import NO_CONTENT_INTENT, Api, Json, UnknownChannel
-from adapters.discord.connection import Connection
+from adapters.discord.connection import Connection, now
 from adapters.discord.incoming import PLATFORM
 from adapters.discord.interactions import Interactions
 from core.checks import Check
@@ -39,11 +38,11 @@ class DiscordAdapter(Adapter):
         self._registered = False
 
     async def run(self, sink: Sink) -> None:
-        await self._bookmark.load(sink, discord.utils.time_snowflake(discord.utils.utcnow()))
+        await self._bookmark.load(sink, now())
         application = await self._api.call("GET", "/oauth2/applications/@me")
         log.info("discord invite", url=setup.invite_url(application))
-        message_content = setup.has_content_intent(application)
-        if setup.needs_content_intent(self._settings) and not message_content:
+        has_content = setup.has_content_intent(application)
+        if setup.needs_content_intent(self._settings) and not has_content:
             raise Fatal(NO_CONTENT_INTENT)
         if application.get("interactions_endpoint_url"):
             sink.warn(setup.ENDPOINT_SET)
@@ -53,9 +52,9 @@ class DiscordAdapter(Adapter):
                 self._registered = True
             except SendError as error:
                 sink.warn(f"Discord's slash commands were not registered: {error}")
-        await Connection(
-            self._api, sink, self._bookmark, self._interactions, message_content
-        ).receive()
+        while True:
+            session = Connection(self._api, sink, self._bookmark, self._interactions, has_content)
+            await session.receive()
 
     def split(self, reply: Reply) -> list[Reply]:
         return splitting.split(

@@ -15,7 +15,15 @@ from discord.http import HTTPClient, Route
 from yarl import URL
 
 from adapters.backfill import keep
-from adapters.base import BadMarkup, Fatal, Permanent, RetryAfter, SendError, Unavailable
+from adapters.base import (
+    BadMarkup,
+    Fatal,
+    Permanent,
+    RetryAfter,
+    SendError,
+    ThreadGone,
+    Unavailable,
+)
 from core.config.platforms import DiscordSettings
 from core.replies import File
 
@@ -34,11 +42,18 @@ NO_CONTENT_INTENT = (
 Json = dict[str, Any]
 _DEFAULT_API, _DEFAULT_GATEWAY = Route.BASE, DiscordWebSocket.DEFAULT_GATEWAY
 THREAD_TYPES = (10, 11, 12)
-_UNKNOWN_CHANNEL, _BAD_FORM, _BAD_WEBHOOK_TOKEN = 10003, 50035, 50027
+_BAD_WEBHOOK_TOKEN = 50027
 
 
 class UnknownChannel(Permanent):
     """No channel or thread has this id."""
+
+
+_REFUSALS: dict[int, type[SendError]] = {
+    10003: UnknownChannel,
+    50035: BadMarkup,
+    160005: ThreadGone,  # It is locked.
+}
 
 
 @dataclass(frozen=True)
@@ -73,9 +88,8 @@ def translated() -> Iterator[None]:
 def _refusal(error: discord.HTTPException) -> SendError:
     if error.status == 401 and error.code != _BAD_WEBHOOK_TOKEN:
         return Fatal(BAD_TOKEN)
-    kinds = {_UNKNOWN_CHANNEL: UnknownChannel, _BAD_FORM: BadMarkup}
     detail = f"{error.text[:200]} (code {error.code})" if error.code else f"HTTP {error.status}"
-    return kinds.get(error.code, Permanent)(f"Discord refused: {detail}")
+    return _REFUSALS.get(error.code, Permanent)(f"Discord refused: {detail}")
 
 
 class Api:
@@ -104,7 +118,8 @@ class Api:
             if response.headers.get("X-RateLimit-Global"):
                 self._paused_until = time.monotonic() + seconds
             raise RetryAfter(seconds)
-        if response.status >= 500:
+        # A page where JSON is due comes from something in between, such as a captive portal.
+        if response.status >= 500 or (response.status == 200 and "html" in response.content_type):
             response.close()
             raise Unavailable(f"Discord is failing (HTTP {response.status})")
 

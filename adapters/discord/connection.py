@@ -24,6 +24,15 @@ _HEARTBEAT_ACK = 11
 log = structlog.get_logger()
 
 
+class _SessionEnded(Exception):
+    """The SDK could not resume, and is about to start a session by itself."""
+
+
+def now() -> int:
+    """The present, as the id of a message."""
+    return discord.utils.time_snowflake(discord.utils.utcnow())
+
+
 class Connection(discord.Client):
     """Reads raw frames, so that live and back-filled messages take one path, in order."""
 
@@ -51,20 +60,23 @@ class Connection(discord.Client):
         self._identify_due = 0.0
 
     async def receive(self) -> None:
-        """Until the session cannot be resumed. Always ends by raising."""
+        """Returns when Discord ends a working session, which it does now and then."""
         await self._wait_for_allowance()
         try:
             await together(self._listen(), self._deliver(), self._bookmark.keep_saving(self._sink))
+        except _SessionEnded:
+            if self._is_ready:
+                return
         finally:
             await self.close()
         raise Unavailable("Discord closed the connection")
 
     async def _wait_for_allowance(self) -> None:
         stored = float((await self._sink.recall("identify_due")).get("identify_due", 0))
-        now, allowance = time.time(), IDENTIFY_BURST * IDENTIFY_SECONDS
+        clock, allowance = time.time(), IDENTIFY_BURST * IDENTIFY_SECONDS
         # The upper bound matters only after the clock has been put back.
-        self._identify_due = min(max(stored, now), now + allowance + IDENTIFY_SECONDS)
-        if (pause := self._identify_due - allowance - now) > 0:
+        self._identify_due = min(max(stored, clock), clock + allowance + IDENTIFY_SECONDS)
+        if (pause := self._identify_due - allowance - clock) > 0:
             self._sink.warn(
                 f"Discord was connected to too often, so the next try is in {pause:.0f} s. "
                 "Find what keeps restarting the gateway."
@@ -73,7 +85,7 @@ class Connection(discord.Client):
 
     async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
         if not initial:  # A new session needs a new allowance and a new back-fill.
-            raise Unavailable("Discord ended the session")
+            raise _SessionEnded
         await self._sink.remember("identify_due", str(self._identify_due + IDENTIFY_SECONDS))
 
     async def _listen(self) -> None:
@@ -109,10 +121,10 @@ class Connection(discord.Client):
                 self._caught_up = True
             elif kind == "INTERACTION_CREATE":
                 await self._interact(data)
-            elif data["id"] in self._backfilled:
-                self._backfilled.remove(data["id"])
             else:
-                await self._commit([data], live=True)
+                if data["id"] not in self._backfilled:
+                    await self._commit([data], live=True)
+                self._bookmark.advance(int(data["id"]))
 
     async def _interact(self, raw: Json) -> None:
         place = raw.get("channel") or {}
@@ -132,7 +144,6 @@ class Connection(discord.Client):
                 log.warning("message ignored", id=raw["id"], reason=type(error).__name__)
         if events:
             await self._sink.receive(events)
-        self._bookmark.advance(int(messages[-1]["id"]))
 
     async def _translate(self, raw: Json, live: bool) -> Message | None:
         api, author = self._api, raw["author"]["id"]
@@ -146,8 +157,8 @@ class Connection(discord.Client):
         if not channel.guild:
             api.note_direct(author, raw["channel_id"])
             self._bookmark.hear(author, raw["channel_id"])
-        elif not live and api.settings.allowed_roles and "webhook_id" not in raw:
-            raw["member"] = await self._member(channel.guild, author)
+        elif not live and (api.settings.allowed_roles or raw.get("mentions")):
+            raw["member"] = await self._member(channel.guild, author)  # Nor does it give roles.
         event = incoming.message(
             raw, channel, api.bot["id"], self._bot_roles, api.settings.auto_thread
         )
@@ -160,10 +171,15 @@ class Connection(discord.Client):
     async def _member(self, guild: str, user: str) -> Json:
         if (guild, user) not in self._members:
             path = "/guilds/{guild_id}/members/{id}"
-            self._members[guild, user] = await self._api.call("GET", path, guild_id=guild, id=user)
+            try:
+                member = await self._api.call("GET", path, guild_id=guild, id=user)
+            except Permanent:  # They have left, or are a webhook.
+                member = {}
+            self._members[guild, user] = member
         return self._members[guild, user]
 
     async def _backfill(self, guilds: list[str]) -> None:
+        began = now()
         # A bot cannot list its DMs: these are the ones it has used or could expect.
         direct = self._bookmark.chats
         listed = [user for user in self._api.settings.allow_from if user.isdecimal()]
@@ -176,6 +192,8 @@ class Connection(discord.Client):
         self._backfilled = {raw["id"] for raw in missed}
         for start in range(0, len(missed), PAGE):
             await self._commit(missed[start : start + PAGE], live=False)
+        if missed:
+            self._bookmark.advance(min(int(missed[-1]["id"]), began))
 
     async def _direct_channel(self, user: str) -> list[str]:
         return [await patiently(partial(self._api.open_direct, user))]

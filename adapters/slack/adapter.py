@@ -1,14 +1,12 @@
 """The gateway's view of Slack."""
 
-import time
-
 from adapters import downloads, splitting
 from adapters.backfill import Bookmark
 from adapters.base import Adapter, Limits, Permanent, Sink
 from adapters.slack import history, markup, setup
 from adapters.slack.api import Api, missing_scopes
 from adapters.slack.connection import Connection
-from adapters.slack.incoming import PLATFORM
+from adapters.slack.incoming import PLATFORM, now
 from core.checks import Check
 from core.config.platforms import SlackSettings
 from core.events import Attachment, Press
@@ -28,11 +26,14 @@ class SlackAdapter(Adapter):
         self._api = Api(settings)
         self._bookmark = Bookmark(history.MAX_CHATS)
         self._names: dict[str, str] = {}
+        self._lacking: list[str] = []  # Scopes that have been warned of.
 
     async def run(self, sink: Sink) -> None:
-        await self._bookmark.load(sink, time.time_ns() // 1000)
-        if lacking := await setup.check_token(self._api):
+        await self._bookmark.load(sink, now())
+        lacking = await setup.check_token(self._api)
+        if lacking and lacking != self._lacking:
             sink.warn(missing_scopes(", ".join(lacking)))
+        self._lacking = lacking
         while True:
             await Connection(self._api, sink, self._bookmark, self._names).receive()
 

@@ -45,6 +45,10 @@ _FAILURES: dict[type[SendError], str] = {
 }
 
 
+class MissingScope(Fatal):
+    """The token is good, but not for this call."""
+
+
 def missing_scopes(scopes: str) -> str:
     return (
         f"The Slack app lacks the scope {scopes}. "
@@ -74,9 +78,10 @@ def _refusal(response: object, bad_token: str) -> SendError:
     if response.status_code >= 500 or not code:
         return Unavailable(f"Slack is failing (HTTP {response.status_code})")
     if code == "missing_scope":
-        return Fatal(
-            missing_scopes(data.get("needed", "")) if bad_token == BAD_TOKEN else bad_token
-        )
+        needed = missing_scopes(data.get("needed", ""))
+        return MissingScope(needed if bad_token == BAD_TOKEN else bad_token)
+    if code == "not_in_channel":
+        return Permanent("the bot is not in that Slack channel: /invite it there")
     kind = next((kind for kind, codes in _FAILURES.items() if code in codes.split()), Permanent)
     return Fatal(bad_token) if kind is Fatal else kind(f"Slack refused: {code}")
 

@@ -129,7 +129,7 @@ class Connection:
             if event["type"] in ("message", "app_mention") and "edited" not in event:
                 if (event["channel"], event["ts"]) not in self._backfilled:
                     await self._commit([event])
-                self._backfilled.discard((event["channel"], event["ts"]))
+                self._bookmark.advance(incoming.microseconds(event["ts"]))
 
         async def on_press(ack: AsyncAck, body: Json) -> None:
             await self._commit_one(incoming.press, body)
@@ -158,9 +158,12 @@ class Connection:
             await self._sink.receive([event])
 
     async def _backfill(self) -> None:
+        began = incoming.now()
         missed = await history.missed(self._api, self._bookmark, self._sink)
         for start in range(0, len(missed), BATCH):
             await self._commit(missed[start : start + BATCH])
+        if missed:
+            self._bookmark.advance(min(incoming.microseconds(missed[-1]["ts"]), began))
         self._backfilled = {(raw["channel"], raw["ts"]) for raw in missed}
         self._caught_up = True
 
@@ -174,7 +177,6 @@ class Connection:
                 log.warning("message ignored", id=raw["ts"], reason=type(error).__name__)
         if events:
             await self._sink.receive(events)
-        self._bookmark.advance(incoming.microseconds(messages[-1]["ts"]))
 
     async def _translate(self, raw: Json) -> Message | None:
         api = self._api

@@ -5,8 +5,8 @@ from functools import partial
 import structlog
 
 from adapters.backfill import MAX_MISSED, Bookmark, patiently, read_all
-from adapters.base import Fatal, Permanent, Sink
-from adapters.slack.api import Api, Json
+from adapters.base import Permanent, Sink
+from adapters.slack.api import Api, Json, MissingScope
 from adapters.slack.incoming import microseconds, timestamp
 
 MAX_CHATS = 50  # Channels and DMs, and as many threads. Slack allows about 50 reads a minute.
@@ -26,7 +26,10 @@ async def missed(api: Api, bookmark: Bookmark, sink: Sink) -> list[Json]:
         found: list[Json] = []
         cursor = ""
         while len(found) < MAX_MISSED:
-            page = await patiently(partial(get, cursor=cursor))
+            try:
+                page = await patiently(partial(get, cursor=cursor))
+            except MissingScope as error:  # A group DM, which must not stop the other chats.
+                raise Permanent(str(error)) from None
             found += [raw | {"channel": channel} for raw in page["messages"]]
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return found
@@ -52,7 +55,7 @@ async def _joined(api: Api) -> list[str]:
     get = partial(api.get, "users.conversations", types=types, exclude_archived=1, limit=999)
     try:
         joined = (await patiently(get))["channels"]
-    except (Fatal, Permanent) as error:  # Its scopes are optional.
+    except (MissingScope, Permanent) as error:  # Its scopes are optional.
         log.info("chats not listed", reason=str(error))
         return []
     allowed = api.settings.allow_from

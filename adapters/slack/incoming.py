@@ -17,6 +17,10 @@ _NAMES = frozenset(name for name, _ in COMMANDS)
 _TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
 
+def now() -> int:
+    return time.time_ns() // 1000
+
+
 def microseconds(ts: str) -> int:
     return int(ts.replace(".", ""))
 
@@ -32,8 +36,6 @@ def message(raw: Json, bot: str, name: str) -> Message:
     text = _as_typed(text).strip()
     thread = _thread(raw)
     answers_bot = bool(thread) and raw.get("parent_user_id") == bot
-    # No slash command works in a thread, so `!name` stands for one there.
-    is_command = bool(thread) and text[:1] == "!" and (text[1:].split() or [""])[0] in _NAMES
     if mentions and not thread and not _is_direct(raw["channel"]):
         thread = raw["ts"]
     shared = [item.get("text", "") for item in raw.get("attachments", ()) if item.get("is_share")]
@@ -43,7 +45,7 @@ def message(raw: Json, bot: str, name: str) -> Message:
         sender=sender,
         sent_at=float(raw["ts"]),
         text=text,
-        mentions_bot=bool(mentions) or is_command,
+        mentions_bot=bool(mentions),
         replies_to_bot=answers_bot,
         reply_to=thread if answers_bot else "",
         quoted=_as_typed("\n".join(shared)),

@@ -52,8 +52,9 @@ def _runs(block: Block) -> list[tuple[set[str], str]]:
     return runs
 
 
-def _spans(styles: set[str], text: str) -> list[_Json]:
-    if _CODE in styles:
+def _spans(styles: set[str], text: str, is_markdown: bool) -> list[_Json]:
+    # Plain text has no links, so that it is a way out when Slack refuses an address.
+    if _CODE in styles or not is_markdown:
         return [{"type": "text", "text": text}]
     style = dict.fromkeys(sorted(styles - {_QUOTE}), True)
     return [
@@ -72,7 +73,7 @@ def _elements(block: Block) -> list[_Json]:
         if text:
             if not elements or elements[-1]["type"] != kind:
                 elements.append({"type": kind, "elements": []})
-            elements[-1]["elements"] += _spans(styles, text)
+            elements[-1]["elements"] += _spans(styles, text, block.kind == "markdown")
     return elements
 
 

@@ -130,7 +130,7 @@ async def test_roles_come_with_messages_presses_and_missed_messages(wire):
     server = wire.server
     server.roles[wire.user] = ["55"]
     (card,) = await wire.send(CARD, Chat("discord", server.group))
-    await wire.replace(allowed_roles=["55"])
+    await wire.replace()
     await server.say(wire.user, "missed", chat=server.group)
     await wire.start()
     await server.say(wire.user, "live", chat=server.group)
@@ -223,13 +223,14 @@ async def test_nothing_from_before_the_first_start_is_run():
 
 async def test_strangers_cost_no_write_each_and_push_out_no_known_chat(wire):
     await wire.send(CARD)
+    began = time.monotonic()
     writes, remember = [], wire.sink.remember
     wire.sink.remember = lambda key, value: writes.append(key) or remember(key, value)
     for n in range(300):
         await wire.server.say(wire.server.user(1000 + n), f"spam {n}")
     await wire.heard("spam 299")
     await wire.replace()
-    assert len(writes) < 10
+    assert len(writes) <= 2 + (time.monotonic() - began) / backfill.SAVE_SECONDS
     assert len(str(wire.sink.memory)) < 60 * backfill.MAX_NEWCOMERS
     await wire.server.say(wire.user, "still here")
     await wire.start()
@@ -243,11 +244,27 @@ async def test_a_dropped_socket_resumes_without_a_new_session(wire):
     assert wire.server.identifies == 1
 
 
-async def test_a_lost_session_ends_the_run(wire):
+async def test_a_session_that_cannot_be_resumed_is_replaced_and_loses_nothing(wire):
     wire.server.expire_session()
+    await wire.server.say(wire.user, "meanwhile", chat=wire.server.group)
+    await wire.heard("meanwhile")
+    assert wire.server.identifies == 2 and not wire.running.done()
+
+
+async def test_an_outage_ends_the_run_and_costs_no_session(wire):
+    wire.server.outage(100)
     with pytest.raises(Unavailable):
         await wire.running
+    with pytest.raises(Unavailable):
+        await wire.start()
     assert wire.server.identifies == 1
+
+
+async def test_a_locked_thread_counts_as_gone(wire):
+    thread = wire.server.new_thread()
+    wire.server.channels[thread]["locked"] = True
+    with pytest.raises(ThreadGone):
+        await wire.send(CARD, Chat("discord", wire.server.group, thread))
 
 
 async def test_a_crash_loop_stays_under_the_daily_cap_on_sessions(wire, monkeypatch):

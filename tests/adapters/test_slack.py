@@ -100,15 +100,11 @@ async def test_a_mention_is_answered_in_a_thread_and_has_one_key(wire):
     assert message.sender.name == "user0001"
 
 
-async def test_commands_work_by_slash_and_in_threads_by_bang(wire):
+async def test_the_bare_slash_command_asks_for_help_and_is_acknowledged(wire):
     server = wire.server
     event = await server.say(wire.user, "/")
     await wire.heard("/help")
     await until(lambda: event in server.acknowledged)
-    thread = server.new_thread()
-    for text, is_command in (("!deny a1", True), ("!important", False), ("!", False)):
-        await server.say(wire.user, text, chat=server.group, thread=thread, mention=False)
-        assert (await wire.heard(text)).mentions_bot == is_command
 
 
 async def test_a_card_that_has_replies_is_still_in_its_own_chat(wire):
@@ -179,6 +175,16 @@ async def test_missed_messages_come_in_order_before_new_ones(wire, retried):
     later = ["first contact", "old thread", "channel", "new thread", "new"]
     assert texts(wire) == ["before", *map(str, range(210)), *later]
     assert (await wire.heard("channel")).chat.thread == new_thread
+
+
+async def test_a_chat_whose_history_is_closed_stops_no_other(wire):
+    wire.server.said["G01"] = {}
+    await wire.send(CARD, Chat("slack", "G01"))
+    await wire.replace()
+    await wire.server.say(wire.user, "meanwhile")
+    wire.server.give_up_retries()
+    await wire.start()
+    await wire.heard("meanwhile")
 
 
 async def test_a_routine_disconnect_is_not_a_failure(wire):

@@ -380,6 +380,7 @@ class DiscordStandIn(SocketStandIn):
             limited = {"message": "You are being rate limited.", "retry_after": seconds}
             return reply(limited | {"global": False}, 429, **{"Retry-After": str(seconds)})
         require(chat not in self.blocked, 403, 50007, "Cannot send messages to this user")
+        require(not channel.get("locked"), 403, 160005, "Thread is locked")
         require(len(body.get("nonce", "")) <= 25)
         require(not file or len(file[1]) <= 10 * 2**20, 413, 40005, "Request entity too large")
         if body.get("enforce_nonce") and body["nonce"] in self._nonces:

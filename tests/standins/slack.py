@@ -261,6 +261,7 @@ class SlackStandIn(SocketStandIn):
             case "conversations.open":
                 return {"channel": {"id": self._direct(body["users"])}}
             case "conversations.history" | "conversations.replies":
+                require(channel[0] != "G", "missing_scope", needed="mpim:history")  # A group DM.
                 return self._history(self.said[channel], body)
             case "chat.postMessage":
                 return {"ts": await self._post(channel, body)}
