@@ -24,7 +24,7 @@ class Provider:
 # With several keys and no other hint, the first provider that has one is used.
 PROVIDERS = {
     "openrouter": Provider(
-        "https://openrouter.ai/api/v1", "OPENROUTER", "anthropic/claude-sonnet-5.6", 128_000
+        "https://openrouter.ai/api/v1", "OPENROUTER", "anthropic/claude-sonnet-5.5", 128_000
     ),
     "anthropic": Provider(
         "https://api.anthropic.com", "ANTHROPIC", "claude-sonnet-5-6", 200_000, "anthropic_messages"

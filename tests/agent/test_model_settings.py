@@ -32,7 +32,7 @@ def test_nothing_configured_is_no_model():
     [
         (config({"OPENAI_API_KEY": "oa"}), (OPENAI, "oa", "gpt-6.2-sol")),
         (config({"ANTHROPIC_API_KEY": "an\n"}), (ANTHROPIC, "an", "claude-sonnet-5-6")),
-        (config(), (OPENROUTER, "or", "anthropic/claude-sonnet-5.6")),
+        (config(), (OPENROUTER, "or", "anthropic/claude-sonnet-5.5")),
         (config(api_key="sk-ant-1", default="m"), (ANTHROPIC, "sk-ant-1", "m")),
         (config(default="gpt-5.5"), (OPENAI, "oa", "gpt-5.5")),
         (config(default="claude-x"), (ANTHROPIC, "an", "claude-x")),
