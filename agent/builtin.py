@@ -1,0 +1,38 @@
+"""The built-in agent: what its turns share."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+
+from core.config.source import ConfigSource
+
+from agent.base import Listener, Prompt
+from agent.models.catalog import Models
+from agent.tools.base import Tool, ToolContext
+from approvals.actions import Caller
+from approvals.gate import Gate
+from core.store import Store
+from sandbox.machine import Machine
+
+
+@dataclass
+class BuiltinAgent:
+    store: Store
+    source: ConfigSource
+    gate: Gate
+    machine: Machine
+    models: Models
+    #: Each is asked at the start of every turn, so each must be quick.
+    tool_sources: list[Callable[[ToolContext], Iterable[Tool]]] = field(default_factory=list)
+    #: Each adds a section to the system prompt, likewise.
+    instructions: list[Callable[[ToolContext], Awaitable[str]]] = field(default_factory=list)
+
+    def add_tools(self, *tools: Tool) -> None:
+        self.tool_sources.append(lambda _: tools)
+
+    async def run(self, caller: Caller, prompt: Prompt, listener: Listener) -> None:
+        from agent.turn import Turn  # It needs this class.
+
+        await Turn(self, caller, prompt, listener).run()
+
+    async def reset(self, caller: Caller) -> None:
+        await self.machine.reset(caller.conversation)

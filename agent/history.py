@@ -1,0 +1,124 @@
+"""What was said in each conversation. A turn's progress is read back from here after a crash."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from agent.models.base import Entry, Image, ToolCall
+from core.database import Db
+
+_ENTRY = msgspec.json.Decoder(Entry)
+_IMAGES = msgspec.msgpack.Decoder(tuple[Image, ...])
+#: Only this many of the newest entries are given to the model with their images.
+ENTRIES_WITH_IMAGES = 8
+
+
+@dataclass(slots=True)
+class Row:
+    turn: str
+    step: int
+    entry: Entry
+    id: int = 0  # Zero until it is stored.
+
+
+@dataclass
+class Transcript:
+    """The part of a conversation that the model is shown."""
+
+    model: str = ""
+    summary: str = ""
+    rows: list[Row] = field(default_factory=list)
+
+
+def load(db: Db, conversation: str) -> Transcript:
+    head = db.execute("SELECT * FROM conversations WHERE key = ?", (conversation,)).fetchone()
+    found = db.execute(
+        "SELECT id, turn, step, entry, images IS NOT NULL FROM history"
+        " WHERE conversation = ? AND id > ? ORDER BY id",
+        (conversation, head["summary_end"] if head else 0),
+    ).fetchall()
+    rows = [Row(turn, step, _ENTRY.decode(entry), id) for id, turn, step, entry, _ in found]
+    for row, stored in zip(rows[-ENTRIES_WITH_IMAGES:], found[-ENTRIES_WITH_IMAGES:], strict=True):
+        if stored[-1]:
+            (images,) = db.execute("SELECT images FROM history WHERE id = ?", (row.id,)).fetchone()
+            row.entry = msgspec.structs.replace(row.entry, images=_IMAGES.decode(images))
+    return Transcript(head["model"], head["summary"], rows) if head else Transcript(rows=rows)
+
+
+def append(db: Db, conversation: str, row: Row, now: float) -> int:
+    images = msgspec.msgpack.encode(row.entry.images) if row.entry.images else None
+    entry = msgspec.json.encode(msgspec.structs.replace(row.entry, images=()))
+    inserted = db.execute(
+        "INSERT INTO history (conversation, turn, step, entry, created_at, images)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        (conversation, row.turn, row.step, entry, now, images),
+    )
+    return inserted.lastrowid or 0
+
+
+def last_turn(db: Db, conversation: str) -> str | None:
+    row = db.execute(
+        "SELECT turn FROM history WHERE conversation = ? ORDER BY id DESC LIMIT 1", (conversation,)
+    ).fetchone()
+    return str(row[0]) if row else None
+
+
+def turn_rows(db: Db, conversation: str, turn: str) -> list[Row]:
+    """One turn's entries, as far as they have not been summarised."""
+    return [row for row in load(db, conversation).rows if row.turn == turn]
+
+
+def call_name(turn: str, step: int, index: int) -> str:
+    """What the gate knows a tool call by. A model's own ids repeat."""
+    return f"{turn}/{step}/{index}"
+
+
+def find_call(db: Db, conversation: str, name: str) -> ToolCall | None:
+    for row in load(db, conversation).rows:
+        for index, call in enumerate(row.entry.calls):
+            if call_name(row.turn, row.step, index) == name:
+                return call
+    return None
+
+
+def summarise(db: Db, conversation: str, summary: str, last_id: int) -> None:
+    db.execute(
+        "INSERT INTO conversations (key, summary, summary_end) VALUES (?, ?, ?) ON CONFLICT"
+        " DO UPDATE SET summary = excluded.summary, summary_end = excluded.summary_end",
+        (conversation, summary, last_id),
+    )
+
+
+def set_model(db: Db, conversation: str, model: str) -> None:
+    db.execute(
+        "INSERT INTO conversations (key, model) VALUES (?, ?)"
+        " ON CONFLICT DO UPDATE SET model = excluded.model",
+        (conversation, model),
+    )
+
+
+def model_of(db: Db, conversation: str) -> str:
+    row = db.execute("SELECT model FROM conversations WHERE key = ?", (conversation,)).fetchone()
+    return str(row[0]) if row else ""
+
+
+def restart_turn(db: Db, conversation: str, turn: str, new_turn: str) -> None:
+    """Drop a turn's answer, and make its question the start of another."""
+    db.execute(
+        "DELETE FROM history WHERE conversation = ?1 AND turn = ?2 AND id >"
+        " (SELECT min(id) FROM history WHERE conversation = ?1 AND turn = ?2)",
+        (conversation, turn),
+    )
+    db.execute(
+        "UPDATE history SET turn = ? WHERE conversation = ? AND turn = ?",
+        (new_turn, conversation, turn),
+    )
+
+
+def forget_turn(db: Db, conversation: str, turn: str) -> None:
+    db.execute("DELETE FROM history WHERE conversation = ? AND turn = ?", (conversation, turn))
+
+
+def forget(db: Db, conversation: str) -> None:
+    db.execute("DELETE FROM history WHERE conversation = ?", (conversation,))
+    db.execute("UPDATE conversations SET summary = '' WHERE key = ?", (conversation,))

@@ -1,0 +1,61 @@
+"""Every model call of a turn goes through here, so that each counts against the budgets."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from agent import usage
+from agent.models.base import Completion, Entry, Model, ToolSpec
+from core.config.turns import AgentSettings
+from core.database import Db
+from core.errors import GatehouseError
+from core.store import Store
+
+
+class OverBudget(GatehouseError):
+    """A limit on cost was reached. The text is fit for the chat."""
+
+
+@dataclass
+class Meter:
+    store: Store
+    person: str
+    limits: AgentSettings
+    spent: int = 0
+    _unsaved: list[Completion] = field(default_factory=list)
+
+    async def complete(
+        self,
+        model: Model,
+        system: str,
+        entries: Sequence[Entry],
+        tools: Sequence[ToolSpec] = (),
+        on_text: Callable[[str], None] | None = None,
+    ) -> Completion:
+        """Raises `OverBudget` or `ModelError`."""
+        if 0 < self.limits.turn_tokens <= self.spent:
+            raise OverBudget(
+                f"Stopped: this turn reached its limit of {self.limits.turn_tokens:,} tokens. "
+                "Send another message to go on."
+            )
+        today = self.store.peek(usage.today, self.person, time.time())
+        if 0 < self.limits.daily_tokens <= today.tokens:
+            raise OverBudget(
+                f"Stopped: you have reached today's limit of {self.limits.daily_tokens:,} tokens. "
+                "It starts afresh at midnight UTC."
+            )
+        completion = await model.complete(system, entries, tools, on_text)
+        self.spent += completion.input_tokens + completion.output_tokens
+        self._unsaved.append(completion)
+        return completion
+
+    async def ask(self, model: Model, system: str, entry: Entry) -> str:
+        """A side question, such as a summary or a risk review."""
+        completion = await self.complete(model, system, [entry])
+        await self.store.write(self.save)
+        return completion.entry.text
+
+    def save(self, db: Db) -> None:
+        """Called in the transaction that stores the answer, which spares a commit."""
+        while self._unsaved:
+            usage.add(db, self.person, self._unsaved.pop(), time.time())

@@ -1,0 +1,46 @@
+"""Model use by person and day."""
+
+import time
+from dataclasses import dataclass
+
+from agent.models.base import Completion
+from core.database import Db
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+def add(db: Db, person: str, completion: Completion, now: float) -> None:
+    db.execute(
+        "INSERT INTO usage VALUES (?, ?, 1, ?, ?) ON CONFLICT DO UPDATE SET calls = calls + 1,"
+        " input_tokens = input_tokens + excluded.input_tokens,"
+        " output_tokens = output_tokens + excluded.output_tokens",
+        (_day(now), person, completion.input_tokens, completion.output_tokens),
+    )
+
+
+def today(db: Db, person: str, now: float) -> Usage:
+    row = db.execute(
+        "SELECT calls, input_tokens, output_tokens FROM usage WHERE day = ? AND person = ?",
+        (_day(now), person),
+    ).fetchone()
+    return Usage(*row) if row else Usage()
+
+
+def everyone_today(db: Db, now: float) -> dict[str, Usage]:
+    rows = db.execute(
+        "SELECT person, calls, input_tokens, output_tokens FROM usage WHERE day = ?", (_day(now),)
+    )
+    return {person: Usage(*counts) for person, *counts in rows}
+
+
+def _day(now: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(now))

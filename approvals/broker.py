@@ -1,0 +1,198 @@
+"""Keeps requests on disk from the question to the claim. A waiting request costs one future."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Protocol
+
+from core.config.source import ConfigSource
+
+from approvals import grants, sql, trail
+from approvals.actions import Kind
+from approvals.requests import MOVES, Choice, Question, Request, State, Vote
+from core.alarm import Alarm
+from core.database import Db
+from core.store import Store
+
+MAX_REASON = 500
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+_LONGEST_REMINDER_SECONDS = 300
+_LONGEST_SLEEP_SECONDS = 1  # So that a jump of the clock is noticed.
+
+
+class NobodyToAsk(Exception):
+    """Its text says how to name someone."""
+
+
+class Desk(Protocol):
+    """Shows requests to people. Each method runs in the transaction that moves the request."""
+
+    def opened(self, db: Db, request: Request) -> None:
+        """Send the cards. Raises `NobodyToAsk`."""
+
+    def changed(self, db: Db, request: Request) -> None: ...
+
+    def remind(self, db: Db, request: Request, now: float) -> None: ...
+
+    def reached_someone(self, db: Db, request: Request) -> bool: ...
+
+
+class Broker:
+    """Methods that take a connection run inside `Store.write`."""
+
+    def __init__(self, store: Store, source: ConfigSource, desk: Desk) -> None:
+        self._store, self._source, self._desk = store, source, desk
+        self._waiters: dict[str, asyncio.Event] = {}
+        self._alarm = Alarm()
+        store.watch(self._wake_all)
+
+    async def ask(self, call: str, question: Question) -> Request:
+        """Open the request for this call, or find it after a restart, and wait until it ends."""
+        request = await self._store.write(self.open, call, question, time.time())
+        changed = self._waiters.setdefault(request.id, asyncio.Event())
+        try:
+            while (request := self._store.peek(_reread, request)).state is State.PENDING:
+                await changed.wait()
+                changed.clear()
+        finally:
+            self._waiters.pop(request.id, None)
+        return request
+
+    async def keep_time(self) -> None:
+        """Send reminders and end overdue requests, until cancelled."""
+        while True:
+            due = self._store.peek(sql.next_due)
+            if due is None:
+                await self._alarm.sleep(None)
+            elif (wait := due - time.time()) > 0:
+                await self._alarm.sleep(min(wait, _LONGEST_SLEEP_SECONDS))
+            else:
+                await self._store.write(self.tick, time.time())
+
+    def open(self, db: Db, call: str, question: Question, now: float) -> Request:
+        if existing := sql.for_call(db, call):
+            return existing
+        window = self._source.current.approvals.timeout
+        request_id = "".join(secrets.choice(_ID_LETTERS) for _ in range(20))
+        request = Request(request_id, call, question, State.PENDING, now, now + window)
+        sql.insert(db, request, request.deadline - min(window / 5, _LONGEST_REMINDER_SECONDS))
+        self._record(db, request, "asked", now, event="request", why="; ".join(question.reasons))
+        self._store.after_commit(self._alarm.ring)
+        try:
+            self._desk.opened(db, request)
+        except NobodyToAsk as error:
+            return self.end(db, request, State.UNDELIVERABLE, now, reason=str(error))
+        return request
+
+    def vote(
+        self,
+        db: Db,
+        request: Request,
+        vote: Vote,
+        now: float,
+        *,
+        quorum: int,
+        approvers: Collection[str],
+        reason: str = "",
+    ) -> Request:
+        """Count an answer. One no ends it; a yes needs `quorum` of the present `approvers`."""
+        request = self.current(db, request, now)
+        if request.state is not State.PENDING:
+            return request
+        if vote.choice is Choice.DENY:
+            return self.end(db, request, State.DENIED, now, by=vote.label, reason=reason)
+        sql.add_vote(db, request.id, vote)
+        votes = [each for each in sql.votes(db, request.id) if each.approver in approvers]
+        if len(votes) < quorum:
+            self._record(db, request, vote.choice, now, event="vote", by=vote.label)
+            self._desk.changed(db, request)
+            return request
+        choice = min((each.choice for each in votes), key=list(Choice).index)
+        by = " and ".join(each.label for each in votes)
+        request = self.end(db, replace(request, choice=choice), State.APPROVED, now, by=by)
+        action, giver = request.question.action, vote.account
+        if choice is Choice.SESSION:
+            grants.grant_session(db, action, request.question.caller, by=giver, now=now)
+        elif choice is Choice.ALWAYS and action.kind is not Kind.CONFIRM:
+            sql.set_entry(db, request.id, grants.record_always(db, action, by=giver, now=now))
+        return request
+
+    def claim(self, db: Db, request: Request, now: float) -> Request:
+        """Spend an approval. The result is CLAIMED only for the one caller who may act on it."""
+        request = self.current(db, request, now)
+        if request.state is not State.APPROVED or not sql.claim(db, request.call, now):
+            # Never hand CLAIMED to a second caller.
+            return replace(request, state=State.CANCELLED) if _spent(request) else request
+        claimed = replace(request, state=State.CLAIMED)
+        sql.update(db, claimed, State.APPROVED)
+        self._record(db, claimed, "claimed", now, event="run")
+        return claimed
+
+    def cancel(self, db: Db, request: Request, reason: str, now: float) -> Request:
+        return self.end(db, _reread(db, request), State.CANCELLED, now, reason=reason)
+
+    def cancel_in(self, db: Db, conversation: str, reason: str, now: float) -> None:
+        for request in sql.open_in(db, conversation):
+            self.cancel(db, request, reason, now)
+
+    def tick(self, db: Db, now: float) -> None:
+        for request in sql.due(db, now):
+            if self.current(db, request, now).state is State.PENDING:
+                sql.mark_reminded(db, request.id)
+                self._desk.remind(db, request, now)
+
+    def current(self, db: Db, request: Request, now: float) -> Request:
+        """The request as stored, ended first if its time is up."""
+        request = _reread(db, request)
+        if not request.overdue(now):
+            return request
+        if request.state is State.PENDING and not self._desk.reached_someone(db, request):
+            return self.end(db, request, State.UNDELIVERABLE, now, reason="No card arrived.")
+        return self.end(db, request, State.EXPIRED, now)
+
+    def end(
+        self, db: Db, request: Request, state: State, now: float, *, by: str = "", reason: str = ""
+    ) -> Request:
+        """Make a move, with its audit row and its cards, if it is still legal."""
+        moved = replace(
+            request, state=state, decided_at=now, decided_by=by, reason=reason[:MAX_REASON]
+        )
+        if (request.state, state) not in MOVES or not sql.update(db, moved, request.state):
+            return _reread(db, request)
+        self._record(db, moved, state, now, by=by, choice=moved.choice or "", why=moved.reason)
+        self._desk.changed(db, moved)
+        self._store.after_commit(lambda: self._wake(request.id))
+        return moved
+
+    def _record(
+        self,
+        db: Db,
+        request: Request,
+        outcome: str,
+        now: float,
+        *,
+        event: str = "decision",
+        **details: str,
+    ) -> None:
+        caller, action = request.question.caller, request.question.action
+        facts = {"request": request.id, "backend": request.question.backend, **details}
+        trail.record(db, self._source.current, caller, action, outcome, now, event=event, **facts)
+
+    def _wake(self, request_id: str) -> None:
+        if waiter := self._waiters.get(request_id):
+            waiter.set()
+
+    def _wake_all(self) -> None:
+        self._alarm.ring()
+        for waiter in self._waiters.values():
+            waiter.set()
+
+
+def _reread(db: Db, request: Request) -> Request:
+    return sql.get(db, request.id) or replace(request, state=State.CANCELLED)
+
+
+def _spent(request: Request) -> bool:
+    return request.state in (State.APPROVED, State.CLAIMED)

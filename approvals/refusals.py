@@ -1,0 +1,31 @@
+"""What the model is told when an action does not run. None of it names a way round."""
+
+from approvals.requests import Request, State
+
+
+class Refused(Exception):
+    def __init__(self, outcome: str, why: str) -> None:
+        super().__init__(f"{outcome.upper()}: {why}")
+        self.outcome, self.why = outcome, why
+
+    @property
+    def for_model(self) -> str:
+        if self.outcome == UNKNOWN:
+            return f"{self} Do not run it again: check what it did, and tell the user."
+        return f"{self} Do not retry it, reword it or reach the same end another way."
+
+
+BLOCKED, DENIED, UNKNOWN = "blocked", "denied", "outcome unknown"
+INTERRUPTED = "The gateway stopped while this was running, so it may or may not have finished."
+
+
+def refusal_for(request: Request) -> Refused:
+    why = {
+        State.DENIED: f"{request.decided_by} said no, so this did not run.",
+        State.EXPIRED: "Nobody answered in time, so this did not run.",
+        State.UNDELIVERABLE: "Nobody could be asked, so this did not run.",
+    }.get(request.state, "The request was withdrawn, so this did not run.")
+    # An undeliverable request's reason names settings, so only people are shown it.
+    if request.reason and request.state is not State.UNDELIVERABLE:
+        why += f" Reason: {request.reason}"
+    return Refused(request.state.value, why)

@@ -1,0 +1,46 @@
+"""How the gate and the broker write to the audit log."""
+
+from core.redaction import mask
+
+from approvals.actions import Action, Caller
+from core import audit
+from core.config.schema import Config
+from core.database import Db
+
+
+def record(
+    db: Db,
+    config: Config,
+    caller: Caller,
+    action: Action,
+    outcome: str,
+    now: float,
+    *,
+    event: str = "decision",
+    **details: str | int,
+) -> None:
+    facts = {
+        "kind": action.kind.value,
+        "tool": action.tool,
+        "place": action.place.value,
+        "directory": action.directory,
+        "role": caller.role.value,
+        "surface": caller.surface.value,
+        "source": caller.source,
+        **details,
+    }
+    audit.record(
+        db,
+        event,
+        now=now,
+        person=caller.person.key,
+        conversation=caller.conversation.key,
+        subject=mask(action.text, config),
+        outcome=outcome,
+        rules=list(dict.fromkeys(finding.rule for finding in action.findings)),
+        details={
+            name: mask(value, config) if isinstance(value, str) else value
+            for name, value in facts.items()
+            if value
+        },
+    )

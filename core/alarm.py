@@ -1,0 +1,22 @@
+"""A sleep that can be cut short."""
+
+import asyncio
+
+
+class Alarm:
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        """End the current sleep or, if there is none, the next."""
+        self._rung.set()
+
+    async def sleep(self, seconds: float | None) -> None:
+        loop = asyncio.get_running_loop()
+        timer = None if seconds is None else loop.call_later(seconds, self._rung.set)
+        try:
+            await self._rung.wait()
+        finally:
+            self._rung.clear()
+            if timer:
+                timer.cancel()
