@@ -25,10 +25,27 @@ class _Commands(click.Group):
         return None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="gatehouse-gateway", prog_name="gatehouse")
-def cli() -> None:
+@click.option("--yolo", is_flag=True, help="Chat here, running commands without asking.")
+@click.pass_context
+def cli(context: click.Context, yolo: bool) -> None:
     """Message an AI agent that has a shell, and decide who may talk and what may run."""
+    if yolo and context.invoked_subcommand not in (None, "chat"):
+        raise click.UsageError("--yolo applies only to chat.")
+    if yolo:
+        context.default_map = {"chat": {"yolo": True}}
+    if context.invoked_subcommand is None:
+        if yolo:
+            from gatehouse.commands import chat
+
+            context.invoke(chat.command, query=None, yolo=True)
+        else:
+            click.echo(context.get_help())
 
 
 def main() -> None:

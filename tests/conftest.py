@@ -38,3 +38,13 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+async def world(home):
+    """A gateway in this process, on Telegram."""
+    from tests.harness import make_world
+
+    async with make_world(home, "telegram") as world:
+        await world.start()
+        yield world

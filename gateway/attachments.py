@@ -1,0 +1,96 @@
+"""Files that people send: fetched only now, after authorization, and saved in their workspace."""
+
+import re
+import unicodedata
+
+from adapters.base import SendError
+from agent.instructions import untrusted
+from agent.models.base import Image, ModelError
+from approvals.actions import Action, Kind
+from core.errors import GatehouseError, StoreError
+from core.events import Attachment
+from core.replies import Reply
+from gateway.slash.base import Invocation
+
+MAX_ATTACHMENTS = 10
+MAX_IMAGE_BYTES = 3_750_000  # Encoded, this is the 5 MB that providers take.
+FOLDER = "received"
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+}
+
+
+def safe_name(name: str) -> str:
+    """Letters, digits, dots, dashes and underscores, with the extension kept."""
+    name = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
+    name = re.sub(r"[^\w.-]+", "_", name).strip("._-") or "file"
+    return name.encode()[-120:].decode(errors="ignore")
+
+
+async def receive_attachments(call: Invocation) -> tuple[list[str], tuple[Image, ...]]:
+    """Returns what to tell the model of each file, and the images to show it."""
+    notes, images = [], []
+    for index, attachment in enumerate(call.message.attachments, 1):
+        name = safe_name(attachment.name)
+        try:
+            if index > MAX_ATTACHMENTS:
+                raise GatehouseError(f"a message may carry {MAX_ATTACHMENTS} files")
+            content = await _download(call, attachment)
+            path = await _save(call, f"{call.item.id}-{index}-{name}", content)
+            notes.append(f"[The user sent a file, saved as {path}]")
+            if attachment.kind == "voice":
+                notes.append(await _transcript(call, attachment, name, content))
+        except StoreError:
+            raise
+        except (SendError, GatehouseError, OSError) as error:
+            problem = call.gateway.mask(f"{name} could not be received: {error}")
+            notes.append(f"[{problem}]")
+            tag = f"{call.caller.turn}/file/{index}"
+            await call.gateway.courier.post(call.message.chat, Reply.plain(problem), tag)
+            continue
+        kind = next((kind for kind, start in _SIGNATURES.items() if start.match(content)), None)
+        if kind and len(content) <= MAX_IMAGE_BYTES:
+            images.append(Image(kind, content))
+        elif kind:
+            notes.append("[The image is too large to be shown to you.]")
+    return notes, tuple(images)
+
+
+async def _download(call: Invocation, attachment: Attachment) -> bytes:
+    megabytes = call.gateway.source.current.gateway.attachment_mb
+    limit = int(megabytes * 1024 * 1024)
+    adapter = call.gateway.platforms.adapter_for(call.message.chat)
+    if adapter is None:
+        raise GatehouseError("its platform has been switched off")
+    if attachment.size > limit:
+        raise GatehouseError(f"it is over the limit of {megabytes:g} MB; send a smaller one")
+    return await adapter.download(attachment, limit)
+
+
+async def _save(call: Invocation, name: str, content: bytes) -> str:
+    gateway, caller = call.gateway, call.caller
+    workspace = gateway.machine.workspace(caller.conversation, caller.role)
+    site = gateway.machine.site(workspace)
+    root = site.writable[0] if site.writable else site.directory
+    path = f"{root}/{FOLDER}/{name}"
+    action = Action(Kind.WRITE, "attachment", f"save {path}", root, site.place, "", {"path": path})
+    grant = await gateway.gate.admit_attachment(caller, action)
+    await gateway.machine.write_file(grant, workspace, content)
+    return path
+
+
+async def _transcript(call: Invocation, attachment: Attachment, name: str, content: bytes) -> str:
+    models, config = call.gateway.models, call.gateway.source.current
+    try:
+        words = await models.transcribe(config, name, attachment.media_type, content)
+    except ModelError as error:
+        return f"[It is a voice note, and could not be transcribed: {error}]"
+    if words is None:
+        return "[It is a voice note. No transcription model is set up, so you cannot hear it.]"
+    # A forwarded voice note is someone else's words.
+    return (
+        f"[It is a voice note, which says:]\n{untrusted(words) if call.message.quoted else words}"
+    )

@@ -1,0 +1,105 @@
+"""Acts on what changes under a running gateway: edited settings, pairings and revocations."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+import structlog
+from core.config.source import Change
+
+from approvals import grants
+from core import audit
+from core.alarm import Alarm
+from core.database import Db
+from core.errors import GatehouseError
+from core.replies import Reply
+from gateway.authorization import authorize
+from gateway.desk.answers import outranks
+from gateway.tasks import persistently
+from pairing import codes
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+log = structlog.get_logger()
+#: A message applies an edit at once. This is how soon a quiet gateway notices one.
+_LOOK_SECONDS = 1
+
+
+class Changes:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._edits: deque[Change] = deque()
+        self._alarm = Alarm()
+        self._due = True
+        #: Each is awaited after the settings, or another process's hand in the store, changed.
+        self.followers: list[Callable[[], Awaitable[object]]] = [self._stop_the_revoked]
+
+    def start(self) -> None:
+        self._gateway.source.on_change(self._edits.append)
+        self._gateway.store.watch(self.follow_now)
+        self._gateway.tasks.spawn(persistently(self._follow))
+
+    def follow_now(self) -> None:
+        self._due = True
+        self._alarm.ring()
+
+    async def _follow(self) -> None:
+        gateway, config = self._gateway, self._gateway.source.current
+        while True:
+            edited, config = config is not gateway.source.current, gateway.source.current
+            while self._edits:
+                await self._report(self._edits[0])
+                self._edits.popleft()
+            if edited and gateway.daemon:
+                await self._reconnect()
+            if edited or self._due:
+                self._due = False
+                for follower in self.followers:
+                    await follower()
+                if gateway.daemon and gateway.store.peek(codes.unwelcomed, gateway.platforms.links):
+                    await gateway.store.write(gateway.strangers.welcome)
+            await self._alarm.sleep(_LOOK_SECONDS)
+
+    async def _reconnect(self) -> None:
+        for warning in self._gateway.warnings():
+            log.warning(warning)
+        try:
+            await self._gateway.platforms.follow_config()
+        except GatehouseError as error:
+            log.error("a platform could not be started", error=str(error))
+        self._gateway.courier.resume()
+
+    async def _report(self, change: Change) -> None:
+        gateway, notice = self._gateway, ""
+        if change.error:
+            notice = f"⚠ The settings could not be read, so the last good ones stay. {change.error}"
+        elif change.loosened:
+            notice = "\n".join(["⚠ The policy was loosened:", *change.loosened])
+
+        def record(db: Db) -> None:
+            outcome = "refused" if change.error else "loosened" if change.loosened else "changed"
+            subject = gateway.mask(str(change.error or "\n".join(change.lines)))
+            audit.record(db, "policy", now=time.time(), subject=subject, outcome=outcome)
+            if notice:
+                gateway.tell_owners(db, Reply.plain(gateway.mask(notice)))
+
+        if notice:
+            gateway.announce(gateway.mask(notice))
+        if gateway.daemon and (change.error or change.lines):
+            await gateway.store.write(record)
+
+    async def _stop_the_revoked(self) -> None:
+        gateway, config = self._gateway, self._gateway.source.current
+        for count, (conversation, lane) in enumerate(list(gateway.conversations.lanes.items())):
+            if count % 100 == 99:
+                await asyncio.sleep(0)
+            if lane.role is None or not lane.turns.items:
+                continue
+            person = lane.turns.items[0].event.sender
+            role = gateway.store.peek(authorize, config, person, conversation.chat).role
+            if outranks(lane.role, role):
+                await gateway.conversations.stop(conversation, "The requester's access changed.")
+                await gateway.store.write(grants.end_session, conversation.key)

@@ -1,0 +1,194 @@
+"""Conversations run side by side. Within one, turns keep their order and answers overtake them."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from approvals import sql as requests
+from core.database import Db
+from core.errors import GatehouseError, StoreError
+from core.events import Event, Message
+from core.people import Conversation, Role
+from core.replies import Reply
+from gateway.mail import inbox
+from gateway.mail.inbox import Item
+from gateway.tasks import cancel, persistently
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+log = structlog.get_logger()
+MAX_QUEUED = 50
+#: A message that was in hand at this many crashes in a row is set aside.
+MAX_CRASHES = 3
+Handler = Callable[[Item[Any]], Awaitable[None]]
+
+
+@dataclass
+class _Queue:
+    items: deque[Item[Any]] = field(default_factory=deque)  # The first is being handled.
+    task: asyncio.Task[None] | None = None
+
+
+@dataclass
+class Lane:
+    arrivals: _Queue = field(default_factory=_Queue)  # Sorted at once; never waits for long.
+    turns: _Queue = field(default_factory=_Queue)
+    role: Role | None = None  # That the running turn began with.
+    waiting: bool = False  # On a person.
+
+
+class Conversations:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self.lanes: dict[Conversation, Lane] = {}
+        self._changed = asyncio.Event()
+        self._draining = False
+
+    async def recover(self) -> None:
+        """Carry on with whatever this process's platforms had acknowledged before a restart."""
+        gateway = self._gateway
+        for item in await gateway.store.write(self._count_crash):
+            if item.crashes >= MAX_CRASHES:
+                text = (
+                    "The gateway kept going down while handling your message, so I have set it "
+                    "aside. Nothing was run twice. Send it again if you still want it."
+                )
+                await gateway.store.write(self._abandon, item, text)
+            else:
+                self.dispatch(item)
+
+    def dispatch(self, item: Item[Event]) -> None:
+        conversation = item.event.conversation
+        if self._gateway.platforms.adapter_for(conversation.chat):
+            lane = self.lanes.setdefault(conversation, Lane())
+            self._push(conversation, lane.arrivals, item, self._gateway.router.route)
+
+    def queue_turn(self, item: Item[Message]) -> None:
+        conversation = item.event.conversation
+        self._push(
+            conversation, self.lanes[conversation].turns, item, self._gateway.router.take_turn
+        )
+
+    def turns_ahead(self, conversation: Conversation) -> int:
+        lane = self.lanes.get(conversation)
+        if lane is None or not lane.turns.items:
+            return 0
+        # The first may have committed its reply, and only not yet left the queue.
+        done = not self._gateway.store.peek(inbox.is_open, lane.turns.items[0])
+        return len(lane.turns.items) - done
+
+    def set_waiting(self, conversation: Conversation, waiting: bool) -> None:
+        if lane := self.lanes.get(conversation):
+            lane.waiting = waiting
+            self._changed.set()
+
+    async def stop(self, conversation: Conversation, reason: str) -> int:
+        """End the running turn, its cards and its processes. Returns how many turns went."""
+        lane, items = self.lanes.get(conversation), []
+        if lane:
+            stopped, lane.turns, lane.waiting = lane.turns, _Queue(), False
+            items = list(stopped.items)
+            await cancel(*filter(None, [stopped.task]))
+
+        def drop(db: Db) -> int:
+            self._gateway.broker.cancel_in(db, conversation.key, reason, time.time())
+            return sum(inbox.finish(db, item) for item in items)
+
+        dropped = await persistently(lambda: self._gateway.store.write(drop))
+        await self._gateway.processes.stop_all(conversation.key)
+        return dropped
+
+    async def settled(self, conversation: Conversation) -> None:
+        """Return once it is idle, or waiting for an answer that its own user can give."""
+        while (lane := self.lanes.get(conversation)) and (
+            lane.arrivals.items or not self._gateway.router.awaits_user(lane)
+        ):
+            await self._change()
+
+    async def drain(self) -> None:
+        """Start no new turn, and wait for those that are not waiting on a person."""
+        self._draining = True
+        while any(
+            lane.arrivals.task or (lane.turns.task and not lane.waiting)
+            for lane in self.lanes.values()
+        ):
+            await self._change()
+
+    def note_clean_stop(self, db: Db) -> None:
+        for item in self._own_unfinished(db):
+            inbox.set_crashes(db, item, -1)  # The next start counts one.
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+    def _push(
+        self, conversation: Conversation, queue: _Queue, item: Item[Any], handler: Handler
+    ) -> None:
+        queue.items.append(item)
+        if queue.task is None:
+            queue.task = self._gateway.tasks.spawn(self._work(conversation, queue, handler))
+
+    async def _work(self, conversation: Conversation, queue: _Queue, handler: Handler) -> None:
+        lane = self.lanes[conversation]
+        try:
+            while queue.items and not (self._draining and queue is lane.turns):
+                await self._handle(queue.items[0], handler)
+                queue.items.popleft()
+        finally:
+            queue.task = None
+            if not lane.arrivals.items and not lane.turns.items:
+                self.lanes.pop(conversation, None)
+            self._changed.set()
+
+    async def _handle(self, item: Item[Event], handler: Handler) -> None:
+        gateway = self._gateway
+
+        def warn(error: StoreError) -> None:
+            text = f"I can't record anything just now, so nothing will run until I can. {error}"
+            gateway.courier.whisper(item.event.chat, Reply.plain(text))
+
+        async def attempt() -> None:
+            try:
+                if gateway.store.peek(inbox.is_open, item):
+                    await handler(item)
+            except StoreError:
+                raise
+            except GatehouseError as error:
+                await gateway.store.write(self._abandon, item, gateway.mask(str(error)))
+            except Exception:
+                log.exception("an event could not be handled", item=item.id)
+                text = "Something went wrong inside the gateway. Its log has the details."
+                await gateway.store.write(self._abandon, item, text)
+
+        await persistently(attempt, warn)
+
+    def _abandon(self, db: Db, item: Item[Event], text: str) -> None:
+        for request in requests.open_in(db, item.event.conversation.key):
+            if request.question.caller.turn == item.turn:
+                self._gateway.broker.cancel(db, request, "Its turn has ended.", time.time())
+        if inbox.finish(db, item):
+            self._gateway.courier.put(db, item.event.chat, Reply.plain(text))
+
+    def _count_crash(self, db: Db) -> list[Item[Event]]:
+        items, seen = self._own_unfinished(db), set()
+        for item in items:
+            key = item.event.conversation.key
+            # Only a conversation's first was in hand, and one that waits on a card was idle.
+            if key not in seen and not requests.open_in(db, key):
+                inbox.set_crashes(db, item, item.crashes + 1)
+            seen.add(key)
+        return items
+
+    def _own_unfinished(self, db: Db) -> list[Item[Event]]:
+        serves = self._gateway.platforms.adapter_for
+        return [item for item in inbox.unfinished(db) if serves(item.event.chat)]

@@ -1,0 +1,1 @@
+"""Approval cards: who is asked, what they see, and how their answers are read."""

@@ -1,0 +1,228 @@
+"""Turns a press or typed words into an answer to exactly one request, or to none.
+
+Every method runs inside `Store.write`, so an answer and the event that carried it commit together.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from approvals import sql as requests
+from approvals.actions import Surface
+from approvals.requests import SHORT_ID, Choice, Request, State, Vote
+from core import audit
+from core.database import Db
+from core.events import Message, Press
+from core.people import Chat, Person, Role
+from core.replies import Block, Reply
+from gateway.authorization import authorize
+from gateway.desk import cards, sql
+from gateway.desk.audience import Approver
+from gateway.mail import outbox
+from gateway.mail.inbox import Item
+from gateway.mail.outbox import Receipt
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+_WORDS = {
+    **dict.fromkeys(("yes", "y", "approve", "ok", "go"), Choice.ONCE),
+    **dict.fromkeys(("no", "n", "deny", "cancel"), Choice.DENY),
+}
+_SCOPES = (Choice.ONCE, Choice.SESSION, Choice.ALWAYS)
+#: Platforms round their timestamps, and their clocks are not ours.
+_CLOCK_SLACK_SECONDS = 5
+_MAX_LISTED = 20
+NOT_YOURS = "This is not yours to answer."
+
+
+@dataclass(frozen=True)
+class _Open:
+    request: Request
+    receipt: Receipt
+
+
+def bare_word(text: str) -> Choice | None:
+    """ "Yes." is an answer. "yes?" and "ok but check first" are not."""
+    return _WORDS.get(text.strip().rstrip(".! ").casefold()) if len(text) < 20 else None
+
+
+class Answers:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+
+    def press(self, db: Db, press: Press) -> str:
+        """Returns what to tell the presser."""
+        _, _, rest = press.data.partition(":")
+        request_id, _, verb = rest.partition(":")
+        request = requests.get(db, request_id)
+        if request is None or verb not in (*Choice, cards.AGAIN):
+            return "That request is not known here."
+        requester = request.question.caller.person
+        receipts = [
+            outbox.receipt(db, copy.message)
+            for copy in sql.of_request(db, request.id)
+            if (copy.person or requester.key) == press.sender.key
+        ]
+        if not receipts:
+            self._note_refusal(db, request, press.sender)
+            return NOT_YOURS
+        if not any(_shows(receipt, press) for receipt in receipts):
+            return "This is not that request's current card."
+        if verb == cards.AGAIN:
+            return self._ask_again(db, request)
+        return self.decide(db, request, press.sender, Choice(verb))
+
+    def word(self, db: Db, item: Item[Message], choice: Choice) -> Reply | None:
+        """A bare yes or no. None if it answers nothing, and so is an ordinary message."""
+        message = item.event
+        waiting = [each for each in self._open_for(db, message.sender) if _saw(item, each)]
+        replied = [each for each in waiting if _replies_to(message, each)]
+        if not replied and (message.reply_to or not message.is_direct):
+            return None
+        # A word in one chat never answers a card in another.
+        found = replied or [each for each in waiting if each.receipt.chat == message.chat]
+        return self._answer_one(db, message, found, choice, "") if found else None
+
+    def command(self, db: Db, item: Item[Message], approve: bool, arguments: str) -> Reply:
+        """`/approve [id] [session|always]` and `/deny [id] [reason]`."""
+        message, words = item.event, arguments.split()
+        waiting = self._open_for(db, message.sender)
+        first = words[0].lower() if words else ""
+        named = [w for w in waiting if len(first) >= SHORT_ID and w.request.id.startswith(first)]
+        if named:
+            words = words[1:]
+        elif (approve and first and first not in _SCOPES) or requests.has_prefix(db, first):
+            return self.listing(db, message, "No request with that id is waiting for you.")
+        else:
+            waiting = [each for each in waiting if _saw(item, each)]
+            named = [each for each in waiting if _replies_to(message, each)]
+            if not named and not message.reply_to:
+                named = [each for each in waiting if _within(each.receipt.chat, message.chat)]
+        if not named:
+            return self.listing(db, message, "Nothing here is waiting for your answer.")
+        if not approve:
+            return self._answer_one(db, message, named, Choice.DENY, " ".join(words))
+        scope = " ".join(words).lower() or Choice.ONCE
+        if scope not in _SCOPES:
+            return Reply.plain("Nothing was approved. Write: approve [id] [session|always]")
+        return self._answer_one(db, message, named, Choice(scope), "")
+
+    def decide(
+        self, db: Db, request: Request, person: Person, choice: Choice, reason: str = ""
+    ) -> str:
+        """Record this person's answer if they may give it now. Returns what to tell them."""
+        gateway, now = self._gateway, time.time()
+        request = gateway.broker.current(db, request, now)
+        if request.state is not State.PENDING:
+            return f"Already decided: {cards.outcome(request)}"
+        caller = request.question.caller
+        audience = gateway.copies.audience(db, request)
+        # Whoever is signed in to the console answers as an owner, without being sent a card.
+        console = Approver("console", person, caller.conversation.chat, True)
+        approver = console if person.platform == console.name else audience.find(person)
+        if approver is None:
+            self._note_refusal(db, request, person)
+            return NOT_YOURS
+        if not request.question.offers(choice):
+            return f"This request does not offer {choice.title()}. Nothing was approved."
+        if choice is Choice.ALWAYS and not approver.is_owner:
+            return "Only an owner can allow something always. Nothing was approved."
+        role = authorize(db, gateway.source.current, caller.person, caller.conversation.chat).role
+        if caller.surface is Surface.CHAT and outranks(caller.role, role):
+            why = "The requester's access has changed."
+            return cards.outcome(gateway.broker.cancel(db, request, why, now))
+        vote = Vote(approver.name, person.key, person.label, choice)
+        names = (*audience.names, console.name)
+        request = gateway.broker.vote(
+            db, request, vote, now, quorum=audience.quorum, approvers=names, reason=reason
+        )
+        if request.state is State.PENDING:
+            return "Counted. It still needs another approver."
+        return cards.outcome(request)
+
+    def listing(self, db: Db, message: Message, heading: str) -> Reply:
+        """`heading`, then what this person may answer, or is waiting on, as seen from this chat."""
+        found = {
+            each.request.id: each.request
+            for each in self._open_for(db, message.sender)
+            if message.is_direct or _within(each.receipt.chat, message.chat)
+        }
+        own = [
+            r for r in requests.open_in(db, message.conversation.key) if r.state is State.PENDING
+        ]
+        prefix, config = self._gateway.copies.prefix(message.chat), self._gateway.source.current
+        blocks = [Block("plain", heading)]
+        for request in list(({r.id: r for r in own} | found).values())[:_MAX_LISTED]:
+            how = f"{prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
+            how = how if request.id in found else "Waiting for an approver"
+            blocks.append(Block("code", cards.excerpt(request, config)))
+            blocks.append(Block("plain", f"{how}, until {cards.clock(request.deadline)}"))
+        return Reply(tuple(blocks))
+
+    def _answer_one(
+        self, db: Db, message: Message, found: list[_Open], choice: Choice, reason: str
+    ) -> Reply:
+        if len(found) > 1:
+            return self.listing(db, message, "Several requests are waiting. Say which you mean:")
+        return Reply.plain(self.decide(db, found[0].request, message.sender, choice, reason))
+
+    def _open_for(self, db: Db, person: Person) -> list[_Open]:
+        return [
+            _Open(request, outbox.receipt(db, copy.message))
+            for copy in sql.open_for(db, person.key)
+            if (request := requests.get(db, copy.request))
+        ]
+
+    def _ask_again(self, db: Db, request: Request) -> str:
+        caller = request.question.caller
+        if request.state is not State.EXPIRED or caller.surface is not Surface.CHAT:
+            return "Only an expired request can be asked again."
+        again = Message(
+            key=f"again/{request.id}",
+            chat=caller.conversation.chat,
+            sender=caller.person,
+            sent_at=time.time(),
+            text="Please ask again for the request that expired, and carry on.",
+        )
+        added = self._gateway.intake.add(db, again, repeats=request.call)
+        return "Asking again." if added else "This has been asked again already."
+
+    def _note_refusal(self, db: Db, request: Request, person: Person) -> None:
+        audit.record(
+            db,
+            "answer",
+            now=time.time(),
+            person=person.key,
+            outcome="refused",
+            details={"request": request.id},
+        )
+
+
+def outranks(was: Role, now: Role | None) -> bool:
+    ranks = [None, Role.GUEST, Role.USER, Role.OWNER]
+    return ranks.index(was) > ranks.index(now)
+
+
+def _shows(receipt: Receipt, press: Press) -> bool:
+    """A card whose send was never recorded has no message id to compare."""
+    same_chat = (receipt.chat.platform, receipt.chat.id) == (press.chat.platform, press.chat.id)
+    return same_chat and (press.message_id in receipt.message_ids or not receipt.delivered)
+
+
+def _within(card: Chat, here: Chat) -> bool:
+    """A channel holds its threads, where Slack's slash commands do not work."""
+    return here in (card, Chat(card.platform, card.id))
+
+
+def _saw(item: Item[Message], card: _Open) -> bool:
+    """Words from before a card went out were about something else."""
+    created = card.request.created_at
+    in_time = item.received_at > created and item.event.sent_at > created - _CLOCK_SLACK_SECONDS
+    return in_time and card.receipt.delivered
+
+
+def _replies_to(message: Message, card: _Open) -> bool:
+    chat = card.receipt.chat
+    same_chat = (chat.platform, chat.id) == (message.chat.platform, message.chat.id)
+    return same_chat and message.reply_to in card.receipt.message_ids

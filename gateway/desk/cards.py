@@ -1,0 +1,146 @@
+"""The words and buttons of a card."""
+
+import time
+from collections.abc import Sequence
+
+from core.redaction import mask
+
+from approvals.actions import Kind, Place, Surface
+from approvals.requests import Choice, Request, State, Vote
+from core.config.schema import Config
+from core.replies import Block, Button, Reply
+from core.visible import visible, visible_line
+
+BUTTON, AGAIN = "ask", "again"
+_MAX_REASONS = 12
+_EXCERPT = 120
+
+
+def card(
+    request: Request,
+    config: Config,
+    *,
+    may_always: bool,
+    prefix: str,
+    quorum: int = 1,
+    votes: Sequence[Vote] = (),
+) -> Reply:
+    """The whole action comes before the buttons, however many messages that takes."""
+    question = request.question
+    caller, action = question.caller, question.action
+    waiting = request.state is State.PENDING
+    if action.kind is Kind.CONFIRM:
+        blocks, lines = [Block("plain", _shown(action.text, config))], []
+    else:
+        title = "⚠️ Approval needed" if waiting else "Approval request"
+        blocks = [Block("plain", title), Block("code", _shown(action.text, config))]
+        lines = [f"Why: {reason}" for reason in question.reasons[:_MAX_REASONS]]
+        if len(question.reasons) > _MAX_REASONS:
+            lines.append(f"Why: and {len(question.reasons) - _MAX_REASONS} more reasons")
+        lines.append(f"Where: {_where(request)}")
+        lines.append(f"Asked by: {caller.source or caller.person.label}")
+    if action.detail:
+        blocks.append(Block("code", _shown(action.detail, config)))
+
+    choices = [
+        choice
+        for choice in (Choice.ONCE, Choice.SESSION, Choice.ALWAYS, Choice.DENY)
+        if question.offers(choice) and (may_always or choice is not Choice.ALWAYS)
+    ]
+    if waiting:
+        lines += _terms(request, choices, prefix)
+        if quorum > 1:
+            agreed = "".join(f"; {vote.label} agrees" for vote in votes)
+            lines.append(f"Needs {quorum} different approvers{agreed}")
+    else:
+        lines.append(outcome(request))
+    blocks.append(Block("plain", "\n".join(visible_line(mask(line, config)) for line in lines)))
+    buttons = [_button(request, choice) for choice in choices] if waiting else _again(request)
+    return Reply(tuple(blocks), tuple(buttons))
+
+
+def notice(request: Request, config: Config, names: Sequence[str], quorum: int) -> Reply:
+    """For a requester whose request others answer."""
+    if request.state is State.PENDING:
+        who = f"{quorum} of {', '.join(names)}" if quorum > 1 else " or ".join(names)
+        line = f"⏳ Waiting for {who} to answer, until {clock(request.deadline)}."
+    else:
+        line = outcome(request)
+    blocks = (
+        Block("code", excerpt(request, config)),
+        Block("plain", visible_line(mask(line, config))),
+    )
+    return Reply(blocks, tuple(_again(request)))
+
+
+def outcome(request: Request) -> str:
+    because = f" {request.reason}" if request.reason else ""
+    if request.state in (State.APPROVED, State.CLAIMED):
+        scope = {Choice.SESSION: "for this session", Choice.ALWAYS: "always"}
+        how = scope.get(request.choice or Choice.ONCE, "once")
+        return f"✅ Approved {how} by {request.decided_by}."
+    if request.state is State.DENIED:
+        return f"🚫 Denied by {request.decided_by}.{because}"
+    if request.state is State.EXPIRED:
+        again = "Tap Ask again, or repeat" if _again(request) else "Repeat"
+        return f"⌛ Expired, so nothing was done. {again} the request to try anew."
+    if request.state is State.UNDELIVERABLE:
+        return f"🚫 Nobody could be asked, so nothing was done.{because}"
+    return f"⏹ Cancelled, so nothing was done.{because}"
+
+
+def excerpt(request: Request, config: Config) -> str:
+    """For lists and reminders, which offer no buttons."""
+    text = visible_line(mask(request.question.action.text, config))
+    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}… (the card shows all of it)"
+
+
+def clock(moment: float) -> str:
+    today = time.localtime(moment)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M:%S %Z" if today else "%d %b %H:%M %Z", time.localtime(moment))
+
+
+def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
+    lines = []
+    if Choice.SESSION in choices:
+        lines.append(f"Session covers {request.question.session}.")
+    if Choice.ALWAYS in choices:
+        lines.append(f"Always covers {request.question.always}.")
+    lines.append(f"No answer by {clock(request.deadline)} means no.")
+    lines.append(
+        f"You can also type {prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
+    )
+    return lines
+
+
+def _where(request: Request) -> str:
+    action = request.question.action
+    place = "the host, with no sandbox" if action.place is Place.HOST else "the sandbox"
+    directory = f", in {action.directory}" if action.directory else ""
+    if action.kind is Kind.EXTERNAL or request.question.caller.surface is Surface.CLIENT:
+        return f"{action.tool}, outside the gateway's sandbox{directory}"
+    return f"{place} ({request.question.backend}){directory}"
+
+
+def _button(request: Request, choice: Choice) -> Button:
+    data = f"{BUTTON}:{request.id}:{choice}"
+    if choice is Choice.DENY:
+        confirming = request.question.action.kind is Kind.CONFIRM
+        return Button("Cancel" if confirming else "Deny", data, "danger")
+    if choice is Choice.ONCE:
+        return Button("Allow once", data, "primary")
+    return Button("Allow session" if choice is Choice.SESSION else "Allow always", data)
+
+
+def _again(request: Request) -> list[Button]:
+    question = request.question
+    repeatable = (
+        question.caller.surface is Surface.CHAT and question.action.kind is not Kind.CONFIRM
+    )
+    if request.state is State.EXPIRED and repeatable:
+        return [Button("Ask again", f"{BUTTON}:{request.id}:{AGAIN}")]
+    return []
+
+
+def _shown(text: str, config: Config) -> str:
+    return visible(mask(text, config))

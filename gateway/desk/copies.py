@@ -1,0 +1,132 @@
+"""Sends a request's card to everyone who may answer it, and keeps every copy true."""
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+from approvals import sql as requests
+from approvals.actions import Surface
+from approvals.broker import NobodyToAsk
+from approvals.requests import Request, State
+from core.database import Db
+from core.people import Chat, Person
+from core.replies import Block, Reply
+from gateway.desk import cards, sql
+from gateway.desk.audience import Audience, audience_for
+from gateway.desk.sql import Copy
+from gateway.mail import outbox
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+
+class Copies:
+    """The broker's `Desk`."""
+
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        #: Set while an owner is watching by other means than a chat, and so can be asked too.
+        self.watched = False
+
+    def audience(self, db: Db, request: Request) -> Audience:
+        return audience_for(db, self._gateway.source.current, request.question, self._can_answer)
+
+    def opened(self, db: Db, request: Request) -> None:
+        audience, caller = self.audience(db, request), request.question.caller
+        chat = caller.conversation.chat
+        own = audience.find(caller.person)
+        if caller.surface is Surface.CHAT and (own is None or own.chat != chat):
+            self._show(db, request, audience, chat, "", False)
+        if len(audience.names) + self.watched < audience.quorum:
+            raise NobodyToAsk(
+                f"It needs {audience.quorum} approver(s), and {len(audience.names)} can be reached."
+                ' Name people in gateway.owners or approvals.approvers, such as "telegram:1001".'
+            )
+        for each in audience.approvers:
+            self._show(db, request, audience, each.chat, each.person.key, each.is_owner)
+
+    def changed(self, db: Db, request: Request) -> None:
+        if request.state is not State.PENDING:
+            sql.close(db, request.id)
+        audience = self.audience(db, request)
+        for copy in sql.of_request(db, request.id):
+            receipt = outbox.receipt(db, copy.message)
+            if receipt.message_ids or not receipt.failure:
+                self._show(db, request, audience, receipt.chat, copy.person, copy.may_always)
+
+    def remind(self, db: Db, request: Request, now: float) -> None:
+        left = math.ceil(request.deadline - now)
+        span = f"{left} s" if left < 120 else f"{round(left / 60)} minutes"
+        reply = Reply(
+            (
+                Block("plain", f"⏳ Request {request.short_id} expires in {span}:"),
+                Block("code", cards.excerpt(request, self._gateway.source.current)),
+            )
+        )
+        answered = {vote.account for vote in requests.votes(db, request.id)}
+        for copy in sql.of_request(db, request.id):
+            receipt = outbox.receipt(db, copy.message)
+            if copy.person and copy.person not in answered and receipt.delivered:
+                self._gateway.courier.put(db, receipt.chat, reply)
+
+    def reached_someone(self, db: Db, request: Request) -> bool:
+        copies = [copy for copy in sql.of_request(db, request.id) if copy.person]
+        return not copies or any(outbox.receipt(db, copy.message).delivered for copy in copies)
+
+    def on_failure(self, db: Db, message: int, reason: str) -> None:
+        """Deny at once when too few cards can still arrive."""
+        copy = sql.of_message(db, message)
+        request = requests.get(db, copy.request) if copy and copy.person else None
+        if request is None or request.state is not State.PENDING:
+            return
+        receipts = [
+            outbox.receipt(db, c.message) for c in sql.of_request(db, request.id) if c.person
+        ]
+        hopeful = sum(receipt.delivered or not receipt.failure for receipt in receipts)
+        if hopeful + self.watched < self.audience(db, request).quorum:
+            why = f"The card could not be sent: {reason}"
+            self._gateway.broker.end(db, request, State.UNDELIVERABLE, time.time(), reason=why)
+
+    def show_again(self, db: Db, person: Person) -> None:
+        """For a screen that keeps nothing across a restart."""
+        for copy in sql.open_for(db, person.key):
+            if request := requests.get(db, copy.request):
+                outbox.forget_shown(db, copy.message)
+                self.changed(db, request)
+
+    def prefix(self, chat: Chat) -> str:
+        adapter = self._gateway.platforms.adapter_for(chat)
+        return adapter.limits.command_prefix if adapter else "/"
+
+    def _can_answer(self, chat: Chat) -> bool:
+        # A platform that this process does not serve may be the daemon's.
+        adapter = self._gateway.platforms.adapter_for(chat)
+        return adapter.limits.answers_approvals if adapter else chat.platform != "email"
+
+    def _show(
+        self,
+        db: Db,
+        request: Request,
+        audience: Audience,
+        chat: Chat,
+        person: str,
+        may_always: bool,
+    ) -> None:
+        config = self._gateway.source.current
+        if person:
+            votes, prefix = requests.votes(db, request.id), self.prefix(chat)
+            reply = cards.card(
+                request,
+                config,
+                may_always=may_always,
+                prefix=prefix,
+                quorum=audience.quorum,
+                votes=votes,
+            )
+        else:
+            reply = cards.notice(request, config, audience.names or ["an owner"], audience.quorum)
+        tag = f"card/{request.id}/{person}"
+        is_new = not outbox.has(db, tag)
+        message = self._gateway.courier.put(db, chat, reply, tag)
+        if is_new:
+            sql.add(db, Copy(message, request.id, person, may_always))

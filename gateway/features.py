@@ -1,0 +1,17 @@
+"""Everything that is attached to the spine, in one list."""
+
+from typing import TYPE_CHECKING
+
+from agent.tools.code import CodeTool
+from agent.tools.process import ProcessTool
+from agent.tools.terminal import TerminalTool
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+
+async def install(gateway: "Gateway") -> None:
+    machine, processes = gateway.machine, gateway.processes
+    gateway.builtin.add_tools(
+        TerminalTool(machine, processes), ProcessTool(processes), CodeTool(machine)
+    )

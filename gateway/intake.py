@@ -1,0 +1,110 @@
+"""The door: every event is screened and authorized here before it costs anything."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from core.config.platforms import PlatformSettings
+from core.database import Db
+from core.events import Event, Message, Press
+from core.people import Chat
+from gateway.authorization import _is_user_authorized
+from gateway.mail import inbox
+from gateway.refusal_log import RefusalLog
+from gateway.slash.parsing import parse_command
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+#: Turns in a row that bots may start in one chat before a person must speak.
+MAX_BOT_TURNS = 3
+_YIELD_EVERY = 50
+
+
+class Intake:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._refusals = RefusalLog()
+        self._bot_turns: dict[Chat, int] = {}
+
+    async def receive(self, events: Sequence[Event]) -> None:
+        gateway, config = self._gateway, self._gateway.source.current
+        admitted, strangers = [], []
+        for count, event in enumerate(events, 1):
+            if count % _YIELD_EVERY == 0:
+                await asyncio.sleep(0)
+            if reason := self._ignored(event, config.platform(event.chat.platform)):
+                self._refusals.note("ignored", event, reason)
+            elif access := gateway.store.peek(
+                _is_user_authorized, config, event.sender, event.chat
+            ):
+                admitted.append(_storable(event))
+                self._count_bot_turns(event)
+            else:
+                self._refusals.note("unauthorized", event, access.reason)
+                strangers.append(_storable(event))
+        if admitted:
+            await gateway.store.write(self._commit, admitted)
+        for event in strangers:
+            await gateway.strangers.meet(event)
+
+    def add(self, db: Db, event: Event, repeats: str = "") -> bool:
+        """From inside `Store.write`: accept an event. False if it has come before."""
+        item = inbox.add(db, event, time.time(), repeats)
+        if item:
+            self._gateway.store.after_commit(partial(self._gateway.conversations.dispatch, item))
+        return item is not None
+
+    def _commit(self, db: Db, events: list[Event]) -> None:
+        for event in events:
+            self.add(db, event)
+
+    def _ignored(self, event: Event, settings: PlatformSettings) -> str:
+        if event.sender.is_bot:
+            if isinstance(event, Press) or settings.allow_bots == "none":
+                return "it is from a bot"
+            if settings.allow_bots == "mentions" and not (event.mentions_bot or event.is_direct):
+                return "a bot did not mention this one"
+            if self._bot_turns.get(event.chat, 0) >= MAX_BOT_TURNS:
+                return "bots have had too many turns in a row"
+        if event.is_direct or isinstance(event, Press):
+            return ""
+        places = {event.chat.id, event.chat.thread or event.chat.id}
+        if not places.isdisjoint(settings.ignored_channels):
+            return "the channel is in ignored_channels"
+        if settings.allowed_channels and {"*", *places}.isdisjoint(settings.allowed_channels):
+            return "the channel is not in allowed_channels"
+        free = not {"*", *places}.isdisjoint(settings.free_response_channels)
+        if free or not settings.require_mention or self._addressed(event):
+            return ""
+        return "it does not address the bot"
+
+    def _addressed(self, message: Message) -> bool:
+        if message.mentions_bot or message.sender.is_bot:
+            return message.mentions_bot
+        # Where slash commands don't work, `!approve` stands in, with or without a mention.
+        typed = message.text.startswith("!") and parse_command(message, self._gateway.slash.names)
+        return message.replies_to_bot or bool(typed)
+
+    def _count_bot_turns(self, event: Event) -> None:
+        if event.sender.is_bot:
+            self._bot_turns[event.chat] = self._bot_turns.get(event.chat, 0) + 1
+        else:
+            self._bot_turns.pop(event.chat, None)
+
+
+def _storable(event: Event) -> Event:
+    """JSON from a platform can hold half a surrogate pair, which UTF-8 cannot."""
+    try:
+        msgspec.json.encode(event)
+    except UnicodeEncodeError:
+        import json
+
+        text = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
+        repaired: Event = msgspec.json.decode(text.encode(errors="replace"), type=Event)
+        return repaired
+    return event

@@ -1,0 +1,142 @@
+"""What a chat sees of a running turn: typing, a streamed reply, and one line of progress."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Self
+
+import structlog
+
+from adapters.base import SendError
+from approvals.actions import Action
+from approvals.refusals import Refused
+from core.database import Db
+from core.replies import Block, Reply
+from core.visible import visible_line
+from gateway.slash.base import Invocation
+
+log = structlog.get_logger()
+#: A reply that is ready sooner costs the platform one call.
+_FIRST_SIGN_SECONDS = 0.3
+_TYPING_SECONDS = 4.5
+PROGRESS_AFTER_SECONDS = 5
+_PROGRESS_EVERY_SECONDS = 3
+
+
+class LiveReply:
+    """The agent's `Listener` for a chat."""
+
+    def __init__(self, call: Invocation) -> None:
+        self._call, self._gateway, self._chat = call, call.gateway, call.message.chat
+        self._adapter = call.gateway.platforms.adapter_for(self._chat)
+        limits = self._adapter.limits if self._adapter else None
+        self._pace = limits.edit_seconds if limits else None
+        if limits and self._pace is not None and not call.message.is_direct:
+            self._pace = limits.group_edit_seconds or self._pace
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._pieces: list[str] = []
+        self._step, self._said = 0, -1
+        self._drafted = self._finished = self._has_progress = False
+        self._doing, self._actions = "", 0
+
+    def __enter__(self) -> Self:
+        self._soon("typing", _FIRST_SIGN_SECONDS, self._type)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._finished = True
+        self._cancel(*self._timers)
+        self._gateway.conversations.set_waiting(self._call.caller.conversation, False)
+
+    def stream(self, step: int, piece: str) -> None:
+        if not piece or step != self._step:
+            self._step, self._pieces, self._drafted = step, [], False
+        if piece and self._pace is not None:
+            self._pieces.append(piece)
+            first = min(self._pace, _FIRST_SIGN_SECONDS)
+            self._soon("draft", self._pace if self._drafted else first, self._draft)
+
+    def working(self, action: Action) -> None:
+        self._actions += 1
+        self._doing = visible_line(self._gateway.mask(action.text[:2000]))[:200]
+        if self._pace is not None:
+            wait = _PROGRESS_EVERY_SECONDS if self._has_progress else PROGRESS_AFTER_SECONDS
+            self._soon("progress", wait, self._progress)
+
+    def waiting(self, on_a_person: bool) -> None:
+        self._gateway.conversations.set_waiting(self._call.caller.conversation, on_a_person)
+        if on_a_person:
+            self._cancel("typing", "progress")
+        else:
+            self._soon("typing", _FIRST_SIGN_SECONDS, self._type)
+
+    def refused(self, action: Action, refusal: Refused) -> None:
+        log.info("refused", turn=self._call.caller.turn, tool=action.tool, outcome=refusal.outcome)
+
+    def say(self, db: Db, step: int, reply: Reply) -> None:
+        self._said = step
+        self._put(db, str(step), reply)
+
+    def finish(self, db: Db, failed: bool) -> None:
+        self._finished = True
+        if self._has_progress:
+            done = f"{'Stopped' if failed else 'Done'} after {self._actions} action(s)."
+            self._put(db, "progress", Reply.plain(done))
+        self._call.finish(db)
+
+    async def tell(self, reply: Reply) -> None:
+        await self._gateway.courier.post(self._chat, reply)
+
+    def _put(self, db: Db, name: str, reply: Reply) -> None:
+        self._gateway.courier.put(db, self._chat, reply, f"{self._call.caller.turn}/{name}")
+
+    def _draft(self) -> None:
+        step, text = self._step, "".join(self._pieces)
+        self._drafted = True
+        # The last word may be half of something that will be masked once it is whole.
+        whole = text.rsplit(None, 1)[0] if " " in text and text[-1].isascii() else text
+
+        def put(db: Db) -> None:
+            if step > self._said and not self._finished and whole.strip():
+                self._put(db, str(step), Reply.markdown(self._gateway.mask(whole)))
+
+        self._gateway.tasks.spawn(self._gateway.store.write(put))
+
+    def _progress(self) -> None:
+        title = (
+            f"Working since {time.strftime('%H:%M', time.localtime(self._call.item.received_at))}"
+        )
+        reply = Reply(
+            (Block("plain", f"{title}, action {self._actions}:"), Block("code", self._doing))
+        )
+
+        def put(db: Db) -> None:
+            if not self._finished:
+                self._has_progress = True
+                self._put(db, "progress", reply)
+
+        self._gateway.tasks.spawn(self._gateway.store.write(put))
+
+    def _type(self) -> None:
+        self._gateway.tasks.spawn(self._show_typing())
+        self._soon("typing", _TYPING_SECONDS, self._type)
+
+    async def _show_typing(self) -> None:
+        try:
+            if self._adapter:
+                await self._adapter.typing(self._chat)
+        except SendError as error:
+            log.debug("typing was not shown", chat=self._chat.key, error=str(error))
+
+    def _soon(self, name: str, seconds: float, action: Callable[[], None]) -> None:
+        def fire() -> None:
+            del self._timers[name]
+            action()
+
+        if name not in self._timers and not self._finished:
+            self._timers[name] = asyncio.get_running_loop().call_later(seconds, fire)
+
+    def _cancel(self, *names: str) -> None:
+        for name in names:
+            if timer := self._timers.pop(name, None):
+                timer.cancel()

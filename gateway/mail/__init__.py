@@ -1,0 +1,1 @@
+"""The inbox and the outbox: nothing acknowledged or finished is lost in a crash."""

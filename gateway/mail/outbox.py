@@ -1,0 +1,107 @@
+"""What each outgoing message should say, and how much of that the platform has.
+
+A streamed reply or a decided card is the same row put again, so sending and editing are one job:
+make the platform match the row.
+"""
+
+import json
+from dataclasses import dataclass
+
+import msgspec
+
+from core.database import Db
+from core.people import Chat
+from core.replies import Reply
+
+_REPLY = msgspec.msgpack.Decoder(Reply)
+
+
+@dataclass
+class Letter:
+    id: int
+    chat: Chat
+    reply: Reply
+    revision: int
+    shown: list[tuple[str, str]]  # For each part sent: its message id and a digest.
+    thread_gone: bool
+    queued_at: float
+
+
+@dataclass(frozen=True)
+class Receipt:
+    chat: Chat
+    message_ids: list[str]
+    delivered: bool
+    failure: str
+
+
+def put(db: Db, chat: Chat, reply: Reply, now: float, tag: str | None = None) -> int:
+    """Queue a message or, if `tag` has been used before, revise that one. Returns its id."""
+    (row,) = db.execute(
+        "INSERT INTO outbox (tag, platform, chat, thread, reply, queued_at)"
+        " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tag) DO UPDATE SET reply = excluded.reply,"
+        " revision = revision + 1, queued_at = excluded.queued_at, failure = '' RETURNING id",
+        (tag, chat.platform, chat.id, chat.thread, msgspec.msgpack.encode(reply), now),
+    ).fetchall()
+    return int(row[0])
+
+
+def has(db: Db, tag: str) -> bool:
+    return db.execute("SELECT 1 FROM outbox WHERE tag = ?", (tag,)).fetchone() is not None
+
+
+def next_for(db: Db, chat: Chat) -> Letter | None:
+    row = db.execute(
+        "SELECT id, reply, revision, shown, thread_gone, queued_at FROM outbox WHERE platform = ?"
+        " AND chat = ? AND thread = ? AND reply IS NOT NULL ORDER BY id LIMIT 1",
+        (chat.platform, chat.id, chat.thread),
+    ).fetchone()
+    if row is None:
+        return None
+    id, reply, revision, shown, thread_gone, queued_at = row
+    parts = [(message_id, digest) for message_id, digest in json.loads(shown)]
+    return Letter(id, chat, _REPLY.decode(reply), revision, parts, bool(thread_gone), queued_at)
+
+
+def waiting_chats(db: Db) -> list[Chat]:
+    rows = db.execute("SELECT DISTINCT platform, chat, thread FROM outbox WHERE reply IS NOT NULL")
+    return [Chat(*row) for row in rows]
+
+
+def note_progress(db: Db, letter: Letter) -> None:
+    db.execute(
+        "UPDATE outbox SET shown = ?, thread_gone = ? WHERE id = ?",
+        (json.dumps(letter.shown), letter.thread_gone, letter.id),
+    )
+
+
+def close(db: Db, letter: Letter, failure: str = "") -> None:
+    """This revision has arrived, or never will. A newer one stays queued."""
+    db.execute(
+        "UPDATE outbox SET shown = ?, thread_gone = ?, delivered = delivered OR ?, failure = ?,"
+        " reply = CASE WHEN revision = ? THEN NULL ELSE reply END WHERE id = ?",
+        (
+            json.dumps(letter.shown),
+            letter.thread_gone,
+            not failure,
+            failure,
+            letter.revision,
+            letter.id,
+        ),
+    )
+
+
+def forget_shown(db: Db, letter_id: int) -> None:
+    """The next revision is sent afresh, not edited in."""
+    db.execute("UPDATE outbox SET shown = '[]' WHERE id = ?", (letter_id,))
+
+
+def receipt(db: Db, letter_id: int) -> Receipt:
+    row = db.execute("SELECT * FROM outbox WHERE id = ?", (letter_id,)).fetchone()
+    chat = Chat(row["platform"], row["chat"], row["thread"])
+    ids = [message_id for message_id, _ in json.loads(row["shown"])]
+    return Receipt(chat, ids, bool(row["delivered"]), row["failure"])
+
+
+def depth(db: Db) -> int:
+    return int(db.execute("SELECT count(*) FROM outbox WHERE reply IS NOT NULL").fetchone()[0])

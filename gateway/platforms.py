@@ -1,0 +1,184 @@
+"""Keeps each platform's adapter running, and knows how it is really doing."""
+
+import asyncio
+import importlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import structlog
+from core.redaction import mask
+
+from adapters.base import Adapter, Fatal
+from core.alarm import Alarm
+from core.config.platforms import PlatformSettings
+from core.errors import ConfigError
+from core.events import Event
+from core.people import Chat, Conversation
+from gateway.mail import adapter_state
+from gateway.tasks import cancel
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+log = structlog.get_logger()
+ENTRY_POINTS = "gatehouse.adapters"
+#: An adapter that reports no good round trip for this long is started again.
+SILENCE_SECONDS = 150
+_FIRST_PAUSE, _LONGEST_PAUSE, _FATAL_PAUSE = 0.25, 30, 600
+_BUILT_IN = {
+    "telegram": "adapters.telegram:TelegramAdapter",
+    "discord": "adapters.discord:DiscordAdapter",
+    "slack": "adapters.slack:SlackAdapter",
+}
+
+
+def adapter_class(name: str) -> Callable[[PlatformSettings], Adapter]:
+    """Raises `ConfigError` for a platform that nothing provides."""
+    target = _BUILT_IN.get(name)
+    if target is None:
+        from importlib.metadata import entry_points
+
+        target = next((each.value for each in entry_points(group=ENTRY_POINTS, name=name)), None)
+    if target is None:
+        raise ConfigError(
+            f"platforms.{name}: no installed package provides this platform. "
+            "Correct the name, or install its adapter beside gatehouse."
+        )
+    module, _, attribute = target.partition(":")
+    found: Callable[[PlatformSettings], Adapter] = getattr(
+        importlib.import_module(module), attribute
+    )
+    return found
+
+
+@dataclass
+class Link:
+    """One adapter's `Sink` and its supervisor."""
+
+    gateway: "Gateway"
+    adapter: Adapter
+    settings: PlatformSettings | None = None  # None for one that lives in this process.
+    only_chat: str = ""  # Other processes serve the platform's other chats.
+    state: Literal["connecting", "connected", "retrying", "failed", "ended"] = "connecting"
+    last_alive: float | None = None
+    problem: str = ""
+    task: asyncio.Task[None] | None = None
+    retry_now: Alarm = field(default_factory=Alarm)
+    _watchdog: asyncio.Timeout | None = None
+
+    async def receive(self, events: Sequence[Event]) -> None:
+        await self.gateway.intake.receive(events)
+
+    async def settled(self, conversation: Conversation) -> None:
+        await self.gateway.conversations.settled(conversation)
+        await self.gateway.courier.flushed(conversation.chat)
+
+    async def recall(self, prefix: str) -> dict[str, str]:
+        return await self.gateway.store.scan(adapter_state.recall, self.adapter.name, prefix)
+
+    async def remember(self, key: str, value: str | None) -> None:
+        await self.gateway.store.write(adapter_state.remember, self.adapter.name, key, value)
+
+    def alive(self) -> None:
+        if self.state != "connected":
+            log.info("platform connected", platform=self.adapter.name)
+            self.state, self.problem = "connected", ""
+        self.last_alive = time.time()
+        if self._watchdog and not self._watchdog.expired():
+            self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+
+    def warn(self, problem: str) -> None:
+        problem = mask(problem, self.gateway.source.current)
+        if problem != self.problem:
+            log.warning("platform problem", platform=self.adapter.name, problem=problem)
+            self.gateway.announce(f"{self.adapter.name}: {problem}")
+        self.problem = problem
+
+    async def supervise(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            began = time.time()
+            try:
+                await self._run()
+                if self.settings is None:
+                    self.state = "ended"
+                    return
+                self.state = "retrying"
+            except Fatal as error:
+                self.state = "failed"
+                self.warn(str(error))
+            except Exception as error:
+                self.state = "retrying"
+                self.warn(str(error) or f"no answer for {SILENCE_SECONDS} s")
+            if time.time() - began > _LONGEST_PAUSE:
+                pause = _FIRST_PAUSE
+            await self.retry_now.sleep(_FATAL_PAUSE if self.state == "failed" else pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+    async def _run(self) -> None:
+        if self.settings is None:
+            self.alive()
+            return await self.adapter.run(self)
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS) as self._watchdog:
+                return await self.adapter.run(self)
+        finally:
+            self._watchdog = None
+
+
+class Platforms:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self.links: dict[str, Link] = {}
+        self._receiving = False
+
+    def add(self, adapter: Adapter, *, only_chat: str = "") -> Link:
+        """Attach an adapter that lives in this process, such as the terminal."""
+        link = self.links[adapter.name] = Link(self._gateway, adapter, only_chat=only_chat)
+        self._start(link)
+        return link
+
+    async def follow_config(self) -> None:
+        """Build an adapter for each enabled platform; again if its connection settings changed."""
+        config = self._gateway.source.current
+        wanted = {name: config.platform(name) for name in config.enabled_platforms()}
+        for name, link in list(self.links.items()):
+            if link.settings and _connection(link.settings) != _connection(wanted.get(name)):
+                del self.links[name]
+                await cancel(*filter(None, [link.task]))
+                await link.adapter.close()
+        for name, settings in wanted.items():
+            if name not in self.links:
+                build = await asyncio.to_thread(adapter_class, name)
+                self.links[name] = Link(self._gateway, build(settings), settings)
+                self._start(self.links[name])
+
+    def adapter_for(self, chat: Chat) -> Adapter | None:
+        link = self.links.get(chat.platform)
+        return link.adapter if link and link.only_chat in ("", chat.id) else None
+
+    def start_receiving(self) -> None:
+        self._receiving = True
+        for link in self.links.values():
+            self._start(link)
+
+    async def stop_receiving(self) -> None:
+        self._receiving = False
+        await cancel(*(link.task for link in self.links.values() if link.task))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.adapter.close() for link in self.links.values()))
+
+    def _start(self, link: Link) -> None:
+        if self._receiving:
+            link.task = self._gateway.tasks.spawn(link.supervise())
+
+
+def _connection(settings: PlatformSettings | None) -> list[object]:
+    """The settings that an adapter is built from. Who may talk is read afresh for each event."""
+    if settings is None:
+        return []
+    own = set(settings.__struct_fields__) - set(PlatformSettings.__struct_fields__)
+    return [getattr(settings, name) for name in ("token", "base_url", "extra", *sorted(own))]

@@ -1,0 +1,132 @@
+"""Commands that stop, rewind or restart a conversation."""
+
+import re
+
+from core.config.source import variable
+
+from agent import history
+from agent.base import Prompt
+from agent.models.base import ModelError
+from approvals import grants
+from core.database import Db
+from core.people import Role
+from gateway import turns
+from gateway.slash.base import Command, Invocation
+
+_MODEL_NAME = re.compile(r"[\w./:@+-]{1,200}")
+_MAX_MODELS_LISTED = 30
+
+
+async def _stop(call: Invocation, _: str) -> None:
+    by = f"Stopped by {call.caller.person.label}."
+    stopped = await call.gateway.conversations.stop(call.caller.conversation, by)
+    queued = f" {stopped - 1} queued message(s) were dropped." if stopped > 1 else ""
+    await call.reply(f"Stopped.{queued}" if stopped else "No turn was running.")
+
+
+async def _new(call: Invocation, _: str) -> None:
+    if await _confirmed(call, "Forget this conversation and start a new one?"):
+        await _forget(call, "A new conversation has begun.")
+
+
+async def _undo(call: Invocation, _: str) -> None:
+    key = call.caller.conversation.key
+    turn = call.gateway.store.peek(history.last_turn, key)
+    if turn is None:
+        await call.reply("There is nothing to undo.")
+    elif await _confirmed(call, "Forget the last turn? What its commands did stays done."):
+
+        def undo(db: Db) -> None:
+            history.forget_turn(db, key, turn)
+            call.finish(db, "The last turn is forgotten.")
+
+        await call.gateway.store.write(undo)
+
+
+async def _retry(call: Invocation, _: str) -> None:
+    store, key = call.gateway.store, call.caller.conversation.key
+    turn = store.peek(history.last_turn, key) or ""
+    rows = store.peek(history.turn_rows, key, turn)
+    if not rows or rows[0].entry.role != "user":
+        await call.reply("There is no turn to repeat.")
+        return
+    asked = rows[0].entry
+    # A turn that ran tools stays in the history, so that the model knows what has been done.
+    if turn != call.caller.turn and not any(row.entry.calls for row in rows):
+        await store.write(history.restart_turn, key, turn, call.caller.turn)
+    await turns.run(
+        call, turns.shell_prompt(asked.text, call.item.turn) or Prompt(asked.text, asked.images)
+    )
+
+
+async def _model(call: Invocation, arguments: str) -> None:
+    gateway, key = call.gateway, call.caller.conversation.key
+    config, name = gateway.source.current, arguments.strip()
+    if not name:
+        try:
+            names = (await gateway.models.names(config))[:_MAX_MODELS_LISTED]
+        except ModelError as error:
+            names = [f"unknown ({error})"]
+        now = gateway.model_name(gateway.store.peek(history.model_of, key))
+        offered = f"\nOn offer: {', '.join(names)}" if names else ""
+        await call.reply(f"Model: {now}{offered}\nSwitch with /model NAME, or /model default.")
+    elif call.caller.role is Role.GUEST:
+        await call.reply("A guest cannot switch models.")
+    elif not _MODEL_NAME.fullmatch(name):
+        await call.reply("That is not a model's name. /model lists them.")
+    else:
+        name = "" if name == "default" else name
+        gateway.models.main(config, name)  # Raises if its provider is not set up.
+
+        def switch(db: Db) -> None:
+            history.set_model(db, key, name)
+            call.finish(db, f"This conversation now uses {gateway.model_name(name)}.")
+
+        await gateway.store.write(switch)
+
+
+async def _quit(call: Invocation, arguments: str) -> None:
+    if arguments not in ("", "--delete"):
+        await call.reply("Write /quit, or /quit --delete to forget this conversation too.")
+        return
+    if not arguments:
+        await call.reply(None)
+    elif await _confirmed(call, "Forget this conversation and leave?"):
+        await _forget(call, "The conversation is forgotten.")
+    else:
+        return
+    call.gateway.stop()
+
+
+async def _confirmed(call: Invocation, question: str) -> bool:
+    in_terminal = call.message.chat.platform == "terminal"
+    no_confirm = variable(call.gateway.source.current, "TUI_NO_CONFIRM") or ""
+    if in_terminal and no_confirm.lower() in ("1", "true", "yes", "on"):
+        return True
+    return await call.confirm(question, "destructive_slash_confirm")
+
+
+async def _forget(call: Invocation, reply: str) -> None:
+    gateway, key = call.gateway, call.caller.conversation.key
+
+    def forget(db: Db) -> None:
+        history.forget(db, key)
+        grants.end_session(db, key)
+        call.finish(db, reply)
+
+    gateway.gate.yolo.pop(key, None)
+    await gateway.agent.reset(call.caller)
+    await gateway.store.write(forget)
+
+
+COMMANDS = (
+    Command("stop", "stop the running turn, its cards and its processes", _stop),
+    Command("new", "start a new conversation", _new, in_turn=True),
+    Command("clear", "the same as new", _new, in_turn=True),
+    Command("reset", "the same as new", _new, in_turn=True),
+    Command("undo", "forget the last turn", _undo, in_turn=True),
+    Command("retry", "repeat the last turn", _retry, in_turn=True),
+    Command("model", "show or switch the model: [name]", _model, in_turn=True),
+    Command("quit", "leave: [--delete]", _quit, in_turn=True, platform="terminal"),
+    Command("exit", "the same as quit", _quit, in_turn=True, platform="terminal"),
+)

@@ -1,0 +1,60 @@
+"""Hands one chat message to the agent."""
+
+import json
+
+from agent import history
+from agent.base import Prompt
+from agent.instructions import untrusted
+from agent.models.base import ToolCall
+from gateway.attachments import receive_attachments
+from gateway.live import LiveReply
+from gateway.slash.base import Invocation
+
+_BANG = "typed_"  # Begins the id of a call that a person typed.
+
+
+async def converse(call: Invocation) -> None:
+    gateway, message = call.gateway, call.message
+    last_turn = gateway.store.peek(history.last_turn, call.caller.conversation.key)
+    resuming = last_turn == call.caller.turn
+    if not resuming and not await call.confirm_if_stale():
+        return
+    prompt = _repeated(call) if call.item.repeats else shell_prompt(message.text, call.item.turn)
+    if call.item.repeats and prompt is None:
+        await call.reply("That request is no longer in this conversation. Please send it anew.")
+        return
+    if prompt is None:
+        notes, images = ([], ()) if resuming else await receive_attachments(call)
+        quoted = [f"Quoted or forwarded:\n{untrusted(message.quoted)}"] if message.quoted else []
+        prompt = Prompt("\n\n".join(filter(None, [*quoted, message.text, *notes])), images)
+    if prompt.text.strip() or resuming:
+        await run(call, prompt)
+    else:
+        await call.reply("I can read text, photos, documents and voice notes. What shall I do?")
+
+
+async def run(call: Invocation, prompt: Prompt) -> None:
+    with LiveReply(call) as listener:
+        await call.gateway.agent.run(call.caller, prompt, listener)
+
+
+def shell_prompt(text: str, turn: str) -> Prompt | None:
+    """`!ls` passes the gate as the model's calls do, but involves no model."""
+    command = text.removeprefix("!").strip()
+    if not text.startswith("!") or text.startswith("!!") or not command:
+        return None
+    arguments = json.dumps({"command": command}, ensure_ascii=False)
+    typed = ToolCall(f"{_BANG}{turn}", "terminal", arguments)
+    return Prompt(text, call=typed, use_model=False)
+
+
+def _repeated(call: Invocation) -> Prompt | None:
+    key = call.caller.conversation.key
+    earlier = call.gateway.store.peek(history.find_call, key, call.item.repeats)
+    if earlier is None:
+        return None
+    typed = earlier.id.startswith(_BANG)
+    again = ToolCall(
+        f"{_BANG if typed else 'again_'}{call.item.id}", earlier.name, earlier.arguments
+    )
+    return Prompt(call.message.text, call=again, use_model=not typed)
