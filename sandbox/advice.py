@@ -56,8 +56,8 @@ def _of_folders(config: Config, home: Home) -> list[str]:
     for path in (str(folders.shared), *writable):
         if within(str(folders.user_home), [path]):
             found.append(
-                f"{path} holds your home folder. Its top level and dot folders stay read-only in "
-                "the sandbox; a folder of its own makes a better workspace."
+                f"{path} holds your home folder. The sandbox can write only in the home's "
+                "existing ordinary folders; a folder of its own makes a better workspace."
             )
         elif any(within(code, [path]) for code in gateway_code()):
             found.append(f"{path} holds gatehouse's own code, which the sandbox cannot change.")

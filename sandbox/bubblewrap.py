@@ -22,13 +22,14 @@ def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
     words += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     words += [] if view.network else ["--unshare-net"]
     words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-    words += ["--bind", view.temporary, "/tmp"]
+    if view.rules["/tmp"] == Access.HIDDEN:
+        words += ["--bind", view.temporary, "/tmp"]
     seals = []
     for path, access in sorted(view.rules.items()):
         above = view.access(os.path.dirname(path))
         # A folder that is mounted cannot be renamed, so writable ones are mounted even if nested.
         needless = access == above != Access.WRITE and os.path.dirname(path) != "/tmp"
-        if needless or path in ("/", "/tmp"):
+        if needless or path == "/" or (path, access) == ("/tmp", Access.HIDDEN):
             continue
         if access != Access.HIDDEN:
             words += ["--bind-try" if access == Access.WRITE else "--ro-bind-try", path, path]
@@ -42,7 +43,7 @@ def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
 
 def behind(view: View, path: str) -> str:
     """Where a path in the sandbox really is."""
-    shown = [rule for rule in view.rules if rule.startswith("/tmp/")]
+    shown = [rule for rule, access in view.rules.items() if access and within(rule, ["/tmp"])]
     if within(path, ["/tmp"]) and not within(path, shown):
         return view.temporary + path.removeprefix("/tmp")
     return path
@@ -92,7 +93,7 @@ def _add_ancestors(view: View) -> None:
         for parent in parents:
             if view.access(parent) == Access.WRITE:
                 view.rules[parent] = Access.WRITE
-        if path.startswith("/tmp/"):
+        if path.startswith("/tmp/") and view.rules["/tmp"] == Access.HIDDEN:
             # The mount point lies in the private /tmp, where a link may have been left for it.
             top = path.split("/")[2]
             view.rules.setdefault(f"/tmp/{top}", Access.HIDDEN)

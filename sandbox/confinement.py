@@ -75,7 +75,7 @@ def detect() -> Mechanism:
         return Mechanism("none", trouble="It needs Linux; use `terminal.backend: docker` here.")
     abi = landlock_version()
     secrets = tuple(root_secrets()) if os.geteuid() == 0 else ()
-    program = shutil.which("bwrap", path=SYSTEM_PATH) or shutil.which("bwrap")
+    program = shutil.which("bwrap", path=SYSTEM_PATH)
     if not program:
         trouble = "Install bubblewrap (`apt install bubblewrap`) and restart."
     elif not (trouble := _try_bubblewrap(program)):

@@ -10,7 +10,7 @@ import msgspec
 from sandbox.confinement import Mechanism
 from sandbox.view import View
 
-_START = "import sys; sys.path.append(sys.argv[1]); from sandbox.enter import main; main()"
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from sandbox.enter import main; main()"
 
 
 def command(mechanism: Mechanism, view: View, directory: str, argv: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from core.redaction import is_gateway_secret
@@ -18,7 +18,7 @@ _SUPERVISOR = re.compile(r"NOTIFY_SOCKET|WATCHDOG_.*|LISTEN_(FDS|PID|FDNAMES)")
 _NOT_INHERITED = re.compile(
     r"(GATEHOUSE|HERMES|GATEWAY|TERMINAL|TELEGRAM|DISCORD|SLACK|WHATSAPP|BASH_FUNC)_.*"
     r"|BASH_ENV|ENV|SHELLOPTS|BASHOPTS|CDPATH|PWD|OLDPWD|VIRTUAL_ENV|CREDENTIALS_DIRECTORY"
-    r"|MAKEFLAGS|MAKELEVEL|MFLAGS"
+    r"|MAKEFLAGS|MAKELEVEL|MFLAGS|LD_PRELOAD|LD_AUDIT"
 )
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|_KEY$|_KEY_ID$|_PASS$", re.I)
 _SECRET_FOR_CODE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|PASSWD|AUTH", re.I)
@@ -92,11 +92,17 @@ def for_sandbox(env: Mapping[str, str], temporary: str, cache: str) -> dict[str,
     }
 
 
-def for_host(env: Mapping[str, str], plantable: Iterable[str]) -> dict[str, str]:
+def for_host(env: Mapping[str, str], plantable: Sequence[str]) -> dict[str, str]:
     """Search for programs and libraries nowhere that a sandbox can write."""
-    folders = list(plantable)
-    result = {name: value for name, value in env.items() if name not in _SEARCH_PATHS}
-    for name in _SEARCH_PATHS:
+    return {"PATH": SYSTEM_PATH, **without_folders(env, _SEARCH_PATHS, plantable)}
+
+
+def without_folders(
+    env: Mapping[str, str], names: Sequence[str], folders: Sequence[str]
+) -> dict[str, str]:
+    """Take relative entries, and those in the folders, out of the named search paths."""
+    result = {name: value for name, value in env.items() if name not in names}
+    for name in names:
         trusted = [
             entry
             for entry in env.get(name, "").split(":")
@@ -105,7 +111,7 @@ def for_host(env: Mapping[str, str], plantable: Iterable[str]) -> dict[str, str]
         ]
         if trusted:
             result[name] = ":".join(trusted)
-    return {"PATH": SYSTEM_PATH, **result}
+    return result
 
 
 def _reserved(config: Config) -> list[str]:

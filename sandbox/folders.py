@@ -47,7 +47,7 @@ def safe_name(text: str) -> str:
 def gateway_code() -> tuple[str, ...]:
     """The checkout or site-packages that the gateway runs from, and its virtual environment."""
     venv = [sys.prefix] if sys.prefix != sys.base_prefix else []
-    return tuple(os.path.realpath(path) for path in (Path(__file__).parent.parent, *venv))
+    return tuple(map(os.path.realpath, (str(Path(__file__).parent.parent), *venv)))
 
 
 @dataclass(frozen=True)

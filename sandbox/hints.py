@@ -34,3 +34,9 @@ def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> 
         f"The sandbox is the likely cause: it {cause}. If this is really needed, use the terminal "
         "tool with host: true, which asks for approval."
     )
+
+
+def host_hint(status: int | None, output: str) -> str:
+    if status and "/tmp/" in output and "No such file" in output:
+        return "The host has its own /tmp. Hand files to it through the workspace."
+    return ""

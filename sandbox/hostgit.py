@@ -26,13 +26,12 @@ _HARMLESS = re.compile(
     r"|extensions\.(objectformat|refstorage|worktreeconfig)|remote\.pushdefault"
     r"|remote\..+\.(fetch|push|prune|tagopt|mirror|promisor|partialclonefilter|gh-resolved)"
     r"|branch\..+\.(merge|rebase|description|vscode-merge-base)|submodule\.(.+\.)?(active|branch)"
+    r"|(remote|submodule)\..+\.(push)?url|branch\..+\.(push)?remote"
 )
-_NAMES_REMOTE = re.compile(r"(remote|submodule)\..+\.(push)?url|branch\..+\.(push)?remote")
-_NETWORK_URL = re.compile(r"(https?|ssh|git)://\w.*|(\w[\w.-]*@)?\w[\w.-]*:(?!:|//).+")
 
 
 def overrides(env: Mapping[str, str], plantable: Sequence[str]) -> dict[str, str]:
-    """Variables that turn off hooks, in those repositories only."""
+    """Variables that turn off hooks and pushes to folders, in those repositories only."""
     count = env.get("GIT_CONFIG_COUNT", "")
     first = int(count) if count.isdecimal() else 0
     result = {"GIT_CONFIG_COUNT": str(first + len(plantable))}
@@ -67,12 +66,16 @@ def inspect(command: str, directory: str, plantable: Sequence[str], env: Mapping
         if not (within(git_dir, plantable) or within(common, plantable)):
             continue
         seen.add(git_dir)
-        top = os.path.normpath(os.path.join(folder, up))
+        top = os.path.realpath(os.path.join(folder, up))
         for key in _risky(ask(folder, "config", "--list", "--show-scope", "-z"), top, plantable):
             raise BackendError(
                 f"Not run: the repository at {top} sets {key[:200]!r}, which could make git run a "
                 "program on the host. Remove it with `git config --unset`, and tell the user. If "
                 "it is needed, pass it with `git -c`, where the user can see it."
+            )
+        if "rebase" in command and os.path.exists(f"{git_dir}/rebase-merge"):
+            raise BackendError(
+                "Not run: a rebase's steps can be programs. Finish it in the sandbox."
             )
         hooks += [e.name for e in entries(f"{common}/hooks") if not e.name.endswith(".sample")]
         staged = ask(top, "-c", "core.fsmonitor=false", "ls-files", "--stage", "-z").split("\0")
@@ -106,20 +109,10 @@ def _module_folders(folder: str) -> Iterator[str]:
 def _risky(listing: str, top: str, plantable: Sequence[str]) -> Iterator[str]:
     fields = listing.split("\0")
     for scope, setting in zip(fields[::2], fields[1::2], strict=False):
-        key, _, value = setting.partition("\n")
-        if scope not in ("local", "worktree") or _HARMLESS.fullmatch(key):
-            continue
-        path = os.path.realpath(os.path.join(top, value))
-        if key == "core.worktree":  # Submodules have it. It must not aim a checkout at the host.
-            harmless = not os.path.isabs(value) and within(top, plantable)
-        elif not _NAMES_REMOTE.fullmatch(key):
-            harmless = False
-        elif key.startswith("branch.") and (value == "." or f"remote.{value}.url\n" in listing):
-            harmless = True
-        else:  # Pushing to a folder runs that repository's hooks.
-            outside = os.path.isabs(value) and not within(path, plantable)
-            harmless = outside or bool(_NETWORK_URL.fullmatch(value))
-        if not harmless:
+        key = setting.partition("\n")[0]
+        # Submodules have a work tree setting. It must not aim a checkout at the host's files.
+        inside = key == "core.worktree" and within(top, plantable)
+        if scope in ("local", "worktree") and not (inside or _HARMLESS.fullmatch(key)):
             yield key
 
 

@@ -32,12 +32,8 @@ def ruleset(view: View) -> Ruleset:
         scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL,
     )
     for path, access in _grants(view):
-        rights = _WRITE if access == Access.WRITE else _READ
         with suppress(FileNotFoundError, PermissionError):  # Then it stays out of reach.
-            if not os.path.isdir(path):
-                named = AccessFS.RESOLVE_UNIX if path in view.rules else AccessFS.NONE
-                rights = rights & _OF_FILES | named
-            rules.allow_path(path, rights)
+            _allow(rules, path, _WRITE if access == Access.WRITE else _READ, path in view.rules)
     for name in _DEVICES:
         with suppress(FileNotFoundError):
             rules.allow_path(f"/dev/{name}", _OF_FILES)
@@ -52,6 +48,18 @@ def drop_capabilities() -> None:
     header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
     if _libc.capset(header, (ctypes.c_uint32 * 6)()):
         raise OSError(ctypes.get_errno(), "cannot drop capabilities")
+
+
+def _allow(rules: Ruleset, path: str, rights: AccessFS, named: bool) -> None:
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        opened = f"/proc/self/fd/{descriptor}"
+        if not os.path.isdir(opened):
+            rights = rights & _OF_FILES | (AccessFS.RESOLVE_UNIX if named else AccessFS.NONE)
+        if os.readlink(opened) == path:  # Otherwise it has just been swapped for a link.
+            rules.allow_path(opened, rights)
+    finally:
+        os.close(descriptor)
 
 
 def _grants(view: View) -> Iterator[tuple[str, Access]]:

@@ -23,7 +23,7 @@ from sandbox.folders import Folders, within
 from sandbox.mounts import mounts
 from sandbox.sites import default_site, gateway_paths
 from sandbox.supervisor import Supervised
-from sandbox.view import Access, View, build_view, entries, leaves_by_link
+from sandbox.view import Access, View, build_view, leaves_by_link, writable_folders
 
 FILE_SECONDS = 60
 
@@ -51,6 +51,9 @@ class LocalBackend(Backend):
                 f"The workspace {self._folders.shared} is inside the gatehouse home, which "
                 "commands may not touch. Set terminal.cwd to a folder outside it."
             )
+        chosen = self._folders.expand([settings.cwd])[0]
+        if leaves_by_link(chosen, writable_folders(self._folders, self._site.writable[1:-1])):
+            raise BackendError(f"terminal.cwd, {chosen}, is a link in a writable folder.")
 
     def site(self, workspace: Workspace) -> Site:
         writable = [str(workspace.root), *self._site.writable[1:]]
@@ -62,7 +65,7 @@ class LocalBackend(Backend):
             directory=workspace.directory or str(workspace.root),
             writable=(*writable, str(workspace.temporary), str(workspace.cache)),
             hidden=(*self._site.hidden, *self._mechanism.secrets, *others),
-            readable=(*self._site.readable, *map(str, workspace.skill_folders)),
+            readable=(*self._site.readable, *self._mounted(workspace)),
             place=Place.SANDBOX if self.sandboxed else Place.HOST,
             has_host=self.sandboxed,
             backend=self.label,
@@ -105,7 +108,7 @@ class LocalBackend(Backend):
         env = self._inherited | environment.passed_through(self._config, workspace, terminal=False)
         if not self.sandboxed:
             return list(argv), env
-        shown = (*self._folders.expand(readable), *mounts(self._config, self._home, workspace))
+        shown = [*self._folders.expand(readable), *self._mounted(workspace)]
         view = self._view(workspace, shown, self._folders.expand(writable))
         words = enter.command(self._mechanism, view, str(workspace.root), argv)
         return words, self._sandbox_env(env, workspace)
@@ -121,13 +124,24 @@ class LocalBackend(Backend):
             raise BackendError("This was allowed for the sandbox, and none is in force. Not run.")
         return grant.action.place is Place.SANDBOX
 
+    def _mounted(self, workspace: Workspace) -> list[str]:
+        return [str(path) for path in mounts(self._config, self._home, workspace)]
+
     def _make_folders(self, workspace: Workspace) -> None:
         try:
             self._folders.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for folder in (workspace.root, workspace.temporary, workspace.cache):
+            # The owners' too: only what exists can be hidden.
+            for folder in (
+                self._folders.shared,
+                workspace.root,
+                workspace.temporary,
+                workspace.cache,
+            ):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise BackendError(f"Cannot create {error.filename}: {error.strerror}.") from error
+        if workspace.root.resolve() != workspace.root:
+            raise BackendError(f"The workspace {workspace.root} has been replaced by a link.")
         # By this link, other profiles know to hide this one's workspace from their users.
         link = self._folders.private / "shared"
         if link.resolve() != self._folders.shared:
@@ -157,6 +171,8 @@ class LocalBackend(Backend):
 
     def _sandbox_env(self, env: dict[str, str], workspace: Workspace) -> dict[str, str]:
         temporary = "/tmp" if self._mechanism.name == "bubblewrap" else str(workspace.temporary)
+        # bubblewrap itself starts on the host, with this environment.
+        env = environment.without_folders(env, ["LD_LIBRARY_PATH"], self._plantable())
         return environment.for_sandbox(env, temporary, str(workspace.cache))
 
     def _for_sandbox(
@@ -175,16 +191,7 @@ class LocalBackend(Backend):
         """Every folder that some sandbox may have written to."""
         if not self.sandboxed:
             return []
-        user_home = str(self._folders.user_home)
-        folders = [str(self._folders.data)]
-        for folder in map(os.path.realpath, self._site.writable[:-1]):
-            if not within(user_home, [folder]):
-                folders.append(folder)
-                continue
-            folders += [] if folder == user_home else [folder]
-            names = (entry.name for entry in entries(user_home))
-            folders += [f"{user_home}/{n}" for n in names if not n.startswith(".") and n != "bin"]
-        return folders
+        return writable_folders(self._folders, [str(self._folders.data), *self._site.writable[:-1]])
 
     def _for_host(
         self, grant: Grant, workspace: Workspace, launch: Launch
@@ -210,7 +217,7 @@ class LocalBackend(Backend):
         home = self._home
         own = [*map(os.path.realpath, (home.env, home.config, home.database))]
         own += gateway_paths(home) if write else [str(home.root)]
-        shown = [] if write else [*map(str, mounts(self._config, home, workspace))]
+        shown = [] if write else self._mounted(workspace)
         if leaves_by_link(path, self._plantable()):
             raise OSError(errno.ELOOP, "A link leads out of the workspace; name its target", path)
         if (within(real, own) and not within(real, shown)) or re.match(r"/proc/\d", real):
@@ -223,7 +230,7 @@ class LocalBackend(Backend):
         def prepare() -> Entrance:
             source.write(data)
             source.seek(0)
-            view = self._view(workspace, mounts(self._config, self._home, workspace))
+            view = self._view(workspace, self._mounted(workspace))
             script = Path(fileops.__file__).read_text()
             argv = [os.path.realpath(sys.executable), "-I", "-S", "-X", "utf8", "-c", script]
             return self._mechanism.enter(view, [*argv, *words], "/", lasting=False)

@@ -18,12 +18,12 @@ from sandbox import advice, confinement
 from sandbox.backend import Backend, BackendError, Launch, Workspace
 from sandbox.environment import passed_through
 from sandbox.folders import Folders
-from sandbox.hints import sandbox_hint
+from sandbox.hints import host_hint, sandbox_hint
 from sandbox.local import LocalBackend, MissingDirectory
 from sandbox.mounts import mounts
 from sandbox.output import Output
 from sandbox.running import Outcome, Running
-from sandbox.script import Script, absolute, check_path, check_text, is_plain_path, python_argv
+from sandbox.script import Script, absolute, check_path, check_text, python_argv
 from sandbox.sites import default_site, gateway_paths
 from sandbox.workspaces import Leases, Workspaces
 
@@ -131,26 +131,24 @@ class Machine:
         site = self._same_site(action, workspace)
         script, backend = Script(), leases.backend
         bash = backend.bash if isinstance(backend, LocalBackend) else ""
-        shell = action.kind is Kind.COMMAND
-        has_mounts = config.terminal.credential_files or workspace.credential_files
+        shell, background = action.kind is Kind.COMMAND, action.arguments.get("background")
         launch = Launch(
             script.argv(action.text, bash) if shell else python_argv(action.text),
             passed_through(config, workspace, terminal=shell),
-            await asyncio.to_thread(mounts, config, self._source.home, workspace)
-            if has_mounts or workspace.skill_folders
-            else {},
+            mounts(config, self._source.home, workspace),
         )
 
         def conclude(status: int | None, output: str) -> str:
             if shell and status and not script.directories:  # The shell never started.
                 return _leave(workspace, action.directory)
-            if status is not None and not (grant.host_query or action.arguments.get("background")):
-                first, last = (script.directories or [""])[0], (script.directories or [""])[-1]
-                if last != first and is_plain_path(last):
-                    workspace.directory = last
-            if site.has_host and action.place is Place.SANDBOX:
-                return sandbox_hint(site, config.terminal.network, status, output)
-            return ""
+            lasts = status is not None and not (grant.host_query or background)
+            if lasts and (directory := script.moved_to):
+                workspace.directory = directory
+            if not site.has_host:
+                return ""
+            if action.place is Place.HOST:
+                return host_hint(status, output)
+            return sandbox_hint(site, config.terminal.network, status, output)
 
         give_back = await leases.take(workspace)
         try:
@@ -165,6 +163,8 @@ class Machine:
         self._running.add(running)
         running.ended.add_done_callback(lambda _: self._running.discard(running))
         running.ended.add_done_callback(lambda _: give_back())
+        if not self._started:  # Closed while this was starting.
+            await running.stop()
         return running
 
     async def read_file(self, grant: Grant, workspace: Workspace, limit: int) -> bytes:

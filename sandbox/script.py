@@ -62,9 +62,15 @@ class Script:
         self._mark = b"\x1e" + self._nonce.encode()
         self._held = b""
 
+    @property
+    def moved_to(self) -> str:
+        """Where the command ended, if not where it began. The command can forge this."""
+        moved = len(set(self.directories)) > 1 and is_plain_path(self.directories[-1])
+        return self.directories[-1] if moved else ""
+
     def argv(self, command: str, bash: str = "") -> tuple[str, ...]:
         # Descriptor 7 still reaches us after `exec >file`. The braces keep `set -x` quiet.
-        report = rf'{{ printf "\036{self._nonce}%s\036" "$PWD" >&7; }} 2>/dev/null'
+        report = rf'{{ cd -P . || :; printf "\036{self._nonce}%s\036" "$PWD" >&7; }} 2>/dev/null'
         script = f"exec 7>&1; {report}; trap '{report}' EXIT; _run=$1; shift; eval \"$_run\""
         if bash:
             return (bash, "--norc", "-c", script, "bash", command)

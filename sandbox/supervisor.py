@@ -87,7 +87,7 @@ class Supervised:
         self._lifeline.setblocking(False)
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
-        self._left = 16  # Pieces still read after the end; a daemon may keep the pipe filled.
+        self._left = 32  # Pieces still read after the end; a daemon may keep the pipe filled.
         self._status = asyncio.create_task(self._watch(sweep))
 
     async def read(self) -> bytes:

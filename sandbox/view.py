@@ -1,6 +1,7 @@
 """What one sandbox sees of this machine. bubblewrap and Landlock enforce the same table."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,9 @@ from core.config.terminal import TerminalSettings
 from core.home import Home
 from sandbox.backend import Workspace
 from sandbox.folders import DEFAULT_WORKSPACE, Folders, gateway_code, within
+
+_NOT_ORDINARY = re.compile(rf"\.|bin$|{DEFAULT_WORKSPACE}")
+RESOLVER = "/etc/resolv.conf"  # Often a link into /run, which is hidden.
 
 
 class Access(IntEnum):
@@ -56,13 +60,32 @@ def root_secrets(folder: str = "/etc") -> Iterator[str]:
 
 def leaves_by_link(path: str, writable: Iterable[str]) -> bool:
     """Whether a path enters a folder where a sandbox can plant links, and then comes out again."""
-    real = os.path.realpath(path)
+    if (real := os.path.realpath(path)) == path:
+        return False
     steps = path.split("/")
     passed = [os.path.realpath("/".join(steps[:end])) for end in range(2, len(steps))]
     return any(
         not within(real, [folder]) and any(within(step, [folder]) for step in passed)
         for folder in writable
     )
+
+
+def writable_folders(folders: Folders, paths: Iterable[str]) -> list[str]:
+    """Real paths. Of one that holds the user's home, only the home's ordinary folders remain.
+
+    Start-up files, dot folders and `~/bin` are run by the host sooner or later.
+    """
+    user_home, found = str(folders.user_home), []
+    for path in map(os.path.realpath, paths):
+        if not within(user_home, [path]):
+            found.append(path)
+        elif user_home != "/":
+            found += [
+                entry.path
+                for entry in entries(user_home)
+                if entry.is_dir(follow_symlinks=False) and not _NOT_ORDINARY.match(entry.name)
+            ]
+    return found
 
 
 def build_view(
@@ -79,35 +102,26 @@ def build_view(
     user_home = str(folders.user_home)
     own = [str(workspace.root), str(workspace.temporary), str(workspace.cache)]
     wanted = (*folders.expand(settings.writable), *writable)
-    plantable = [*own, str(folders.shared), *map(os.path.realpath, wanted)]
-    # Nothing can be planted at the top of the user's home, where dotfiles are often links.
-    plantable = [folder for folder in plantable if not within(user_home, [folder])]
+    plantable = writable_folders(folders, [*own, str(folders.shared), *wanted])
 
     def exposed(paths: Iterable[str]) -> Iterator[str]:
+        """Not what lies in a writable folder, where it could be swapped for a link at any time."""
         for path in paths:
             real = os.path.realpath(path)
-            planted = real != path and any(
-                within(path, [folder]) and path != folder for folder in plantable
-            )
-            if not planted and not leaves_by_link(path, plantable) and os.path.exists(real):
+            nested = any(within(os.path.dirname(name), plantable) for name in (path, real))
+            if not nested and not leaves_by_link(path, plantable) and os.path.exists(real):
                 yield real
 
     def outside_home(paths: Iterable[str]) -> list[str]:
         return [path for path in paths if not within(path, [str(home.root), str(folders.data)])]
 
     shown = [*outside_home(exposed(folders.expand(settings.readable))), *exposed(readable)]
-    opened = [*own, *outside_home(exposed(wanted))]
+    opened = writable_folders(folders, [*own, *outside_home(exposed(wanted))])
     rules = {"/tmp": Access.HIDDEN, "/": Access.READ}
     rules |= dict.fromkeys(shown, Access.READ) | dict.fromkeys(opened, Access.WRITE)
-    if within(user_home, opened):
-        # Start-up files and dot folders run on the host, so only ordinary folders stay writable.
-        for entry in entries(user_home):
-            ordinary = not entry.name.startswith(".") and entry.name != "bin"
-            if ordinary and entry.is_dir(follow_symlinks=False):
-                rules[entry.path] = Access.WRITE
     python = os.path.realpath(sys.base_prefix)
     rules |= dict.fromkeys((user_home, python, *gateway_code()), Access.READ)
-    for path in exposed(["/etc/resolv.conf"]):  # Often a link into /run.
+    for path in exposed([RESOLVER]):
         rules.setdefault(path, Access.READ)
 
     stores = (*folders.stores(), *secrets, *_other_workspaces(folders, workspace))
