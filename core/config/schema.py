@@ -12,6 +12,8 @@ from core.config.security import SecuritySettings
 from core.config.terminal import TerminalSettings
 from core.config.turns import AgentSettings
 
+NOT_KEYS = ("env", "env_file_names", "former_secrets", "other_platforms", "sources", "warnings")
+
 
 class Config(Struct, frozen=True, kw_only=True):
     model: ModelSettings = ModelSettings()
@@ -31,6 +33,8 @@ class Config(Struct, frozen=True, kw_only=True):
     # Filled in by the loader; these are not keys.
     #: The process environment with `.env` over it. `os.environ` itself is never changed.
     env: dict[str, str] = {}
+    env_file_names: frozenset[str] = frozenset()  # Those of `env` that `.env` sets.
+    former_secrets: tuple[str, ...] = ()  # Replaced since the start, and still masked.
     #: Platforms that other packages add, by name.
     other_platforms: dict[str, PlatformSettings] = {}
     #: Dotted key -> where its value came from, such as `config.yaml:12` or `.env:3 (NAME)`.

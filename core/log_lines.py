@@ -1,0 +1,29 @@
+"""A log record as a person reads it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+def for_people(record: Mapping[str, Any]) -> str:
+    """One line, then any traceback, indented. No value can forge a line or steer a terminal."""
+    rest = dict(record)
+    time, level, event, failure = (
+        str(rest.pop(name, "")) for name in ("time", "level", "event", "exception")
+    )
+    pairs = (
+        f"{name}={value if _is_word(value) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in rest.items()
+    )
+    first = " ".join((time[:19] + "Z" * bool(time), f"{level:7}", event, *pairs))
+    return "\n    ".join(map(printable, (first, *failure.splitlines())))
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and value.split() == [value]
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
