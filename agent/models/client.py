@@ -1,5 +1,6 @@
 """One model: asks it, adapts to what its server refuses, and accepts only a whole answer."""
 
+import hashlib
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -154,7 +155,12 @@ def _acceptable(entries: Sequence[Entry], quirks: set[Quirk]) -> Iterator[Entry]
             entry = replace(entry, text=f"{entry.text}\n{IMAGE_NOTE}".strip(), images=())
         if entry.thinking and Quirk.NO_THINKING in quirks:
             entry = replace(entry, thinking=())
+        if entry.calls and not all(_CALL_ID.fullmatch(call.id) for call in entry.calls):
+            calls = tuple(replace(call, id=_portable(call.id)) for call in entry.calls)
+            entry = replace(entry, calls=calls)
         if entry.role == "tool":
+            if entry.call_id not in unanswered:
+                entry = replace(entry, call_id=_portable(entry.call_id))
             if entry.call_id in unanswered:
                 del unanswered[entry.call_id]
                 yield entry
@@ -163,6 +169,11 @@ def _acceptable(entries: Sequence[Entry], quirks: set[Quirk]) -> Iterator[Entry]
             unanswered = dict.fromkeys(call.id for call in entry.calls)
             yield entry
     yield from (Entry("tool", NO_RESULT, call_id=id) for id in unanswered)
+
+
+def _portable(id: str) -> str:
+    """Not every call in a history was made by a model."""
+    return id if _CALL_ID.fullmatch(id) else f"call_{hashlib.sha256(id.encode()).hexdigest()[:24]}"
 
 
 def _remedy(refusal: Refusal, request: Request) -> Quirk | None:

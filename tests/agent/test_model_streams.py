@@ -186,13 +186,16 @@ async def test_a_damaged_history_is_mended_before_it_is_sent(model, server):
         Entry("user", "half a pair \ud83d"),
         Entry("assistant", " "),
         Entry("user", "two"),
-        Entry("assistant", calls=(ToolCall("a", "terminal", '{"broken'), ToolCall("b", "x", "[]"))),
-        Entry("tool", "", call_id="b"),
+        Entry(
+            "assistant", calls=(ToolCall("a", "terminal", '{"broken'), ToolCall("b:1", "x", "[]"))
+        ),
+        Entry("tool", "kept", call_id="b:1"),
         Entry("user", "three"),
     ]
     assert (await model.complete("", history, TOOLS)).entry.text == "echo: three"
     assert ("result", client.NO_RESULT, "a") in turns(server.requests[0])
-    assert "broken" not in json.dumps(server.requests[0])
+    sent = json.dumps(server.requests[0])
+    assert "kept" in sent and "broken" not in sent and "b:1" not in sent
 
 
 async def test_thinking_goes_back_unshown_and_is_dropped_if_refused(model, server):
