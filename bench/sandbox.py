@@ -10,10 +10,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from unittest import mock
 
-from core.config.source import ConfigSource
-
 from approvals.actions import Action, Kind
 from approvals.grant import Grant
+from core.config.source import ConfigSource
 from core.home import Home
 from core.people import Chat, Conversation, Role
 from sandbox import confinement

@@ -8,6 +8,7 @@ from sandbox.confinement import SIGNALS_ABI, Mechanism
 from sandbox.environment import shareable
 from sandbox.folders import Folders, gateway_code, within
 from sandbox.mounts import refusal
+from sandbox.view import writable_folders
 
 
 def warnings(config: Config, home: Home, mechanism: Mechanism) -> list[str]:
@@ -52,6 +53,7 @@ def _of_mechanism(mechanism: Mechanism, network: bool) -> list[str]:
 def _of_folders(config: Config, home: Home) -> list[str]:
     folders = Folders.find(config.terminal, home)
     writable = folders.expand(config.terminal.writable)
+    plantable = writable_folders(folders, [str(folders.shared), *writable])
     found = []
     for path in (str(folders.shared), *writable):
         if within(str(folders.user_home), [path]):
@@ -64,6 +66,8 @@ def _of_folders(config: Config, home: Home) -> list[str]:
     for path in (*writable, *folders.expand(config.terminal.readable)):
         if within(os.path.realpath(path), [str(home.root), str(folders.data)]):
             found.append(f"{path} is the gateway's own and stays hidden from the sandbox.")
+        elif within(os.path.dirname(path), plantable):
+            found.append(f"{path} is inside a writable folder, so listing it has no effect.")
         elif not os.path.exists(path):
             found.append(f"{path} is listed under terminal.writable or readable but is missing.")
     return found

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from sandbox.folders import within
 from sandbox.view import Access, View, entries
@@ -24,7 +24,6 @@ def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
     words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     if view.rules["/tmp"] == Access.HIDDEN:
         words += ["--bind", view.temporary, "/tmp"]
-    seals = []
     for path, access in sorted(view.rules.items()):
         above = view.access(os.path.dirname(path))
         # A folder that is mounted cannot be renamed, so writable ones are mounted even if nested.
@@ -34,11 +33,10 @@ def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
         if access != Access.HIDDEN:
             words += ["--bind-try" if access == Access.WRITE else "--ro-bind-try", path, path]
         elif os.path.isdir(path):
-            words += ["--tmpfs", path]
-            seals += ["--remount-ro", path]
+            words += ["--perms", "0555", "--tmpfs", path]
         else:
             words += ["--ro-bind", os.devnull, path]
-    return [*words, *links, *seals, "--chdir", directory, "--"]
+    return [*words, *links, "--chdir", directory, "--"]
 
 
 def behind(view: View, path: str) -> str:
@@ -85,12 +83,10 @@ def _freeze_home(view: View) -> list[str]:
 def _add_ancestors(view: View) -> None:
     """Mount the writable folders above each rule, so that none can be moved or swapped."""
     for path, access in list(view.rules.items()):
-        parents = [str(parent) for parent in PurePosixPath(path).parents]
-        if access == Access.HIDDEN and parents and view.access(parents[0]) == Access.HIDDEN:
-            if path != "/tmp":
-                del view.rules[path]
-            continue
-        for parent in parents:
+        if access == view.access(os.path.dirname(path)) == Access.HIDDEN:
+            del view.rules[path]  # Already out of sight.
+    for path in list(view.rules):
+        for parent in _parents(path):
             if view.access(parent) == Access.WRITE:
                 view.rules[parent] = Access.WRITE
         if path.startswith("/tmp/") and view.rules["/tmp"] == Access.HIDDEN:
@@ -99,3 +95,8 @@ def _add_ancestors(view: View) -> None:
             view.rules.setdefault(f"/tmp/{top}", Access.HIDDEN)
             if (point := Path(view.temporary, top)).is_symlink():
                 point.unlink()
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path != "/":
+        yield (path := os.path.dirname(path))

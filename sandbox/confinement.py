@@ -24,7 +24,7 @@ UDP_ABI = 10
 
 @dataclass(frozen=True)
 class Entrance:
-    """How to start one program: its arguments, and what to do between fork and exec."""
+    """How to start one program: its arguments, and the restrictions that it inherits."""
 
     argv: Sequence[str]
     directory: str
@@ -32,8 +32,10 @@ class Entrance:
     drop_capabilities: bool = False
 
     def restrict(self) -> None:
+        """Restrict the calling thread, for good."""
         if self.ruleset:
-            self.ruleset.restrict()
+            with self.ruleset:
+                self.ruleset.restrict()
         if self.drop_capabilities:
             from sandbox.landlock import drop_capabilities
 

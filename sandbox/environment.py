@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from core.redaction import is_gateway_secret
-
 from core.config.schema import Config
+from core.redaction import is_gateway_secret
 from sandbox.backend import Workspace
 from sandbox.folders import within
 

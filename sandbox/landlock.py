@@ -10,10 +10,10 @@ from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 from sandbox.folders import within
 from sandbox.view import Access, View, entries
 
-_READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
+_READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
+_READ = _READ_FILE | AccessFS.READ_DIR
 _WRITE = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV)
-_OF_FILES = AccessFS.READ_FILE | AccessFS.EXECUTE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
-_OF_FILES |= AccessFS.RESOLVE_UNIX
+_OF_FILES = _READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.RESOLVE_UNIX
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _CAPABILITY_VERSION_3 = 0x20080522
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -33,7 +33,7 @@ def ruleset(view: View) -> Ruleset:
     )
     for path, access in _grants(view):
         with suppress(FileNotFoundError, PermissionError):  # Then it stays out of reach.
-            _allow(rules, path, _WRITE if access == Access.WRITE else _READ, path in view.rules)
+            _allow(rules, view, path, access)
     for name in _DEVICES:
         with suppress(FileNotFoundError):
             rules.allow_path(f"/dev/{name}", _OF_FILES)
@@ -50,12 +50,19 @@ def drop_capabilities() -> None:
         raise OSError(ctypes.get_errno(), "cannot drop capabilities")
 
 
-def _allow(rules: Ruleset, path: str, rights: AccessFS, named: bool) -> None:
+def _allow(rules: Ruleset, view: View, path: str, access: Access) -> None:
+    if os.path.isdir(path):
+        rights = _WRITE if access == Access.WRITE else _READ
+    elif access == Access.WRITE:
+        rights = _OF_FILES
+    else:  # A socket is reachable only if it is listed itself.
+        rights = _READ_FILE | AccessFS.RESOLVE_UNIX if path in view.rules else _READ_FILE
+    if not path.startswith(view.plantable):
+        rules.allow_path(path, rights)
+        return
     descriptor = os.open(path, os.O_PATH)
     try:
         opened = f"/proc/self/fd/{descriptor}"
-        if not os.path.isdir(opened):
-            rights = rights & _OF_FILES | (AccessFS.RESOLVE_UNIX if named else AccessFS.NONE)
         if os.readlink(opened) == path:  # Otherwise it has just been swapped for a link.
             rules.allow_path(opened, rights)
     finally:
@@ -74,7 +81,7 @@ def _grants(view: View) -> Iterator[tuple[str, Access]]:
             yield path, Access.READ
         for entry in entries(path):
             if entry.path not in rules and not entry.is_symlink():
-                inside = [rule for rule in below if rule.startswith(entry.path + "/")]
+                inside = [rule for rule in below if rule.startswith(f"{entry.path}/")]
                 yield from split(entry.path, access, inside)
 
     for path, access in rules.items():

@@ -22,7 +22,7 @@ from sandbox.confinement import Entrance, Mechanism
 from sandbox.folders import Folders, within
 from sandbox.mounts import mounts
 from sandbox.sites import default_site, gateway_paths
-from sandbox.supervisor import Supervised
+from sandbox.supervisor import supervise
 from sandbox.view import Access, View, build_view, leaves_by_link, writable_folders
 
 FILE_SECONDS = 60
@@ -74,12 +74,12 @@ class LocalBackend(Backend):
     async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:
         if self._in_sandbox(grant):
             entrance, env = await asyncio.to_thread(self._for_sandbox, grant, workspace, launch)
-            return Supervised(entrance, env, sweep=self._mechanism.name == "Landlock")
+            return await supervise(entrance, env, sweep=self._mechanism.name == "Landlock")
         if grant.host_query:
             env = environment.for_query(self._inherited)
-            return Supervised(Entrance(launch.argv, "/"), env, sweep=False)
+            return await supervise(Entrance(launch.argv, "/"), env, sweep=False)
         entrance, env = await asyncio.to_thread(self._for_host, grant, workspace, launch)
-        return Supervised(entrance, env, sweep=bool(grant.action.arguments.get("background")))
+        return await supervise(entrance, env, sweep=bool(grant.action.arguments.get("background")))
 
     async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
         if self._in_sandbox(grant):
@@ -236,7 +236,8 @@ class LocalBackend(Backend):
             return self._mechanism.enter(view, [*argv, *words], "/", lasting=False)
 
         with tempfile.TemporaryFile() as source:
-            process = Supervised(await asyncio.to_thread(prepare), {}, sweep=False, stdin=source)
+            entrance = await asyncio.to_thread(prepare)
+            process = await supervise(entrance, {}, sweep=False, stdin=source)
         try:
             async with asyncio.timeout(FILE_SECONDS):
                 output = bytearray()

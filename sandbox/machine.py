@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from core.config.source import ConfigSource
-
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
 from core import redaction
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.errors import ConfigError
 from core.people import Conversation, Role
 from sandbox import advice, confinement

@@ -5,84 +5,116 @@ exit status there. When the other end closes, for whatever reason, it kills all 
 """
 
 import asyncio
-import ctypes
 import os
+import secrets
 import signal
 import socket
 import subprocess
-import sys
+import threading
+import time
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO
 
 from sandbox.backend import BackendError
 from sandbox.confinement import Entrance
 
+# $0 marks the command's environment, so that what has left its parent can still be found.
 _SCRIPT = r"""
+unset GATEHOUSE_SHELL
 exec 3<&2 2>&1
+read -r _ <&3 || exit
+matching() { command -p grep -ls "$1" /proc/[0-9]*/"$2"; }
 end_children() {
-    for file in $(command -p grep -ls "^PPid:.$1\$" /proc/[0-9]*/status); do
-        file=${file%/status}; pid=${file#/proc/}
-        [ "$pid" = "$watcher" ] || end "$pid"
+    for file in $(matching "^PPid:.$1\$" status); do
+        file=${file%/*}; [ "${file#/proc/}" = "$watcher" ] || end "${file#/proc/}"
     done
 }
 end() { kill -STOP "$1"; end_children "$1"; kill -KILL "$1"; }
 {
     trap '' HUP TERM
-    read -r _ <&3 || {
-        read -r watcher _ </proc/self/stat
-        kill -STOP $$; end_children $$; end_children $$
+    read -r order <&3 || {
+        order=sweep; read -r watcher _ </proc/self/stat
+        kill -STOP $$; end_children $$
     }
+    for _ in 1 2 3 4 5; do
+        [ "$order" = sweep ] && files=$(matching "GATEHOUSE_RUN=$0" environ; :) || break
+        [ "$files" ] || break
+        for file in $files; do file=${file%/*}; end "${file#/proc/}"; done
+    done
     kill -KILL 0
 } >/dev/null 2>&1 &
 trap : HUP INT TERM
-("$@" 3<&-)
+(GATEHOUSE_RUN=$0 exec "$@" 3<&-)
 echo $? >&3
 wait
 """
-_PR_SET_CHILD_SUBREAPER = 36
 _PIECE = 65536
 _GRACE = 5  # Seconds for the shell to finish its sweep.
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+async def supervise(
+    entrance: Entrance, env: Mapping[str, str], *, sweep: bool, stdin: IO[bytes] | None = None
+) -> "Supervised":
+    """With `sweep`, what has left the process group is ended after a normal exit too."""
+    lifeline, theirs = socket.socketpair()
+    try:
+        shell = await asyncio.to_thread(_spawn, entrance, env, stdin, theirs)
+        lifeline.send(b"go\n")
+    except BaseException as error:
+        lifeline.close()
+        if isinstance(error, OSError | ValueError):
+            raise BackendError(f"The command could not be started: {error}") from error
+        raise
+    return Supervised(shell, lifeline, sweep)
+
+
+def _spawn(
+    entrance: Entrance, env: Mapping[str, str], stdin: IO[bytes] | None, lifeline: socket.socket
+) -> subprocess.Popen[bytes]:
+    """Start the shell from a thread that has restricted itself, which the shell inherits.
+
+    Restricting between fork and exec instead would copy the gateway's page tables each time.
+    """
+    started: Future[subprocess.Popen[bytes]] = Future()
+
+    def start() -> None:
+        try:
+            entrance.restrict()
+            shell = subprocess.Popen(
+                ["/bin/sh", "-c", 'eval "$GATEHOUSE_SHELL"', secrets.token_hex(16), *entrance.argv],
+                stdin=stdin or nothing,
+                stdout=subprocess.PIPE,
+                stderr=lifeline.fileno(),
+                cwd=entrance.directory,
+                env={**env, "GATEHOUSE_SHELL": _SCRIPT},  # As an argument it would fill `ps`.
+                start_new_session=True,
+            )
+        except Exception as error:
+            started.set_exception(error)
+        else:
+            started.set_result(shell)
+
+    with lifeline, open(os.devnull, "rb") as nothing:
+        thread = threading.Thread(target=start, name="spawn")
+        thread.start()
+        thread.join()
+    # The command could signal or trace a thread that shares its restrictions. So it is held
+    # back until the kernel has let go of that thread, which is a moment after `join` returns.
+    while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+        time.sleep(0)
+    return started.result()
 
 
 class Supervised:
-    """A `Process`. With `sweep`, what has left the process group ends with the command too."""
+    """A `Process` on this machine."""
 
     def __init__(
-        self,
-        entrance: Entrance,
-        env: Mapping[str, str],
-        *,
-        sweep: bool,
-        stdin: IO[bytes] | None = None,
+        self, shell: subprocess.Popen[bytes], lifeline: socket.socket, sweep: bool
     ) -> None:
-        def prepare() -> None:
-            if _prctl:  # Orphans then stay below the shell, where the sweep finds them.
-                _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-            entrance.restrict()
-
-        self._lifeline, theirs = socket.socketpair()
-        try:
-            self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", _SCRIPT, "sh", *entrance.argv],
-                stdin=stdin or subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=theirs.fileno(),
-                cwd=entrance.directory,
-                env=env,
-                start_new_session=True,
-                preexec_fn=prepare,
-            )
-        except (OSError, ValueError, subprocess.SubprocessError) as error:
-            self._lifeline.close()
-            raise BackendError(f"The command could not be started: {error}") from error
-        finally:
-            theirs.close()
-            if entrance.ruleset:
-                entrance.ruleset.close()
-        assert self._shell.stdout
-        self._output = self._shell.stdout
+        assert shell.stdout
+        self._shell, self._output, self._lifeline = shell, shell.stdout, lifeline
         os.set_blocking(self._output.fileno(), False)
         self._lifeline.setblocking(False)
         self._loop = asyncio.get_running_loop()
@@ -129,11 +161,11 @@ class Supervised:
                 self._loop.remove_reader(self._output.fileno())
 
     async def _watch(self, sweep: bool) -> int:
+        report = b""
         with self._lifeline, suppress(OSError, TimeoutError):
-            report = b""
             report = await self._loop.sock_recv(self._lifeline, 16)
-            if not sweep:
-                self._lifeline.send(b"\n")
+            if report:
+                self._lifeline.send(b"sweep\n" if sweep else b"group\n")
             self._lifeline.shutdown(socket.SHUT_WR)
             async with asyncio.timeout(_GRACE):
                 await self._loop.sock_recv(self._lifeline, 16)

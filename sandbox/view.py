@@ -30,6 +30,7 @@ class View:
     user_home: str
     temporary: str
     network: bool
+    plantable: tuple[str, ...] = ()  # Where some sandbox, maybe another, can change what is there.
 
     def access(self, path: str) -> Access:
         while path not in self.rules:
@@ -49,13 +50,13 @@ def root_secrets(folder: str = "/etc") -> Iterator[str]:
     """What others may not read. Root owns these, so dropping its capabilities is not enough."""
     for entry in entries(folder):
         try:
-            mode = entry.stat(follow_symlinks=False).st_mode
+            status = entry.stat(follow_symlinks=False)
         except FileNotFoundError:
             continue
-        if not mode & stat.S_IROTH:
+        if status.st_mode & stat.S_IROTH:
+            yield from root_secrets(entry.path) if stat.S_ISDIR(status.st_mode) else ()
+        elif status.st_uid == 0 or status.st_gid in (0, *os.getgroups()):
             yield entry.path
-        elif stat.S_ISDIR(mode):
-            yield from root_secrets(entry.path)
 
 
 def leaves_by_link(path: str, writable: Iterable[str]) -> bool:
@@ -125,7 +126,9 @@ def build_view(
         rules.setdefault(path, Access.READ)
 
     stores = (*folders.stores(), *secrets, *_other_workspaces(folders, workspace))
-    for path in {os.path.realpath(path) for path in stores if os.path.exists(path)}:
+    # Each rule costs time, so there is none for what this user cannot open anyway.
+    reachable = (path for path in stores if _could_open(path))
+    for path in set(map(os.path.realpath, reachable)):
         if not within(user_home, [path]) and path not in (*shown, *opened):
             rules[path] = Access.HIDDEN
     if workspace.root != folders.shared and folders.shared != folders.shared.parent:
@@ -134,7 +137,7 @@ def build_view(
     for path in map(os.path.realpath, (home.root, home.path, home.env, home.config, home.database)):
         if os.path.exists(path):
             rules[path] = Access.HIDDEN
-    return View(rules, user_home, str(workspace.temporary), settings.network)
+    return View(rules, user_home, str(workspace.temporary), settings.network, tuple(plantable))
 
 
 def _other_workspaces(folders: Folders, workspace: Workspace) -> list[str]:
@@ -142,3 +145,11 @@ def _other_workspaces(folders: Folders, workspace: Workspace) -> list[str]:
     if workspace.root == folders.shared:
         return defaults
     return defaults + glob(f"{escape(str(folders.data))}/*/shared")
+
+
+def _could_open(path: str) -> bool:
+    try:
+        owned = os.stat(path).st_uid == os.geteuid()  # Its owner could change the mode.
+    except OSError:
+        return False
+    return owned or os.access(path, os.R_OK) or os.access(path, os.X_OK)

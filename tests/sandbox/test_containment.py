@@ -296,7 +296,13 @@ def test_all_of_this_holds_for_an_ordinary_user():
     need_root()
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, 65534, 65534)
-        become = [*way_past_closed_folders(), "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        become = [
+            *way_past_closed_folders(),
+            "setpriv",
+            "--reuid=65534",
+            "--regid=65534",
+            "--clear-groups",
+        ]
         pytest_ = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
         chosen = [__file__, "-m", "not slow", "-k", "not only_root", f"--basetemp={folder}/base"]
         env = {"PATH": os.defpath, "HOME": folder}
