@@ -47,6 +47,8 @@ class Connection(discord.Client):
         intents = discord.Intents(
             guilds=True, guild_messages=True, dm_messages=True, message_content=message_content
         )
+        # Or the SDK warns of missing libraries for voice calls, which the bot never joins.
+        discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         super().__init__(intents=intents, enable_debug_events=True, http_trace=api.trace)
         # Nothing reads the SDK's models, and one event that it cannot parse would end the session.
         self._connection.parsers.clear()
