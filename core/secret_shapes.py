@@ -33,7 +33,8 @@ _PATTERNS = {
     "prefixed": rf"(?<![\w-])(?:{'|'.join(_PREFIXED)})",
     "telegram": r":(?<=[0-9]{5}:)[\w-]{34,}+|%3[Aa](?<=[0-9]{5}%3[Aa])[\w-]{34,}+",
     "bot_url": r"(/bot[0-9]{1,20}(?::|%3[Aa]))[\w-]{8,}+",
-    "scheme": r"((?:Bearer|bearer|BEARER|uthorization: (?:Basic|Bot|[Tt]oken)) )(\w[\w+/=.~-]{5,}+)",
+    "scheme": r"((?:Bearer|bearer|BEARER|uthorization: (?:Basic|Bot|[Tt]oken)) )"
+    r"(\w[\w+/=.~-]{5,}+)",
     "url": r"(://[\w.~%+-]{0,256}+:)[\w.~%+!=^,:-]{1,256}+(?=@)",
     "hook": r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/[0-9]{1,25}/)"
     r"[\w/-]{20,}+",
@@ -46,7 +47,8 @@ _PATTERNS = {
     "code": r"(?i:none|null|nil|true|false|undefined|lambda|string|str|bytes|self|await|[.x]+)",
     "identifier": r"[A-Za-z_][A-Za-z_.]*+:?",
     "program": r"[a-z][a-z._/-]*+[0-9.]*+",
-    "data_line": r"(?<!\\)\n[ \t]*+(?:(?:- |const |let |var )?[\"']?[\w.-]*+|\[?\{\"[^;&|`(\n]*+)\Z",
+    "data_line": r"(?<!\\)\n[ \t]*+"
+    r"(?:(?:- |const |let |var )?[\"']?[\w.-]*+|\[?\{\"[^;&|`(\n]*+)\Z",
 }
 
 
