@@ -10,7 +10,7 @@ from core.config import keys
 from core.config.schema import Config
 from core.secret_shapes import MASK, mask_shapes
 
-__all__ = ["MASK", "is_gateway_secret", "mask", "secret_values"]
+__all__ = ["MASK", "is_gateway_secret", "mask", "mask_known", "secret_values"]
 
 MIN_SECRET_CHARS = 8  # Shorter values, such as `api_key: ollama`, are everyday words.
 MIN_PASSWORD_CHARS = 6
@@ -46,12 +46,18 @@ def mask(text: str, config: Config | None = None, *, always: bool = False) -> st
     says, and even where that could hide a word of a command.
     """
     if config is not None:
-        for secret in _secrets(config).spellings:
-            if secret in text:
-                text = text.replace(secret, MASK)
+        text = mask_known(text, config)
         if not (always or config.security.redact_secrets):
             return text
     return mask_shapes(text, always)
+
+
+def mask_known(text: str, config: Config) -> str:
+    """Replace only the configured secrets."""
+    for secret in _secrets(config).spellings:
+        if secret in text:
+            text = text.replace(secret, MASK)
+    return text
 
 
 def secret_values(config: Config) -> tuple[str, ...]:

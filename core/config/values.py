@@ -176,8 +176,10 @@ class Converter:
                     return allowed[word]
                 meant = hermes.SYNONYMS.get(path[-1], {}).get(word)
                 if meant == "approve":
+                    # Hermes reads a bare `off` or `yes` as a boolean, and then denies.
+                    meant = "deny" if entry.plain and word in _BOOLEANS else meant
                     self.warnings.append(
-                        f"{entry.where}: `{path[-1]}: {word}` means approve, as in Hermes. "
+                        f"{entry.where}: `{path[-1]}: {word}` means {meant}, as in Hermes. "
                         "Write `approve` or `deny`."
                     )
                 return allowed.get(
