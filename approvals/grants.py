@@ -6,9 +6,6 @@ import secrets
 import sqlite3
 from dataclasses import dataclass
 
-from core.redaction import mask
-from msgspec import structs
-
 from approvals import allowlist
 from approvals.actions import Action, Caller, Finding, Kind, Place
 from approvals.allowlist import UNSCANNED
@@ -26,6 +23,7 @@ from approvals.grants_listing import (
 from approvals.policy import Assessment
 from core.config.schema import Config
 from core.database import Db
+from core.redaction import mask
 
 __all__ = [
     "Cover",
@@ -165,10 +163,7 @@ def offers(assessment: Assessment, config: Config) -> Offers:
     session += f", in this conversation, until /new or {idle} unused"
 
     entry = _entry(action)
-    redacting = structs.replace(config.security, redact_secrets=True)
-    savable = 0 < len(entry) <= MAX_ALWAYS_CHARACTERS and entry == mask(
-        entry, structs.replace(config, security=redacting)
-    )
+    savable = 0 < len(entry) <= MAX_ALWAYS_CHARACTERS and entry == mask(entry, config, always=True)
     return Offers(session, f"{exact}, in every conversation, until revoked" if savable else "")
 
 

@@ -5,14 +5,13 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Literal
 
-from core.config.editing import remove_from_list
-from core.redaction import mask
-
 from core import audit
+from core.config.editing import remove_from_list
 from core.config.schema import Config
 from core.database import Db, transaction
 from core.errors import GatehouseError
 from core.home import Home
+from core.redaction import mask
 
 # A decision under way may still hold the config from before a removal, and must not take the
 # entry for a hand-written one. After this long the text is free to be written by hand again.
@@ -70,7 +69,7 @@ def listing(
     ]
     known = known_entries(db, now)
     for entry in dict.fromkeys(config.command_allowlist):
-        id, what = entry_id(entry), mask(entry, config)
+        id, what = entry_id(entry), mask(entry, config, always=True)
         row = known.get(entry)
         found.append(
             GrantInfo(id, row["state"], what, *_facts(row))

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from core.redaction import mask
-
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grants import covering
 from approvals.policy import Assessment, assess
 from approvals.report import Report
 from approvals.suggest_history import Approved
 from core.config.schema import Config
+from core.redaction import mask
 
 MAX_EXAMPLES = 3
 MAX_EXAMPLE_CHARACTERS = 200
@@ -83,7 +82,7 @@ def _eligible(assessment: Assessment, approved: Approved, config: Config) -> boo
 def _patterns(assessment: Assessment, config: Config) -> set[tuple[str, str]]:
     assert assessment.report
     glob = _glob(assessment.report)
-    if glob and mask(glob, config) == glob:
+    if glob and mask(glob, config, always=True) == glob:
         return {(glob, "glob")}
     return {(finding.rule, "class") for finding in assessment.action.findings}
 
@@ -107,5 +106,5 @@ def _glob(report: Report) -> str:
 
 
 def _example(assessment: Assessment, config: Config) -> str:
-    text = mask(assessment.action.text, config)
+    text = mask(assessment.action.text, config, always=True)
     return text if len(text) <= MAX_EXAMPLE_CHARACTERS else text[:MAX_EXAMPLE_CHARACTERS] + "…"

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import msgspec
 import structlog
-from core.redaction import mask
 
 from approvals.actions import Effect, Finding
 from approvals.allowlist import TIRITH, UNSCANNED
@@ -17,6 +16,7 @@ from approvals.tirith_install import install, installed_path, target
 from core.checks import Check
 from core.config.schema import Config
 from core.home import Home
+from core.redaction import mask
 
 __all__ = ["Tirith", "install"]
 

@@ -27,9 +27,8 @@ def command() -> None:
 @_JSON
 def grants(as_json: bool) -> None:
     """List Session and Always grants, and hand-written allowlist entries."""
-    from core.config.source import load
-
     from approvals.grants import listing
+    from core.config.source import load
     from core.database import reading
 
     home = Home.find()
@@ -61,9 +60,8 @@ def grants(as_json: bool) -> None:
 @click.argument("grant_id", metavar="ID")
 def revoke(grant_id: str) -> None:
     """End a grant at once. `gatehouse approvals grants` shows the ids."""
-    from core.config.source import load
-
     from approvals.grants import withdraw
+    from core.config.source import load
 
     home = Home.find()
     withdraw(home, load(home), grant_id, by="cli", now=time.time())
@@ -85,11 +83,10 @@ def suggest(
     picks: str | None, days: int, min_count: int, limit: int, db: Path | None, as_json: bool
 ) -> None:
     """Propose allowlist entries from past approvals. Changes nothing without --apply."""
-    from core.config.source import load
-    from sandbox.sites import default_site
-
     from approvals.suggest import propose
     from approvals.suggest_history import from_file
+    from core.config.source import load
+    from sandbox.sites import default_site
 
     home = Home.find()
     config = load(home)
@@ -122,9 +119,8 @@ def _chosen(picks: str, proposals: list["Proposal"]) -> list[str]:
 
 
 def _apply(home: Home, patterns: list[str]) -> list[str]:
-    from core.config.editing import add_to_list
-
     from core import audit
+    from core.config.editing import add_to_list
     from core.database import transaction
 
     for pattern in patterns:
