@@ -25,7 +25,8 @@ _PREFIXED = (
     r"[MNO][\w-]{23,27}+\.[\w-]{6}\.[\w-]{27,}+",  # A Discord bot token.
 )
 _VALUE = r"[\w+][\w+/=.~%@!#^:-]*+"
-_BREAK = r"[ \t]*+(?:(?:\r?\n|(?:\\r)?\\n)[ \t]*+)++"
+# No group is possessive: before Python 3.11.5, one keeps part of a failed repeat.
+_BREAK = r"[ \t]*+(?:(?:\r?\n|(?:\\r)?\\n)[ \t]*+)+"
 # A line of a key has capitals, which no path to a system program has.
 _KEY_LINE = r"(?=[a-z0-9+/]*+[A-Z=])[A-Za-z0-9+/]{%d,}+={0,2}+(?=[\r\n\"']|\\[rn]|-----END|\Z)"
 _SECRET_WORD = r"token|secret|passw(?:or)?d|passphrase|key"
@@ -40,7 +41,7 @@ _PATTERNS = {
     r"[\w/-]{20,}+",
     "pem": rf"(-----BEGIN [A-Z ]{{0,30}}PRIVATE KEY(?: BLOCK)?-----"
     rf"(?:{_BREAK}(?:Proc-Type|DEK-Info): [\w,-]{{1,80}}+){{0,2}}{_BREAK})"
-    rf"{_KEY_LINE % 20}(?:{_BREAK}{_KEY_LINE % 2})*+",
+    rf"{_KEY_LINE % 20}(?:{_BREAK}{_KEY_LINE % 2})*",
     "named": rf"(?i:{_SECRET_WORD})(?P<sign>\\?[\"']?(?:=|: ?| = ))(?P<quote>\\?[\"']|)"
     rf"(?P<value>{_VALUE})",
     "expanded": r"\$\{?[!#]?(\w++)",

@@ -32,6 +32,13 @@ class Entry:
     def blank(self) -> bool:
         return self.value == "" or (self.plain and self.value in ("~", "null", "Null", "NULL"))
 
+    def unwrapped(self) -> object:
+        if isinstance(self.value, dict):
+            return {name: entry.unwrapped() for name, entry in self.value.items()}
+        if isinstance(self.value, list):
+            return [entry.unwrapped() for entry in self.value]
+        return self.value
+
     def error(self, text: str) -> ConfigError:
         return ConfigError(f"{self.where}: {text}")
 
@@ -194,6 +201,11 @@ def parse_env(text: str, environ: Mapping[str, str], warnings: list[str]) -> dic
         if size > MAX_FILE_BYTES:
             raise entry.error(f"the values expand to over {MAX_FILE_BYTES:,} characters.")
     return entries
+
+
+def escape(text: str) -> str:
+    """What `expand` turns back into this very text."""
+    return _REFERENCE.sub(r"$\g<0>", text)
 
 
 def expand(entry: Entry, env: Mapping[str, str]) -> str:

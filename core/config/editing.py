@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from core.config import hermes, keys, layout, loading, spelling
-from core.config.documents import MAX_FILE_BYTES, VARIABLE_NAME, Entry, parse_yaml
+from core.config.documents import MAX_FILE_BYTES, VARIABLE_NAME, Entry, escape, parse_yaml
 from core.config.platforms import Platforms
 from core.config.schema import Config
 from core.config.values import is_list, list_items
@@ -115,7 +115,7 @@ def _env_text(value: str) -> str:
     escaped = value.replace("\\", "\\\\")
     if "\r" in value or "\n" in value:
         escaped = escaped.replace('"', '\\"').replace("\r", "\\r").replace("\n", "\\n")
-        return '"' + escaped.replace("${", "$${") + '"'
+        return f'"{escape(escaped)}"'
     return "'" + escaped.replace("'", "\\'") + "'"
 
 

@@ -42,9 +42,12 @@ def overlay(top: Entry, env: dict[str, Entry], warnings: list[str], ignored: lis
         if (entry := env.get(name)) and str(entry.value).strip():
             layout.note_override(".".join(path), layout.get(top, path), entry, warnings)
             top = layout.put(top, path, entry)
+    disable = env.get("GATEHOUSE_DISABLE_LAZY_INSTALLS") or env.get("HERMES_DISABLE_LAZY_INSTALLS")
+    if disable and str(disable.value).lower() not in ("", "0", "false", "no", "off"):
+        top = layout.put(top, ("security", "allow_lazy_installs"), Entry("false", disable.where))
     sections = {**_sections(others), "TIRITH_": (), "GATEHOUSE_": (), "HERMES_": ()}
     for name, entry in env.items():
-        if name in known or entry.blank:
+        if name in known or entry.blank or name.endswith("_DISABLE_LAZY_INSTALLS"):
             continue
         in_file = entry.where.startswith(".env")
         meant = _meant(name, known, sections, in_file)

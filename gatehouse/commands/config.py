@@ -1,0 +1,171 @@
+"""`gatehouse config`: read, check and change the settings."""
+
+import json
+import os
+from typing import Any
+
+import click
+
+from core.errors import ConfigError, GatehouseError
+from core.home import Home
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group("config")
+def command() -> None:
+    """Read, check and change config.yaml and .env."""
+
+
+def _settings(home: Home) -> dict[str, dict[str, Any]]:
+    """Dotted key -> its masked value and its source."""
+    from core.config import changes, keys, source
+
+    config = source.load(home)
+    return {
+        key: {
+            "value": changes.shown(key, value, config),
+            "source": config.sources.get(key, "default"),
+        }
+        for key, value in keys.flatten(config).items()
+    }
+
+
+def _print(rows: dict[str, dict[str, Any]], as_json: bool) -> None:
+    from core.log_lines import printable
+
+    if as_json:
+        click.echo(json.dumps(rows, indent=2))
+        return
+    for key, row in rows.items():
+        value = json.dumps(row["value"], ensure_ascii=False)
+        click.echo(printable(f"{key}: {value}  # {row['source']}"))
+
+
+def _is_variable(key: str) -> bool:
+    return key.isupper() and "." not in key
+
+
+@command.command()
+@click.option("--all", "everything", is_flag=True, help="Include keys left at their defaults.")
+@_json_option
+def show(everything: bool, as_json: bool) -> None:
+    """Show each setting and where it comes from, with secrets masked."""
+    rows = _settings(Home.find())
+    rows = {key: row for key, row in rows.items() if everything or row["source"] != "default"}
+    if not rows and not as_json:
+        click.echo("Every setting has its default. Add --all to list them.")
+    _print(rows, as_json)
+
+
+@command.command()
+@click.argument("key")
+@_json_option
+def get(key: str, as_json: bool) -> None:
+    """Print a key, a section or a VARIABLE, with secrets masked."""
+    from core.config import changes, editing, source
+
+    if _is_variable(key):
+        config = source.load(Home.find())
+        if key not in config.env:
+            raise GatehouseError(f"{key} is not set. Set it with `gatehouse config set {key}`.")
+        value = changes.shown(key, config.env[key], config)
+    else:
+        key = ".".join(editing.resolve(key))
+        rows = _settings(Home.find())
+        if inside := {name: row for name, row in rows.items() if name.startswith(f"{key}.")}:
+            _print(inside, as_json)
+            return
+        value = rows.get(key, {}).get("value")
+    click.echo(value if isinstance(value, str) and not as_json else json.dumps(value))
+
+
+@command.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("key")
+@click.argument("value", required=False)
+def set_(key: str, value: str | None) -> None:
+    """Set a key in config.yaml, or a VARIABLE in .env. An empty VALUE means the default.
+
+    Without VALUE it is asked for unseen, which keeps a secret out of your shell's history.
+    """
+    from core.config import editing, keys, source, values
+    from core.config.documents import Entry, parse_inline
+
+    home = Home.find()
+    if value is None:
+        value = click.prompt(key, hide_input=True, err=True)
+    if _is_variable(key):
+        editing.set_env(home, key, value or None)
+        click.echo(f"Saved {key} in {home.env}.")
+        return
+    path = editing.resolve(key)
+    kind = keys.find(path)
+    assert kind
+    entry = Entry(value or "", "the value")
+    if values.is_list(kind):
+        entry = Entry(values.list_items(entry, path), entry.where)
+    elif str(value).startswith("{") and "mapping" in values.describe(kind):
+        entry = parse_inline(entry)
+    editing.set_value(home, key, entry.unwrapped() if value else None)
+    key = ".".join(path)
+    click.echo(f"Saved {key} in {home.config}.")
+    config = source.load(home)
+    if not (winner := config.sources.get(key, home.config.name)).startswith(home.config.name):
+        click.echo(f"It has no effect while {winner} is set.", err=True)
+    for warning in config.warnings:
+        if path[-1] in warning and not warning.startswith("Ignored"):
+            click.echo(f"warning: {warning}", err=True)
+
+
+@command.command()
+@click.option("--env", "variables", is_flag=True, help="Edit .env instead.")
+def edit(variables: bool) -> None:
+    """Open a copy of config.yaml in $EDITOR, and save it once it is valid."""
+    import tempfile
+    from pathlib import Path
+
+    from core.config import editing, loading
+    from core.config.documents import MAX_FILE_BYTES
+    from core.textfiles import read_text, write_atomically
+
+    home = Home.find()
+    editing.create_home(home)
+    texts = loading.read(home)
+    path, was = (home.env, texts.env) if variables else (home.config, texts.config)
+    # In the home, where sandboxed commands cannot read it.
+    descriptor, name = tempfile.mkstemp(prefix="draft-", suffix=path.name, dir=home.path)
+    os.close(descriptor)
+    write_atomically(draft := Path(name), (was or "").encode())
+    while True:
+        try:
+            click.edit(filename=name)
+            if (text := read_text(draft, MAX_FILE_BYTES)) != was:
+                editing.replace_file(home, path, text, was)
+            break
+        except (GatehouseError, click.ClickException) as error:
+            if not os.isatty(0) or not click.confirm(f"{error}\nEdit it again?", default=True):
+                raise ConfigError(f"{error} Your edit is kept in {draft}.") from None
+    draft.unlink()
+    click.echo("Nothing changed." if text == was else f"Saved {path}.")
+
+
+@command.command()
+@_json_option
+def check(as_json: bool) -> None:
+    """Check both files. Exits with status 78 if they cannot be loaded."""
+    from core.config.source import load
+    from core.log_lines import printable
+
+    home = Home.find()
+    try:
+        warnings = load(home).warnings
+    except ConfigError as error:
+        if as_json:
+            click.echo(json.dumps({"ok": False, "error": str(error), "warnings": []}))
+        raise
+    if as_json:
+        click.echo(json.dumps({"ok": True, "error": "", "warnings": warnings}))
+        return
+    for warning in warnings:
+        click.echo(f"warning: {printable(warning)}")
+    click.echo(f"The config in {home.path} is valid.")
