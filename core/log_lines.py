@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from core.visible import visible_line
+
 
 def for_people(record: Mapping[str, Any]) -> str:
     """One line, then any traceback, indented. No value can forge a line or steer a terminal."""
@@ -16,14 +18,8 @@ def for_people(record: Mapping[str, Any]) -> str:
         for name, value in rest.items()
     )
     first = " ".join((time[:19] + "Z" * bool(time), f"{level:7}", event, *pairs))
-    return "\n    ".join(map(printable, (first, *failure.splitlines())))
+    return "\n    ".join(map(visible_line, (first, *failure.splitlines())))
 
 
 def _is_word(value: object) -> bool:
     return isinstance(value, str) and value.split() == [value]
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -16,6 +16,7 @@ MAX_VALUE_CHARS = 1 << 17  # With variables expanded.
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
 _REFERENCE = re.compile(r"\$(\$?)\{(?:env:)?([A-Za-z_]\w*+)(?::-([^{}]*+))?\}")
+_FALSE_SPACE = re.compile(r"(?:^-?|:)[\xa0\u2007\u202f\u3000]")  # Pasted from a web page.
 _QUOTE_IT = "Put the value in single quotes"
 
 
@@ -128,6 +129,8 @@ class _YamlReader:
         if isinstance(event, yaml.ScalarEvent):
             self._spend(len(event.value) // 100, here)
             plain = not event.style and tag != "tag:yaml.org,2002:str"
+            if plain and _FALSE_SPACE.search(event.value):
+                raise here.error("a no-break space stands where YAML needs a plain one. Retype it.")
             entry = Entry(event.value, here.where, path, plain)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = [self._node(item, path, depth + 1) for item in self._children()]

@@ -32,14 +32,14 @@ def _settings(home: Home) -> dict[str, dict[str, Any]]:
 
 
 def _print(rows: dict[str, dict[str, Any]], as_json: bool) -> None:
-    from core.log_lines import printable
+    from core.visible import visible_line
 
     if as_json:
         click.echo(json.dumps(rows, indent=2))
         return
     for key, row in rows.items():
         value = json.dumps(row["value"], ensure_ascii=False)
-        click.echo(printable(f"{key}: {value}  # {row['source']}"))
+        click.echo(visible_line(f"{key}: {value}  # {row['source']}"))
 
 
 def _is_variable(key: str) -> bool:
@@ -154,7 +154,7 @@ def edit(variables: bool) -> None:
 def check(as_json: bool) -> None:
     """Check both files. Exits with status 78 if they cannot be loaded."""
     from core.config.source import load
-    from core.log_lines import printable
+    from core.visible import visible_line
 
     home = Home.find()
     try:
@@ -167,5 +167,5 @@ def check(as_json: bool) -> None:
         click.echo(json.dumps({"ok": True, "error": "", "warnings": warnings}))
         return
     for warning in warnings:
-        click.echo(f"warning: {printable(warning)}")
+        click.echo(f"warning: {visible_line(warning)}")
     click.echo(f"The config in {home.path} is valid.")

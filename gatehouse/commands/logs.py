@@ -11,7 +11,8 @@ import click
 
 from core.errors import GatehouseError
 from core.home import Home
-from core.log_lines import for_people, printable
+from core.log_lines import for_people
+from core.visible import visible_line
 
 POLL_SECONDS = 0.2
 
@@ -38,7 +39,7 @@ def _readable(text: str) -> str:
     try:
         return for_people(json.loads(text))
     except (ValueError, TypeError):  # A line that a crash cut short.
-        return printable(text)
+        return visible_line(text)
 
 
 def _read(path: Path, count: int, follow: bool) -> Iterator[bytes]:

@@ -84,6 +84,7 @@ def test_cron_mode_off_means_what_it_does_in_hermes(home, written, mode):
         ("approvals:\n\tmode: manual", "", "config.yaml:2.*tabs"),
         ("approvals: {}\napprovals: {}", "", "set twice"),
         ("telegram: {extra: {alow_from: [1]}}", "", "mean `allow_from`"),
+        ("model:\n  default:\xa0m", "", "no-break space"),
         ("model: ${NOPE}", "", "NOPE} is not set"),
         ("a: " + "[" * 9999, "", "nest(ed|ing)"),
         (
