@@ -94,6 +94,13 @@ class TerminalAdapter(Adapter):
         if not await self._flush():
             raise Permanent("nobody is reading the terminal's output")
 
+    async def answer(self, press: Press, text: str) -> None:
+        """Shown as a line of the card, so that an edit which says the same is not repeated."""
+        card = self._shown.get(press.message_id, Reply())
+        self._shown[press.message_id] = Reply((*card.blocks, Block("plain", text)), card.buttons)
+        self._show(press.message_id, card, Reply.plain(text))
+        await self._flush()
+
     async def _watch(self, sink: Sink) -> None:
         """Nothing marks an edit as the last one, so an answer ends when the gateway settles."""
         while True:

@@ -65,7 +65,9 @@ class Toy:
     async def obey(self, event, order, rest):
         if order == "press":
             blocks = (*self.cards[event.message_id], Block("plain", f"Decided: {rest}"))
+            await self.adapter.answer(event, f"Decided: {rest}")
             await self.adapter.edit(CHAT, event.message_id, Reply(blocks))
+            await self.adapter.answer(event, f"Decided: {rest}")
         elif order == "card":
             await self.card("rm -r x", rest or LABELS)
         elif order == "cards":

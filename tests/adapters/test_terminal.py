@@ -77,7 +77,9 @@ def test_piped_lines_wait_their_turn_and_answer_cards(piped, events):
     assert (
         f"rm -r x\n\n    [o]nce | [s]ession | [a]lways | [d]eny\n\n    {PROMPT} o\nDecided" in out
     )
-    assert out.count("DANGEROUS") == 6 and "set()" in out and "\x1b" not in out
+    assert (
+        out.count("DANGEROUS") == out.count("Decided") == 6 and "set()" in out and "\x1b" not in out
+    )
 
 
 def test_the_prompt_offers_only_what_the_card_does(piped, events):
