@@ -1,41 +1,62 @@
-"""Reads a shell command and says what is in it. So far it knows only `rm -r` and `sudo`."""
+"""Reads a shell command and says what is in it. Nothing is run, and no file is opened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from approvals import placement
 from approvals.actions import Effect, Finding, Site
+from approvals.host_queries import is_host_query
 from approvals.report import Part, Report
-from approvals.rules import Rule
-from approvals.shell.parser import parse
-from approvals.shell.syntax import Command, Group, Malformed, Node, Pipeline, TooComplex, Word
+from approvals.rules import Rule, findings_for, text
+from approvals.shell.syntax import MAX_LENGTH, Malformed, TooComplex
+from approvals.shell.walk import Step, Walk
+from approvals.zones import zones_for
 
 
 def classify(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
+    """Never raises: a command that can't be checked is blocked."""
     try:
-        parts = tuple(_parts(parse(command), site))
-    except (Malformed, TooComplex) as error:
-        refusal = Finding("malformed executable payload", Effect.BLOCK, str(error), command)
-        return Report(command, (), (refusal,))
-    host = site.has_host and any(part.forms[0][0] in ("sudo", "systemctl") for part in parts)
-    findings = tuple(finding for part in parts for finding in part.findings)
-    return Report(command, parts, findings, "it manages this machine" if host else "")
+        return read(command, site, extra)
+    except TooComplex as error:
+        refusal = text.too_complex(str(error), command)
+    except Exception as error:  # A fault here must stop the command, not the gateway.
+        refusal = text.too_complex(f"reading it failed with {type(error).__name__}", command)
+    return Report(command, (), (refusal,), runs_workspace_code=True)
 
 
-def _parts(nodes: Sequence[Node], site: Site) -> Iterator[Part]:
-    for node in nodes:
-        if isinstance(node, Pipeline | Group):
-            yield from _parts(node.stages if isinstance(node, Pipeline) else node.body, site)
-        elif isinstance(node, Command) and node.words:
-            expanded = [word for word in node.words if isinstance(word, Word)]
-            for word in expanded:
-                yield from _parts(word.inner, site)
-            forms = [tuple(map(str, node.words))]
-            while forms[-1][0] in ("sudo", "env") and forms[-1][1:]:
-                forms.append(forms[-1][1:])
-            words, findings = forms[-1], []
-            if words[0] == "rm" and any(word[:1] == "-" and "r" in word for word in words):
-                effect = Effect.BLOCK if "/" in words else Effect.ASK
-                out = any(w[:1] in "/~$" and not w.startswith(site.writable) for w in words)
-                why = "deletes a folder and everything in it"
-                findings.append(Finding("recursive delete", effect, why, node.text, True, out))
-            plain = not (expanded or node.assignments or node.redirects)
-            yield Part(tuple(forms), node.text, tuple(findings), plain)
+def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
+    """As `classify`, but lets TooComplex and any fault through."""
+    if len(command) > MAX_LENGTH:
+        raise TooComplex(f"it is longer than {MAX_LENGTH} characters")
+    zones = zones_for(site)
+    walk = Walk(zones, site.directory)
+    whole = list(text.hidden_characters(command))
+    try:
+        if "\0" in command:
+            raise Malformed("it holds a NUL character")
+        walk.script(command)
+    except Malformed as error:
+        whole.append(text.malformed(str(error), command))
+    whole += map(text.unreadable, walk.unreadable)
+    parts = tuple(_part(step, extra) for step in walk.steps)
+    findings = _distinct([*whole, *(finding for part in parts for finding in part.findings)])
+    calls = [call for step in walk.steps for call in step.calls if not call.context.remote]
+    return Report(
+        command,
+        parts,
+        findings,
+        needs_host=placement.needs_host(calls, zones) if site.has_host else "",
+        host_query=not findings and is_host_query(command, walk.steps),
+        runs_workspace_code=bool(whole) or any(map(placement.runs_workspace_code, calls)),
+    )
+
+
+def _part(step: Step, extra: Sequence[Rule]) -> Part:
+    spellings = (step.words, *(call.words for call in step.calls))
+    forms = dict.fromkeys(tuple(map(str, words)) for words in spellings if words)
+    findings = [found for call in step.calls for found in findings_for(call, step.text, extra)]
+    return Part(tuple(forms), step.text, _distinct(findings), step.plain)
+
+
+def _distinct(findings: list[Finding]) -> tuple[Finding, ...]:
+    """Without repeats, and with blocks first."""
+    return tuple(sorted(dict.fromkeys(findings), key=lambda each: each.effect is not Effect.BLOCK))

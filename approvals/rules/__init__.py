@@ -1,20 +1,84 @@
-"""The rules that commands are judged by. Operators' rules are not read yet."""
+"""The rules that commands are judged by. Each carries its reason and its examples."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from core.errors import ConfigError
+from approvals.actions import Finding
+from approvals.rules import (
+    databases,
+    execution,
+    files,
+    gateway,
+    git,
+    hardline,
+    services,
+    system,
+    text,
+)
+from approvals.rules.configured import read_rules
+from approvals.rules.rule import Rule
+from approvals.shell.calls import Call
+
+__all__ = ["BUILT_IN", "RULE_KEYS", "SAME_RULE", "Rule", "findings_for", "operator_rules"]
+
+_FAMILIES = (hardline, gateway, files, execution, system, git, services, databases)
+BUILT_IN = (*(rule for family in _FAMILIES for rule in family.RULES), *execution.OPTION_RULES)
+RULE_KEYS = frozenset({*(rule.key for rule in BUILT_IN), *text.KEYS})
+
+_SENSITIVE_EDIT = "in-place edit of sensitive credential/SSH/shell-rc path"
+_HERMES_EDIT = "in-place edit of Hermes config/env"
+#: Hermes has a key for each spelling of some commands. Here each means the one rule.
+SAME_RULE = {
+    "recursive delete (long flag)": "recursive delete",
+    "recursive world/other-writable (long flag)": "world/other-writable permissions",
+    "recursive chown to root (long flag)": "recursive chown to root",
+    "force kill processes (killall -s KILL)": "force kill processes (killall -KILL)",
+    "overwrite project env/config via tee": "overwrite project env/config file",
+    "overwrite project env/config via redirection": "overwrite project env/config file",
+    "kill process via backtick pgrep/pidof expansion (self-termination)": (
+        "kill process via pgrep/pidof expansion (self-termination)"
+    ),
+    f"{_SENSITIVE_EDIT} (long flag)": _SENSITIVE_EDIT,
+    f"{_SENSITIVE_EDIT} (perl/ruby)": _SENSITIVE_EDIT,
+    "in-place edit of system config (long flag)": "in-place edit of system config",
+    f"{_HERMES_EDIT} (long flag)": _HERMES_EDIT,
+    f"{_HERMES_EDIT} (perl/ruby)": _HERMES_EDIT,
+    "git force push short flag (rewrites remote history)": (
+        "git force push (rewrites remote history)"
+    ),
+    "git branch force delete (long flags)": "git branch force delete",
+    "git branch force delete (long flags, force-first)": "git branch force delete",
+    "sudo with combined-flag privilege escalation": (
+        "sudo with privilege flag (stdin/askpass/shell/list)"
+    ),
+    "command parser limit or malformed executable payload": text.MALFORMED,
+}
 
 
-class Rule:
-    """A pattern of commands that needs approval."""
+def _index() -> tuple[dict[str, list[Rule]], dict[str, list[Rule]]]:
+    """Rules by program (empty for any), and those for any program by zone."""
+    by_program: dict[str, list[Rule]] = {}
+    by_zone: dict[str, list[Rule]] = {}
+    for rule in BUILT_IN:
+        table = by_zone if rule.zone and not rule.program else by_program
+        for name in (rule.program or rule.zone).split() or ["*"]:
+            table.setdefault(name, []).append(rule)
+    return by_program, by_zone
 
 
-RULE_KEYS = frozenset({"recursive delete", "malformed executable payload"})
-SAME_RULE: dict[str, str] = {}
+_BY_PROGRAM, _BY_ZONE = _index()
 
 
-def operator_rules(entries: Sequence[dict[str, Any]]) -> tuple[Rule, ...]:
-    if entries:
-        raise ConfigError("approvals.rules is not supported yet; remove it")
-    return ()
+def findings_for(call: Call, part: str, extra: Sequence[Rule]) -> Iterator[Finding]:
+    rules = [*_BY_PROGRAM.get(call.program, ()), *_BY_PROGRAM["*"]]
+    for zone in sorted({zone for use in call.accesses for zone in use.zones}):
+        rules += _BY_ZONE.get(zone, ())
+    rules += (rule for rule in extra if call.program in rule.program.split())
+    for rule in rules:
+        if rule.matches(call):
+            yield rule.finding(call, part)
+    yield from text.look_alike_hosts(call)
+
+
+def operator_rules(entries: Sequence[dict[str, object]]) -> tuple[Rule, ...]:
+    """The rules in `approvals.rules`, checked against their examples. Raises ConfigError."""
+    return read_rules(entries, taken=RULE_KEYS | SAME_RULE.keys())

@@ -102,7 +102,7 @@ class _Parser(Tokens):
         while self.kind in ("&&", "||"):
             self._next_line()
             members.append(self._pipeline())
-        return members[0] if len(members) == 1 else Group(members, branches=True)
+        return members[0] if len(members) == 1 else Group(members, branches=True, chain=True)
 
     def _pipeline(self) -> Node:
         while self.bare in ("!", "time"):
@@ -231,7 +231,7 @@ class _Parser(Tokens):
 
     def _while(self) -> Group:
         parts: list[Node] = [Group(self._body("do")), Group(self._body("done"))]
-        return Group(parts, branches=True, endless=True)
+        return Group(parts, branches=True)
 
     def _for(self) -> Group:
         self.advance()

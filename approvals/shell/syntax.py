@@ -6,6 +6,8 @@ from typing import TypeAlias
 
 MAX_LENGTH = 256 * 1024  # Characters in one command.
 MAX_DEPTH = 40  # Groups, substitutions, launchers and payloads inside one another.
+MAX_PROGRAMS = 10_000  # Programs started by one command.
+MAX_READ = 4 * MAX_LENGTH  # Characters read in all, with payloads and expansions.
 
 
 class Malformed(Exception):
@@ -16,6 +18,18 @@ class Malformed(Exception):
 
 class TooComplex(Exception):
     """A limit on size or nesting was passed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """What is known of the bytes in a pipe, a substitution or a file."""
+
+    text: str | None = None
+    origins: frozenset[str] = frozenset()  # What they passed through: see `streams`.
+    paths: tuple[str, ...] = ()  # The files that they name, as from `find`.
+
+
+NOTHING = Stream("")
 
 
 class Word(str):
@@ -29,6 +43,7 @@ class Word(str):
     pattern = False  # Holds a wildcard or a brace outside quotes.
     inner: Sequence["Node"] = ()  # What its substitutions run.
     sinks: Sequence["Node"] = ()  # What its `>(...)` run.
+    output = Stream()  # What its substitutions print, once they have been walked.
 
 
 def is_dynamic(word: str) -> bool:
@@ -77,7 +92,7 @@ class Group:
     subshell: bool = False
     background: bool = False
     branches: bool = False  # Any member may be the last to run.
-    endless: bool = False  # `while` or `until`.
+    chain: bool = False  # Joined by `&&` and `||`, so the first member always runs.
     function: str = ""
     variable: str = ""  # Takes each of `words` in turn.
 

@@ -1,0 +1,142 @@
+"""Says whether a command plainly can't work in the sandbox, and whether its text says all it does.
+
+A wrong "sandbox" costs a failed run, after which the model may ask for the host. A wrong "host"
+costs a card. So only plain cases are listed.
+"""
+
+import re
+from collections.abc import Sequence
+
+from approvals.rules.rule import has_subcommand
+from approvals.shell.calls import Call, names
+from approvals.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
+from approvals.zones import Zones
+
+_ALWAYS = {
+    program: reason
+    for reason, programs in {
+        "runs as another user": "sudo doas su runuser pkexec run0 sudoedit chroot nsenter",
+        "talks to the service manager": "systemctl service journalctl loginctl launchctl "
+        "systemd-run timedatectl hostnamectl resolvectl supervisorctl rc-service crontab at atq",
+        "talks to the container engine": "docker docker-compose podman lxc incus virsh",
+        "sees or signals other processes": "ps top htop pgrep pidof pstree pkill killall killall5 "
+        "lsof fuser",
+        "manages this machine": "shutdown reboot halt poweroff init telinit umount swapon swapoff "
+        "modprobe insmod rmmod iptables nft ufw firewall-cmd useradd userdel usermod adduser "
+        "deluser groupadd groupdel passwd chpasswd gpasswd visudo fdisk parted dmesg nmcli "
+        "setenforce lvremove cryptsetup zfs zpool",
+        "needs the gateway's own files": "gatehouse",
+    }.items()
+    for program in programs.split()
+}
+_PACKAGE_CHANGES = (
+    "install|reinstall|remove|purge|autoremove|update|upgrade|*-upgrade|add|del|erase|uninstall"
+)
+_BY_SUBCOMMAND = {
+    **dict.fromkeys(names("apt apt-get aptitude dnf yum zypper apk snap brew"), _PACKAGE_CHANGES),
+    "ip": "* add|del|delete|set|flush",
+}
+_BY_FLAG = {
+    "dpkg": ("-i", "-r", "-P", "--install", "--remove", "--purge", "--configure"),
+    "rpm": ("-U", "-e", "--install", "--upgrade", "--erase"),
+    "pacman": ("-S", "-R", "-U"),
+    "sysctl": ("-w", "-p", "--system"),
+    "npm": ("-g", "--global"),
+    "ss": ("-p", "--processes"),
+    "netstat": ("-p",),
+}
+_ONLY_READS = names("ls list view info search outdated root help completion version")
+#: Where a client keeps the credentials that it can't work without.
+_SIGNS_IN_WITH = {
+    **dict.fromkeys(names("ssh sftp ssh-add ssh-copy-id mosh"), "~/.ssh"),
+    "aws": "~/.aws",
+    "az": "~/.azure",
+    "gcloud": "~/.config/gcloud",
+    "gsutil": "~/.config/gcloud",
+    "gh": "~/.config/gh",
+    "helm": "~/.kube",
+    "kubectl": "~/.kube",
+}
+_OFFLINE = names("help completion version create lint template package repo dependency kustomize")
+_SSH_ADDRESS = re.compile(r"ssh://|(?:[\w.-]+@)?[\w.-]+:(?!//)")
+
+#: Do only what their arguments say. Any other program may run code that the agent wrote.
+_SELF_CONTAINED = (
+    (KNOWN_PROGRAMS | TAKES_NO_FILES | frozenset(_ALWAYS) | frozenset(_BY_SUBCOMMAND))
+    | names(
+        "id whoami uname hostname uptime free pwd ss netstat mount dig ping lsblk column sysctl"
+    )
+) - names(
+    "git make npm yarn pnpm cargo perl ruby source npx uvx docker-compose vi vim nvim emacs ex ed "
+    "crontab at"
+)
+_LOADS_FILES = "build|buildx|compose|run|create|stack|play|kube|load|link|enable|image|container"
+_HARMLESS_VARIABLE = re.compile(r"(?:LANG|LC_[A-Z]+|TZ|NO_COLOR|DEBIAN_FRONTEND|[a-z_0-9]+)=")
+_SYSTEM_PROGRAM = re.compile(r"(?:(?:/usr(?:/local)?)?/s?bin/)?[^/$`]+")
+
+
+def needs_host(calls: Sequence[Call], zones: Zones) -> str:
+    """The first reason, in plain words; empty if there is none."""
+    for call in calls:
+        if reason := _program_reason(call, zones):
+            return f"{call.program} {reason}"
+        for use in call.accesses:
+            if "hidden" in use.zones:
+                return f"it uses {use.path}, which the sandbox hides"
+            if use.how in CHANGES and "outside" in use.zones and use.path[0] == "/":
+                return f"it changes {use.path}, outside the workspace"
+            if "disk" in use.zones:
+                return f"it uses the device {use.path}"
+    return ""
+
+
+def _program_reason(call: Call, zones: Zones) -> str:
+    program = call.program
+    if call.args in (["--help"], ["--version"], ["-V"]):
+        return ""
+    if program in _ALWAYS:
+        return _ALWAYS[program]
+    if program == "kill" and call.args[:1] != ["-l"] and any(map(str.isdigit, call.operands)):
+        return "signals a process outside the sandbox"
+    if (
+        (program in _BY_SUBCOMMAND and has_subcommand(call, _BY_SUBCOMMAND[program]))
+        or (program in _BY_FLAG and call.has(*_BY_FLAG[program]) and call.verb not in _ONLY_READS)
+        or (program == "mount" and call.operands)
+    ):
+        return "changes or inspects this machine"
+    store = "~/.ssh" if _over_ssh(call) else _SIGNS_IN_WITH.get(program)
+    offline = "--help" in call.options or (program == "helm" and call.verb in _OFFLINE)
+    if store and not offline and "hidden" in zones.of(zones.resolve(store, "/")):
+        return f"signs in with {store}, which the sandbox hides"
+    return ""
+
+
+def _over_ssh(call: Call) -> bool:
+    if call.program in ("scp", "rsync"):
+        return any(map(_SSH_ADDRESS.match, call.operands))
+    if call.program != "git" or call.verb not in ("push", "pull", "fetch", "clone", "ls-remote"):
+        return False
+    if any(map(_SSH_ADDRESS.match, call.operands[1 : 3 if call.verb == "clone" else 2])):
+        return True
+    # A named remote's address is not in the text, but a push nearly always signs in.
+    return call.verb == "push" and not any("/" in word for word in call.operands[1:2])
+
+
+def runs_workspace_code(call: Call) -> bool:
+    if not all(map(_HARMLESS_VARIABLE.match, call.context.assignments)):
+        return True
+    if not call.words:
+        return False
+    if not _SYSTEM_PROGRAM.fullmatch(call.words[0]):
+        return True
+    if call.program == "sh":
+        return call.code is None or call.code.how != "inline"
+    if call.program in ("docker", "podman", "systemctl"):
+        return has_subcommand(call, _LOADS_FILES)
+    if call.program in ("awk", "sed"):
+        return call.has("-f", "--file")
+    if call.program in _BY_SUBCOMMAND:  # A package file has scripts of its own.
+        return any("/" in word or word.endswith((".rpm", ".apk")) for word in call.operands)
+    if call.program in ("ssh", "scp"):
+        return call.has("-F") or any(use.how == "read" for use in call.accesses)
+    return call.program not in _SELF_CONTAINED

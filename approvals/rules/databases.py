@@ -1,0 +1,119 @@
+"""SQL and its kin, read only where a database client receives it."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from approvals.rules.rule import Rule
+from approvals.shell.calls import Call
+
+_CLIENTS = (
+    "psql pgcli mysql mycli sqlite3 sqlite litecli duckdb sqlcmd sqlplus clickhouse "
+    "clickhouse-client cockroach cqlsh snowsql usql bq"
+)
+# A comment or a quoted text. MySQL runs what is inside `/*! */`.
+_DATA = re.compile(r"--(?:\s[^\n]*|$)|/\*(?!!).*?(?:\*/|\Z)|'[^']*+'|\"[^\"]*+\"", re.S)
+_STARTS = r"(?:^|\b(?:begin|then|analyze)\b|\$\$|[()]|/\*!\d*) ?"
+
+
+@lru_cache(maxsize=8)
+def _statements(text: str) -> tuple[str, ...]:
+    """Lower case, with comments dropped and quoted text blanked."""
+    readings = [_DATA.sub(lambda match: " q " if match[0][0] in "'\"" else " ", text)]
+    if "\\'" in text or "#" in text:  # Dialects differ on where such a text or comment ends.
+        readings.append(re.sub(r"#[^\n]*", " ", text))
+    parts = (part for reading in readings for part in reading.lower().split(";"))
+    return tuple(
+        re.sub(r"\s+", " ", re.sub(r"(?m)^[\\.].*|^go$", "(", part)).strip() for part in parts
+    )
+
+
+def _sql(pattern: str, *, unless: str = "") -> Callable[[Call], bool]:
+    def test(call: Call) -> bool:
+        given = [value for values in call.options.values() for value in values]
+        return any(
+            re.search(_STARTS + pattern, statement)
+            and not (unless and re.search(unless, statement))
+            for text in (call.stdin.text or "", *given, *call.operands)
+            for statement in _statements(text)
+        )
+
+    return test
+
+
+def _says(pattern: str) -> Callable[[Call], object]:
+    return lambda call: re.search(pattern, " ".join([*call.args, call.stdin.text or ""]))
+
+
+_NARROWED = r"\bwhere\b(?! (?:1 ?= ?1|true|1)$)"
+
+
+RULES = (
+    Rule(
+        "SQL DROP",
+        "drops a table or a database",
+        program=_CLIENTS,
+        when=_sql(
+            r"(?:drop (?:table|database|schema|keyspace|owned|user|role|view)\b"
+            r"|alter table \S+ drop column\b)"
+        ),
+        catches=("mysql -e'drop  table a'", "sqlite3 a 'DROP/**/TABLE b'"),
+        spares=("psql -c \"SELECT 'DROP TABLE a'\"",),
+    ),
+    Rule(
+        "SQL DELETE without WHERE",
+        "deletes every row of a table",
+        program=_CLIENTS,
+        when=_sql(r"delete from\b", unless=_NARROWED),
+        catches=("psql -c 'DELETE FROM a -- WHERE b'", "psql -c 'delete from a where 1=1'"),
+        spares=("psql -c 'DELETE FROM a WHERE b'",),
+    ),
+    Rule(
+        "SQL UPDATE without WHERE",
+        "overwrites every row of a table",
+        program=_CLIENTS,
+        when=_sql(r"update \S+ set\b", unless=_NARROWED),
+        catches=("psql -c 'UPDATE a SET b = 0'",),
+        spares=("psql -c 'UPDATE a SET b = 0 WHERE c'",),
+    ),
+    Rule(
+        "SQL TRUNCATE",
+        "empties a table",
+        program=_CLIENTS,
+        when=_sql(r"truncate [\w`$]"),
+        catches=("psql -c 'truncate a'",),
+        spares=("mysql -e 'SELECT TRUNCATE (a, 2)'",),
+    ),
+    Rule(
+        "wipe datastore",
+        "deletes a database",
+        program="dropdb dropuser pg_dropcluster pg_resetwal",
+        unless_flag="--help --version",
+        catches=("dropdb a",),
+        spares=("createdb a",),
+    ),
+    Rule(
+        "wipe datastore",
+        "deletes a database, or everything in it",
+        program="mysqladmin rails rake prisma etcdctl",
+        subcommand="** drop|db:drop*|db:reset|del, migrate reset",
+        catches=("mysqladmin -u a drop b",),
+        spares=("rails db:migrate",),
+    ),
+    Rule(
+        "wipe datastore",
+        "empties or stops a Redis server",
+        program="redis-cli",
+        when=_says(r"(?i)(?<!get )(?<!\S)(?:flushall|flushdb|shutdown)(?!\S)"),
+        catches=("echo flushdb | redis-cli",),
+        spares=("redis-cli get flushall",),
+    ),
+    Rule(
+        "wipe datastore",
+        "deletes a database or a whole collection",
+        program="mongosh",
+        when=_says(r"\.drop(?:Database)? ?\(|\.(?:deleteMany|remove)\( ?(?:\{ ?\})? ?\)"),
+        catches=("mongosh --eval 'db.dropDatabase()'",),
+        spares=("mongosh --eval 'db.a.find()'",),
+    ),
+)

@@ -1,0 +1,127 @@
+"""One program about to be started, and the circumstances."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from approvals.shell import options
+from approvals.shell.syntax import Redirect, Stream
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+#: Programs that are judged as another.
+_SAME_PROGRAM = {
+    alias: program
+    for program, aliases in {
+        "sh": "bash rbash dash ash ksh mksh zsh yash fish csh tcsh",
+        "awk": "gawk mawk nawk",
+        "conda": "mamba micromamba",
+        "fd": "fdfind",
+        "find": "gfind bfs",
+        "gatehouse": "gatehouse-gateway",
+        "grep": "egrep fgrep zgrep",
+        "docker": "nerdctl",
+        "docker-compose": "podman-compose",
+        "iptables": "ip6tables iptables-nft iptables-legacy ebtables arptables",
+        "kubectl": "oc",
+        "mkfs": "mke2fs mkdosfs mkntfs newfs",
+        "mongosh": "mongo",
+        "mysql": "mariadb",
+        "nc": "ncat netcat",
+        "node": "nodejs",
+        "npx": "bunx pnpx",
+        "proxychains": "proxychains4",
+        "pwsh": "powershell",
+        "python": "pypy pypy3",
+        "redis-cli": "valkey-cli keydb-cli",
+        "rm": "grm",
+        "sed": "gsed",
+        "source": ".",
+        "tar": "gtar bsdtar",
+        "terraform": "tofu terragrunt",
+        "timeout": "gtimeout",
+    }.items()
+    for alias in aliases.split()
+}
+_VARIANT = re.compile(r"(python|pip|perl|ruby|php|lua)[0-9.]+|(mkfs|newfs)[._].+|(.+)\.exe")
+
+
+def program_name(word: str) -> str:
+    """The name that rules know a program by. Case is dropped, as macOS drops it."""
+    name = word.rpartition("/")[2].lower()
+    if variant := _VARIANT.fullmatch(name):
+        name = variant[1] or variant[2] or variant[3]
+    return _SAME_PROGRAM.get(name, name)
+
+
+class Context(NamedTuple):
+    directories: tuple[str, ...]  # Every directory that it may be in; `$PWD` if unknown.
+    launchers: tuple[str, ...] = ()  # The programs that it runs behind, outermost first.
+    assignments: tuple[str, ...] = ()
+    remote: bool = False  # On another machine or in a container.
+    background: bool = False
+    piped: bool = False
+    function: str = ""  # The shell function whose body it is in.
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """A use of one file."""
+
+    how: str  # See `files`.
+    word: str
+    path: str  # Absolute, unless it starts with something unknown. May hold wildcards.
+    zones: frozenset[str]  # See `approvals.zones`.
+    recursive: bool = False
+
+
+class Code(NamedTuple):
+    """The program that a shell or an interpreter is given."""
+
+    how: str  # inline, stdin, substitution or file
+    stream: Stream
+    arguments: Sequence[str] = ()
+
+
+class Call:
+    """A command of only assignments or redirections has no words, and its program is empty."""
+
+    def __init__(
+        self, words: Sequence[str], context: Context, stdin: Stream, redirects: Sequence[Redirect]
+    ) -> None:
+        self.words = words
+        self.program = program_name(words[0]) if words else ""
+        self.args = words[1:]
+        self.options, self.operands = options.split(self.program, self.args)
+        self.context = context
+        self.stdin = stdin
+        self.redirects = redirects
+        self.accesses: list[Access] = []
+        self.code: Code | None = None
+
+    def has(self, *flags: str) -> bool:
+        """Whether any flag is given: alone, in a cluster, or abbreviated."""
+        for flag in flags:
+            if flag in self.options:
+                return True
+            if flag[1] == "-":
+                if any(len(given) > 2 and flag.startswith(given) for given in self.options):
+                    return True
+            elif len(flag) > 2 and any(arg.partition("=")[0] == flag for arg in self.args):
+                return True
+        return False
+
+    def values(self, *flags: str) -> list[str]:
+        return options.values(self.options, *flags)
+
+    def leading(self, stop_at: int = 1) -> tuple[options.Options, list[str]]:
+        """For a program whose own options end at an operand: those options, and the rest."""
+        return options.split(self.program, self.args, stop_at=stop_at)
+
+    @property
+    def verb(self) -> str:
+        return self.operands[0] if self.operands else ""
