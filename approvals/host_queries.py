@@ -28,9 +28,9 @@ _QUERIES = {
     ),
     "pgrep": rf"(?: -[aflcxin]+)* {_VALUE}",
     "top": r" -b(?: -)?n ?1",
-    "systemctl": rf"{_SYSTEMCTL}(?: (?:status|is-active|is-enabled|is-failed|"(
-        rf""
-        rf"is-system-running|list-units|list-timers|list-unit-files)(?:{_SYSTEMCTL} {_NAME})*{_SYSTEMCTL})?"
+    "systemctl": (
+        rf"{_SYSTEMCTL}(?: (?:status|is-active|is-enabled|is-failed|is-system-running|list-units"
+        rf"|list-timers|list-unit-files)(?:{_SYSTEMCTL} {_NAME})*{_SYSTEMCTL})?"
     ),
     "journalctl": (
         rf"(?=.* (?:-[xe]*u|--unit)[ =])(?: --(?:user|no-pager|reverse|utc)| -[xerbq]+"
