@@ -16,6 +16,7 @@ class Prompt:
     images: tuple[Image, ...] = ()
     call: ToolCall | None = None  # Made first, as if the model had asked for it.
     use_model: bool = True  # False shows that call's result and ends the turn.
+    typed: str = ""  # The part of the text that a person wrote, where references count.
 
 
 class Listener(Protocol):

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from core.config.source import ConfigSource
 
 from agent.base import Listener, Prompt
+from agent.models.base import ToolCall
 from agent.models.catalog import Models
 from agent.tools.base import Tool, ToolContext
 from approvals.actions import Caller
 from approvals.gate import Gate
 from core.store import Store
 from sandbox.machine import Machine
+
+#: Given the user's text, it names tool calls to make before the model is first asked.
+Expander = Callable[[str], Iterable[ToolCall]]
 
 
 @dataclass
@@ -25,6 +29,9 @@ class BuiltinAgent:
     tool_sources: list[Callable[[ToolContext], Iterable[Tool]]] = field(default_factory=list)
     #: Each adds a section to the system prompt, likewise.
     instructions: list[Callable[[ToolContext], Awaitable[str]]] = field(default_factory=list)
+
+    #: For references such as `@file:`, which then pass the gate as any other call does.
+    expanders: list[Expander] = field(default_factory=list)
 
     def add_tools(self, *tools: Tool) -> None:
         self.tool_sources.append(lambda _: tools)

@@ -51,9 +51,9 @@ class Turn:
                 await self._make_calls()
                 if not self._prompt.use_model:
                     output = mask(self._calls.last_output or "Done.", self._config)
-                    return await self._end(
-                        Entry("assistant", "(output shown)"), Block("code", output)
-                    )
+                    # The model reads this later, and takes it as an example of an answer.
+                    said = Entry("assistant", output[:200])
+                    return await self._end(said, Block("code", output))
                 self._check_limits()
                 closing = self._step > 0 and self._agent.gate.has_expired(self._caller.turn)
                 completion = await self._complete(closing)
@@ -78,10 +78,13 @@ class Turn:
         # Stored along with the first answer: until then the inbox holds it.
         self._add(Entry("user", mask_known(prompt.text, self._config), images=prompt.images))
         if prompt.call:
-            self._step = 1
             arguments = mask_known(prompt.call.arguments, self._config)
-            stored = msgspec.structs.replace(prompt.call, arguments=arguments)
-            self._add(Entry("assistant", calls=(stored,)))
+            calls = [msgspec.structs.replace(prompt.call, arguments=arguments)]
+        else:
+            calls = [call for expand in self._agent.expanders for call in expand(prompt.typed)]
+        if calls:
+            self._step = 1
+            self._add(Entry("assistant", calls=tuple(calls)))
             await self._store.write(self._save)
 
     async def _make_calls(self) -> None:

@@ -7,7 +7,15 @@ from core.config.schema import Config
 from core.errors import GatehouseError
 
 #: Each extra in pyproject.toml, and a module that it provides.
-EXTRAS = {"modal": "modal", "daytona": "daytona", "vercel": "vercel"}
+EXTRAS = {
+    "acp": "acp",
+    "browser": "playwright",
+    "mcp": "mcp",
+    "web": "trafilatura",
+    "modal": "modal",
+    "daytona": "daytona",
+    "vercel": "vercel",
+}
 
 
 class FeatureUnavailable(GatehouseError):

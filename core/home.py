@@ -41,3 +41,8 @@ class Home:
     @property
     def skills(self) -> Path:
         return self.path / "skills"
+
+    @property
+    def url(self) -> Path:
+        """Holds the address of the gateway's HTTP server, while it runs."""
+        return self.path / "http.url"

@@ -29,6 +29,7 @@ from gateway.conversations import Conversations
 from gateway.desk.answers import Answers
 from gateway.desk.audience import MAX_COPIES
 from gateway.desk.copies import Copies
+from gateway.http import Http
 from gateway.intake import Intake
 from gateway.mail.courier import Courier
 from gateway.platforms import Platforms
@@ -68,10 +69,13 @@ class Gateway:
         self.conversations = Conversations(self)
         self.intake = Intake(self)
         self.changes = Changes(self)
+        self.http = Http(source)
         #: Shows a line to whoever is at the terminal.
         self.announce: Callable[[str], None] = lambda line: None
         #: Lines for the terminal alone, shown once it has started. They are never logged.
         self.banner: list[str] = []
+        #: Each is awaited once everything else is running, so it must be quick.
+        self.on_started: list[Callable[[], Awaitable[object]]] = []
         #: A feature's last words, run in reverse order once nothing is running any more.
         self.cleanup = AsyncExitStack()
         #: Each waits for a feature's own work in hand, during a stop.
@@ -141,14 +145,19 @@ class Gateway:
         if self.daemon:
             await self.platforms.follow_config()
         await features.install(self)
+        if self.daemon:
+            await self.cleanup.enter_async_context(self.http.serving())
         for line in dict.fromkeys([*self.warnings(), *self.problems()]):
-            log.warning(line)
+            if line not in self.source.current.warnings:  # Those are logged as they are read.
+                log.warning(line)
         self.changes.start()
         await self.conversations.recover()
         self.courier.resume()
         self.tasks.spawn(persistently(self.broker.keep_time))
         self.platforms.start_receiving()
         self.tasks.spawn(self.models.preload(self.source.current))
+        for callback in self.on_started:
+            await callback()
         log.info("started", platforms=list(self.platforms.links), runs_in=self.machine.description)
 
     async def _drain(self) -> None:

@@ -31,6 +31,8 @@ _BUILT_IN = {
     "telegram": "adapters.telegram:TelegramAdapter",
     "discord": "adapters.discord:DiscordAdapter",
     "slack": "adapters.slack:SlackAdapter",
+    "email": "adapters.email:EmailAdapter",
+    "whatsapp": "adapters.whatsapp:WhatsappAdapter",
 }
 
 

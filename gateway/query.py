@@ -23,7 +23,7 @@ async def query(source: ConfigSource, text: str, *, yolo: bool) -> tuple[Reply, 
     if yolo:
         gateway.gate.yolo[caller.conversation.key] = True
     async with gateway.running():
-        prompt = shell_prompt(text, caller.turn) or Prompt(text)
+        prompt = shell_prompt(text, caller.turn) or Prompt(text, typed=text)
         turn = gateway.tasks.spawn(gateway.agent.run(caller, prompt, listener))
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, turn.cancel)

@@ -26,7 +26,8 @@ async def converse(call: Invocation) -> None:
     if prompt is None:
         notes, images = ([], ()) if resuming else await receive_attachments(call)
         quoted = [f"Quoted or forwarded:\n{untrusted(message.quoted)}"] if message.quoted else []
-        prompt = Prompt("\n\n".join(filter(None, [*quoted, message.text, *notes])), images)
+        text = "\n\n".join(filter(None, [*quoted, message.text, *notes]))
+        prompt = Prompt(text, images, typed=message.text)
     if prompt.text.strip() or resuming:
         await run(call, prompt)
     else:

@@ -63,6 +63,7 @@ class World:
             "gateway": {
                 "owners": [f"{name}:{chat.user(1)}" for name, chat in chats.items()],
                 "drain_seconds": 0,
+                "http_port": 0,
             },
             "platforms": {
                 name: {**chat.settings(), "allow_from": [chat.user(n) for n in (1, 2, 3)]}

@@ -15,4 +15,9 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     attachment_mb: Annotated[float, Meta(gt=0, le=50)] = 20
     #: How long a stop waits for running turns and unsent replies.
     drain_seconds: Annotated[float, Meta(ge=0, le=600)] = 8
+    #: Where health, the approval API and the console are served. Unset takes 8640 if it is free.
+    http_host: str = "127.0.0.1"
+    http_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    #: History and handled messages older than this are deleted. 0 keeps them.
+    retention_days: Annotated[float, Meta(ge=0)] = 0
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -51,7 +51,26 @@ class SlackSettings(PlatformSettings, frozen=True, kw_only=True):
     app_token: str = ""
 
 
+class EmailSettings(PlatformSettings, frozen=True, kw_only=True):
+    address: str = ""
+    password: str = ""
+
+    @property
+    def active(self) -> bool:
+        return bool(self.address) if self.enabled is None else self.enabled
+
+
+class WhatsappSettings(PlatformSettings, frozen=True, kw_only=True):
+    phone_number_id: str = ""
+
+    @property
+    def active(self) -> bool:
+        return bool(self.enabled)
+
+
 class Platforms(Struct, frozen=True, kw_only=True):
     telegram: TelegramSettings = TelegramSettings()
     discord: DiscordSettings = DiscordSettings()
     slack: SlackSettings = SlackSettings()
+    email: EmailSettings = EmailSettings()
+    whatsapp: WhatsappSettings = WhatsappSettings()

@@ -5,12 +5,14 @@ from typing import Literal
 from msgspec import Struct
 
 from core.config.approvals import ApprovalSettings
+from core.config.files import DisplaySettings, SkillSettings
 from core.config.gateway import GatewaySettings
 from core.config.models import AuxiliarySettings, ModelSettings, ProviderSettings
 from core.config.platforms import Platforms, PlatformSettings
 from core.config.security import SecuritySettings
 from core.config.terminal import TerminalSettings
 from core.config.turns import AgentSettings
+from core.config.web import McpServer, WebSettings
 
 NOT_KEYS = ("env", "env_file_names", "former_secrets", "other_platforms", "sources", "warnings")
 
@@ -27,6 +29,11 @@ class Config(Struct, frozen=True, kw_only=True):
     terminal: TerminalSettings = TerminalSettings()
     gateway: GatewaySettings = GatewaySettings()
     platforms: Platforms = Platforms()
+    web: WebSettings = WebSettings()
+    mcp_servers: dict[str, McpServer] = {}
+    skills: SkillSettings = SkillSettings()
+    display: DisplaySettings = DisplaySettings()
+    timezone: str = ""  # For schedules. Unset is the machine's.
     unauthorized_dm_behavior: Literal["pair", "ignore", "decline"] | None = None
     unauthorized_dm_decline_message: str = "Sorry, I can only chat with my owner."
 

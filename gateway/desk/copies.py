@@ -130,3 +130,4 @@ class Copies:
         message = self._gateway.courier.put(db, chat, reply, tag)
         if is_new:
             sql.add(db, Copy(message, request.id, person, may_always))
+            self._gateway.store.after_commit(self._gateway.conversations.wake)

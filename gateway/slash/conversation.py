@@ -115,6 +115,7 @@ async def _forget(call: Invocation, reply: str) -> None:
         call.finish(db, reply)
 
     gateway.gate.yolo.pop(key, None)
+    await gateway.processes.stop_all(key)
     await gateway.agent.reset(call.caller)
     await gateway.store.write(forget)
 

@@ -1,4 +1,4 @@
-"""Everything that is attached to the spine, in one list."""
+"""The tools that run commands and code."""
 
 from typing import TYPE_CHECKING
 

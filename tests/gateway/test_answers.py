@@ -1,0 +1,182 @@
+"""Which words and taps answer which request."""
+
+import pytest
+
+from approvals.requests import Choice
+from gateway.desk.answers import bare_word
+from tests.support import until
+
+
+@pytest.mark.parametrize(
+    ("text", "choice"),
+    [
+        *((word, Choice.ONCE) for word in ("yes", "Yes.", " Y ", "OK!", "go", "Approve")),
+        *((word, Choice.DENY) for word in ("no", "No.", "N", "deny", "CANCEL")),
+        *((word, None) for word in ("yes?", "ok but check first", "yes no", "", "nope", "go on")),
+    ],
+)
+def test_only_a_bare_word_is_an_answer(text, choice):
+    assert bare_word(text) is choice
+
+
+async def test_typed_answers_work_for_each_request_of_a_turn(world):
+    first, second = world.job(), world.job()
+    await world.chat.say(world.owner, f"run: {first.command}\nrun: {second.command}")
+    await world.card(world.owner, first.command)
+    await world.chat.say(world.owner, "Yes.")
+    card = await world.card(world.owner, second.command)
+    await world.chat.say(world.owner, "/deny not that one")
+    await world.chat.sees(world.owner, "Reason: not that one")
+    assert (first.runs, second.runs) == (1, 0)
+    assert "Denied by" in card.text and not card.buttons
+
+
+async def test_other_text_is_no_consent_and_gets_a_reminder(world):
+    job, card = await world.ask()
+    await world.chat.say(world.owner, "ok but check first")
+    reminder = await world.chat.sees(world.owner, "not an answer")
+    assert job.command in reminder.text and card.buttons and not job.runs
+    await world.chat.say(world.owner, "no")
+    await world.chat.sees(world.owner, "echo: ok but check first")
+
+
+async def test_a_yes_from_before_the_card_approves_nothing(world):
+    job, card = await world.ask()
+    await world.chat.say(world.owner, "yes", age=60)
+    await world.chat.sees(world.owner, "not an answer")
+    assert card.buttons and not job.runs
+
+
+async def test_a_yes_with_several_waiting_lists_them_and_an_id_picks_one(world):
+    world.configure(approvals={"approvers": {"ana": [f"telegram:{world.other}"]}})
+    first, second = world.job(), world.job()
+    await world.chat.say(world.owner, f"run: {first.command}")
+    await world.chat.say(world.owner, f"run: {second.command}", chat=world.chat.group)
+    await world.card(world.other, first.command)
+    card = await world.card(world.other, second.command)
+
+    await world.chat.say(world.other, "yes")
+    listing = await world.chat.sees(world.other, "Several requests")
+    assert first.command in listing.text and second.command in listing.text
+    await world.chat.say(world.other, "/approve zzzzzz")
+    await world.chat.sees(world.other, "No request with that id")
+    assert (first.runs, second.runs) == (0, 0)
+
+    await world.chat.say(world.other, "/approve " + card.text.partition("/approve ")[2][:6])
+    await world.chat.sees(world.chat.group, "exit 0")
+    assert (first.runs, second.runs) == (0, 1)
+
+
+async def test_in_a_group_a_yes_counts_only_as_a_reply_to_the_card(world):
+    group = world.chat.group
+    job, card = await world.ask(chat=group)
+    await world.chat.say(world.owner, "yes", chat=group)
+    await world.chat.sees(group, "not an answer")
+    await world.chat.say(world.owner, "yes")
+    await world.chat.say(world.user, "yes", chat=group, reply_to=card, mention=False)
+    await world.chat.sees(world.owner, "echo: yes")
+    await world.chat.sees(group, "echo: yes")
+    assert not job.runs
+    await world.chat.say(world.owner, "yes", chat=group, reply_to=card, mention=False)
+    await until(lambda: job.runs == 1)
+
+
+async def test_an_old_cards_button_never_answers_a_newer_request(world):
+    old_job, old = await world.ask()
+    await world.chat.say(world.owner, "no")
+    await world.chat.sees(world.owner, "DENIED")
+    job, card = await world.ask()
+    await world.chat.press(world.owner, old, "once")
+    old.old_buttons = card.buttons  # The new request's data, pressed on the old message.
+    await world.chat.press(world.owner, old, "once")
+    await until(lambda: len(world.chat.toasts) == 2)
+    assert (old_job.runs, job.runs) == (0, 0) and card.buttons
+
+
+async def test_after_a_no_the_same_command_is_refused_and_any_other_asks(world):
+    job = world.job()
+    await world.chat.say(world.owner, f"run: {job.command}\nrun: {job.command}\nrun: touch sneaky")
+    await world.chat.press(world.owner, await world.card(world.owner), "deny")
+    card = await world.card(world.owner, "touch sneaky")
+    assert list(card.buttons) == ["Allow once", "Deny"]
+    assert sum(bool(m.old_buttons) for m in world.chat.messages) == 2
+    assert not (world.workspace / "sneaky").exists()
+
+
+async def test_session_covers_the_rule_in_this_conversation_until_new(world):
+    world.configure(approvals={"destructive_slash_confirm": False})
+    _, card = await world.ask()
+    await world.chat.press(world.owner, card, "session")
+    await world.chat.sees(world.owner, "exit 0")
+    covered = world.job()
+    await world.chat.say(world.owner, f"run: {covered.command}")
+    await until(lambda: covered.runs)
+    await world.ask(chat=world.chat.group)
+    await world.chat.say(world.owner, "/new")
+    await world.chat.sees(world.owner, "new conversation has begun")
+    job, _ = await world.ask()
+    assert not job.runs
+
+
+async def test_always_saves_that_command_alone_and_can_be_revoked_in_chat(world):
+    job, card = await world.ask()
+    await world.chat.press(world.owner, card, "always")
+    await world.chat.sees(world.owner, "exit 0")
+    assert world.gateway.source.current.command_allowlist == (job.command,)
+    await world.chat.say(world.owner, f"run: {job.command}")
+    await until(lambda: job.runs == 2)
+    _, other = await world.ask()
+    await world.chat.press(world.owner, other, "deny")
+
+    await world.chat.say(world.owner, "/grants")
+    listing = await world.chat.sees(world.owner, "last used")
+    await world.chat.say(world.owner, f"/revoke {listing.text[:8]}")
+    await world.chat.sees(world.owner, "Revoked")
+    await world.chat.say(world.owner, f"run: {job.command}")
+    await world.card(world.owner, job.command)
+    assert job.runs == 2
+
+
+async def test_yolo_is_an_owners_and_belongs_to_one_conversation(world):
+    await world.chat.say(world.user, "/yolo")
+    await world.chat.sees(world.user, "Only an owner")
+    job = world.job()
+    await world.chat.say(world.owner, "/yolo")
+    await world.chat.say(world.owner, f"run: {job.command}")
+    await until(lambda: job.runs)
+    await world.chat.say(world.owner, "/status")
+    await world.chat.sees(world.owner, "Approvals: ⚠ YOLO")
+    await world.ask(chat=world.chat.group)
+    await world.chat.say(world.owner, "/yolo")
+    await world.ask()
+
+
+async def test_a_deny_rule_added_while_the_card_is_open_still_wins(world):
+    job, card = await world.ask()
+    world.configure(approvals={"deny": ["rm *"]})
+    await world.chat.press(world.owner, card, "once")
+    await world.chat.sees(world.owner, "CANCELLED")
+    assert not job.runs and "Cancelled" in card.text
+
+
+async def test_a_reminder_comes_before_expiry(world):
+    _, card = await world.ask()
+    ((due, deadline),) = world.query("SELECT due, deadline FROM requests")
+    assert deadline - due == 60
+    await world.gateway.store.write(world.gateway.broker.tick, due + 1)
+    await world.chat.sees(world.owner, "expires in 59 s")
+    assert card.buttons
+
+
+async def test_each_decision_is_in_the_audit_log(world):
+    job, card = await world.ask()
+    await world.chat.press(world.owner, card, "once")
+    await world.chat.sees(world.owner, "exit 0")
+    await world.chat.say(world.owner, "!echo fine")
+    await until(lambda: len(world.audit()) == 4)
+    assert [(row.outcome, row.subject) for row in world.audit()] == [
+        ("asked", job.command),
+        ("approved", job.command),
+        ("claimed", job.command),
+        ("allowed", "echo fine"),
+    ]

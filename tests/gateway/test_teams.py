@@ -1,0 +1,130 @@
+"""Roles, named approvers and quorums."""
+
+import pytest
+
+from tests.harness import PLATFORMS, make_world
+from tests.support import until
+
+
+@pytest.fixture
+async def team(home):
+    async with make_world(home, *PLATFORMS) as world:
+        world.telegram, world.discord, world.slack = world.chats.values()
+        world.configure(
+            approvals={
+                "approvers": {
+                    "ana": [f"telegram:{world.telegram.user(2)}", f"slack:{world.slack.user(2)}"],
+                    "bo": [f"discord:{world.discord.user(2)}"],
+                    "asker": [f"slack:{world.slack.user(1)}"],
+                }
+            }
+        )
+        await world.start()
+        yield world
+
+
+async def test_a_request_on_slack_is_approved_from_telegram(team):
+    job, asker = team.job(), team.slack.user(1)
+    del team.config["approvals"]["approvers"]["asker"]
+    team.configure()
+    await team.slack.say(asker, f"run: {job.command}")
+    notice = await team.slack.sees(asker, "Waiting for ana or bo")
+    copies = [await team.card(chat.user(2), job.command, on=chat) for chat in team.chats.values()]
+    await team.slack.say(asker, "!approve")
+    await team.slack.sees(asker, "Nothing here is waiting for your answer")
+
+    await team.telegram.press(team.telegram.user(2), copies[0], "once")
+    await team.slack.sees(asker, "exit 0")
+    await team.idle()
+    assert job.runs == 1
+    assert all("Approved once" in each.text and not each.buttons for each in (*copies, notice))
+
+
+async def test_a_quorum_needs_two_different_people_and_neither_is_the_requester(team):
+    team.configure(approvals={"quorum": {"recursive delete": 2}})
+    job, asker = team.job(), team.slack.user(1)
+    await team.slack.say(asker, f"run: {job.command}")
+    await team.slack.sees(asker, "Waiting for 2 of ana, bo")
+    cards = {name: await team.card(chat.user(2), on=chat) for name, chat in team.chats.items()}
+    for chat in (team.telegram, team.slack):  # Both are ana.
+        await chat.press(chat.user(2), cards[chat.platform], "session")
+        await until(lambda chat=chat: chat.toasts)
+    await until(lambda: "agrees" in cards["discord"].text)
+    assert not job.runs and not any(message.buttons for message in team.slack.history(asker))
+
+    await team.discord.press(team.discord.user(2), cards["discord"], "once")
+    await team.slack.sees(asker, "exit 0")
+    assert job.runs == 1 and "Approved once" in cards["discord"].text
+
+
+async def test_a_dead_platform_takes_down_no_other(team):
+    team.discord.revoke_token()
+    team.discord.outage(600)
+    team.slack.outage(600)
+    await team.telegram.say(team.owner, "still here")
+    await team.telegram.sees(team.owner, "echo: still here")
+
+
+async def test_eligibility_is_checked_when_the_answer_comes(world):
+    ana, bo = f"telegram:{world.user}", f"telegram:{world.other}"
+    world.configure(approvals={"approvers": {"ana": [ana], "bo": [bo]}})
+    job = world.job()
+    await world.chat.say(world.owner, f"run: {job.command}")
+    card = await world.card(world.user)
+    del world.config["approvals"]["approvers"]["ana"]
+    world.configure()
+    await world.chat.press(world.user, card, "once")
+    await until(lambda: world.chat.toasts)
+    assert "not yours" in world.chat.toasts[0][1] and not job.runs
+
+
+async def test_each_call_of_a_guest_needs_an_owner(world):
+    world.configure(gateway={"allow_all_users": True})
+    await world.chat.say(world.stranger, "run: echo harmless")
+    await world.chat.sees(world.stranger, f"Waiting for telegram:{world.owner}")
+    card = await world.card(world.owner, "echo harmless")
+    assert list(card.buttons) == ["Allow once", "Deny"]
+    await world.chat.press(world.owner, card, "once")
+    await world.chat.sees(world.stranger, "exit 0")
+
+
+async def test_a_user_answers_for_the_sandbox_but_not_for_the_host_or_always(world):
+    _, card = await world.ask(world.user)
+    assert "Allow always" not in card.buttons
+    await world.chat.say(world.user, "/approve always")
+    await world.chat.sees(world.user, "Only an owner")
+    await world.chat.say(world.user, "/stop")
+    await world.chat.sees(world.user, "Stopped.")
+
+    await world.chat.say(world.user, "host: echo outside")
+    card = await world.card(world.owner, "echo outside")
+    assert "the host, with no sandbox" in card.text
+
+
+async def test_with_nobody_to_ask_the_denial_says_how_to_name_someone(world):
+    world.configure(approvals={"quorum": 2})
+    job = world.job()
+    await world.chat.say(world.owner, f"run: {job.command}")
+    await world.chat.sees(world.owner, "approvals.approvers")
+    await world.chat.sees(world.owner, "UNDELIVERABLE")
+    assert "approvals.approvers" not in str(world.model.requests) and not job.runs
+
+
+async def test_a_card_that_cannot_be_sent_denies_at_once(world):
+    world.chat.block(world.owner)
+    await world.chat.say(world.user, "host: echo outside")
+    await world.chat.sees(world.user, "UNDELIVERABLE")
+
+
+async def test_revoking_someone_cancels_their_card_and_refuses_their_next_message(world):
+    await world.chat.say(world.stranger, "hi")
+    code = (await world.chat.sees(world.stranger, "code is")).text.partition("code is ")[2][:8]
+    assert (await world.cli("pairing", "approve", "telegram", code.lower())).returncode == 0
+    await world.chat.sees(world.stranger, "You are paired")
+    _, card = await world.ask(world.stranger)
+    await world.cli("pairing", "revoke", "telegram", world.stranger)
+    await until(lambda: "Cancelled" in card.text)
+    await world.chat.say(world.stranger, "again")
+    await world.chat.say(world.owner, "marker")
+    await world.chat.sees(world.owner, "echo: marker")
+    assert "echo: again" not in world.chat.screen(world.stranger)
