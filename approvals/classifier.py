@@ -7,6 +7,7 @@ from approvals.actions import Effect, Finding, Site
 from approvals.host_queries import is_host_query
 from approvals.report import Part, Report
 from approvals.rules import Rule, findings_for, text
+from approvals.rules.execution import spans_parts
 from approvals.shell.syntax import MAX_LENGTH, Malformed, TooComplex
 from approvals.shell.walk import Step, Walk
 from approvals.zones import zones_for
@@ -37,8 +38,9 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
     except Malformed as error:
         whole.append(text.malformed(str(error), command))
     whole += map(text.unreadable, walk.unreadable)
-    parts = tuple(_part(step, extra) for step in walk.steps)
-    findings = _distinct([*whole, *(finding for part in parts for finding in part.findings)])
+    found = [_findings(step, extra) for step in walk.steps]
+    parts = tuple(map(_part, walk.steps, found))
+    findings = _distinct([*whole, *(finding for each in found for finding in each)])
     calls = [call for step in walk.steps for call in step.calls if not call.context.remote]
     return Report(
         command,
@@ -50,11 +52,15 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
     )
 
 
-def _part(step: Step, extra: Sequence[Rule]) -> Part:
+def _findings(step: Step, extra: Sequence[Rule]) -> tuple[Finding, ...]:
+    return _distinct([each for call in step.calls for each in findings_for(call, step.text, extra)])
+
+
+def _part(step: Step, findings: tuple[Finding, ...]) -> Part:
     spellings = (step.words, *(call.words for call in step.calls))
     forms = dict.fromkeys(tuple(map(str, words)) for words in spellings if words)
-    findings = [found for call in step.calls for found in findings_for(call, step.text, extra)]
-    return Part(tuple(forms), step.text, _distinct(findings), step.plain)
+    own = tuple(finding for finding in findings if not spans_parts(finding.rule))
+    return Part(tuple(forms), step.text, own, step.plain)
 
 
 def _distinct(findings: list[Finding]) -> tuple[Finding, ...]:

@@ -85,7 +85,7 @@ def needs_host(calls: Sequence[Call], zones: Zones) -> str:
                 return f"it uses {use.path}, which the sandbox hides"
             if use.how in CHANGES and "outside" in use.zones and use.path[0] == "/":
                 return f"it changes {use.path}, outside the workspace"
-            if "disk" in use.zones:
+            if "disk" in use.zones and use.how != "list":
                 return f"it uses the device {use.path}"
     return ""
 

@@ -33,7 +33,9 @@ _START = re.compile(r"~[\w.+-]*(?=/|$)|\$(?:(\w++)|\{(\w++)(?::?[-?=][^}]*)?\}|\
 _ALIASED_ROOT = re.compile(r"^(?:/proc/[^/]+/root|/private(?=/(?:etc|var|tmp)\b))+(?=/|$)")
 _WILDCARD = re.compile(r"[*?\[]")
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
-_HARMLESS_DEVICE = re.compile(r"/dev/(?:null|zero|full|u?random|tty|std\w+|fd/\d+|(?:tcp|udp)/.*)")
+_HARMLESS_DEVICE = re.compile(
+    r"/dev/(?:null|zero|full|u?random|tty|std\w+|fd/\d+|(?:tcp|udp)/.*)|/proc/self/fd/\d+"
+)
 _DISK = re.compile(
     r"/dev/(?:(?:[shv]|xv)d[a-z*?\[$]|sd$|nvme|mmcblk|md[0-9/]|dm-|mapper/|r?disk|root$|loop[0-9]"
     r"|nbd|mtd|k?mem$|block/|vg)"
@@ -44,13 +46,13 @@ _SYSTEM_DISK = re.compile(
 )
 _VITAL = "/bin /boot /dev /etc /home /lib /lib64 /root /sbin /usr /usr/bin /usr/lib /var /Users"
 _SYSTEM = (
-    "/bin /boot /lib /lib64 /sbin /usr/bin /usr/lib /usr/sbin /sys /proc/sys /proc/sysrq-trigger "
-    "/var/lib /var/log /var/spool/cron /System /Library/LaunchDaemons"
+    "/bin /boot /lib /lib64 /sbin /usr/bin /usr/lib /usr/sbin /proc/sys /proc/sysrq-trigger "
+    "/var/spool/cron /System /Library/LaunchDaemons"
 )
 _LOGIN = (
     ".ssh .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile .netrc .pgpass "
     ".npmrc .pypirc .git-credentials .aws .gnupg .kube/config .docker/config.json .config/systemd "
-    ".config/autostart .config/fish Library/LaunchAgents"
+    ".config/autostart .config/fish/config.fish"
 )
 _SECRETS = (
     ".netrc .pgpass .my.cnf .npmrc .pypirc .git-credentials .vault-token .aws/credentials .aws/sso "
@@ -179,7 +181,7 @@ class Zones:
         if home and wild and _component_matches(".ssh", path[len(home) + 1 :].partition("/")[0]):
             zones.update(() if name.endswith(".pub") else ("secret",))
         whole = re.sub(r"(?:/\.?\*+)+$", "", path) if wild else path
-        if not whole or whole == home or self._is_vital(whole):
+        if not whole or whole == self.home or self._is_vital(whole):
             zones.add("vital")
         if not own:
             zones.update(self._system_zones(path, wild))

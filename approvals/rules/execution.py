@@ -47,6 +47,8 @@ def _generated(call: Call) -> bool:
         return False
     if call.code.how == "inline":
         return call.program == "eval" and "expanded" in origins
+    if call.program == "source" and not call.code.stream.text:
+        return False  # Settings picked out of a file: no more than sourcing the file would do.
     return "heredoc" not in origins and bool(call.code.stream.text or "generated" in origins)
 
 
@@ -60,6 +62,11 @@ def _option_rule(program: str, option: str) -> Rule:
         catches=(f"{program} {option}{'=' * (len(option) > 2)}./x a",),
         spares=(f"{program} a",),
     )
+
+
+def spans_parts(key: str) -> bool:
+    """Whether the finding is about data that flows between parts, so no one part answers for it."""
+    return key.startswith(("pipe ", "execute remote ", "chmod +x ", "run generated ", "upload "))
 
 
 OPTION_RULES = tuple(

@@ -172,6 +172,7 @@ RULES = (
         program="chmod chown chgrp chattr setfacl",
         access="touch",
         zone="config system",
+        any_argument="*/passwd */shadow */sudoers* */ssh* */bin/* */sbin/*",
         catches=("chmod 644 /etc/shadow",),
         spares=("chmod 600 ~/.ssh/config",),
     ),

@@ -80,20 +80,21 @@ def is_set(call: Call, flag: str) -> bool:
 def has_subcommand(call: Call, patterns: str) -> bool:
     """A word just after an option may be that option's value, so it may be passed over."""
     for pattern in patterns.split(","):
-        wanted, after_option = pattern.split(), False
+        wanted = pattern.split()
         anywhere = wanted[0] == "**"
-        wanted = wanted[anywhere:]
+        choices = [each.split("|") for each in wanted[anywhere:]]
+        matched, after_option = {0}, False  # How many words each way of reading has matched.
         for word in call.args:
             if word[:1] == "-":
                 after_option = "=" not in word
                 continue
-            if any(_is(word, choice) for choice in wanted[0].split("|")):
-                wanted = wanted[1:]
-                if not wanted:
-                    return True
-            elif not (after_option or anywhere):
-                break
+            further = {n + 1 for n in matched if any(_is(word, each) for each in choices[n])}
+            if len(choices) in further:
+                return True
+            matched = further | matched if after_option or anywhere else further
             after_option = False
+            if not matched:
+                break
     return False
 
 

@@ -136,8 +136,10 @@ def _switch_user(call: Call) -> Launches:
     commands = call.values("-c", "--command", "--session-command")
     if call.program == "runuser" and "-u" in call.leading()[0]:
         yield Launch(call.leading()[1])
+    elif commands:
+        yield from _scripts(commands)
     else:
-        yield Launch(["sh", "-c", commands[-1]] if commands else ["sh"])
+        yield Launch(["sh"])
 
 
 def _flock(call: Call) -> Launches:
@@ -223,7 +225,7 @@ def _ssh(call: Call) -> Launches:
             yield from _scripts([match[2]], remote=match[1].lower() == "remote")
     if words[1:]:
         yield Launch(script=joined(words[1:]), remote=True)
-    elif call.stdin != Stream(""):
+    elif call.stdin.text != "":
         yield Launch(["sh"], remote=True, separate=True)
 
 
@@ -272,7 +274,7 @@ def _scheduler(call: Call) -> Launches:
     if call.program == "crontab":
         texts = re.findall(r"(?m)^[ \t]*+(?:@\w+|[0-9*]\S*+(?:[ \t]++\S++){4})[ \t]+(.*)", text)
         yield from _scripts(texts)
-    elif call.stdin != Stream(""):
+    elif call.stdin.text != "":
         yield Launch(["sh"], separate=True)
 
 
@@ -289,7 +291,7 @@ def _git(call: Call) -> Launches:
     elif words[:2] == ["bisect", "run"]:
         yield Launch(words[2:], separate=True)
     elif call.verb == "rebase":
-        yield from _scripts(call.values("-x", "--exec"))
+        yield from _scripts(call.values("--exec") + values(split("git rebase", words)[0], "-x"))
 
 
 def _awk(call: Call) -> Launches:

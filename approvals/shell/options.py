@@ -47,6 +47,7 @@ _VALUED = {
     "git": (
         "-C -c -m -e -o --exec --git-dir --work-tree --namespace --message --exclude --push-option"
     ),
+    "git rebase": "-x",
     "grep": "-e -f -A -B -C -m -d --regexp --file --include --exclude --exclude-dir",
     "head": "-n -c",
     "install": "-t -S -m -o -g --target-directory --suffix --mode --owner --group",

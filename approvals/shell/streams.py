@@ -1,7 +1,8 @@
 """Follows data through pipes and substitutions.
 
 A stream's origins say what it passed through: `remote` (a download), `decoded`, `xxd`, `tr`,
-`openssl`, `secret` (credentials or the environment), `gateway` (the gateway's process id),
+`openssl`, `crontab`,
+`secret` (credentials or the environment), `gateway` (the gateway's process id),
 `blank` (zeros or noise), `processes` (other process ids),
 `setup` (a tool's shell settings), `file`, `heredoc`, `expanded` (text that the shell fills in)
 and `generated` (any other program's output).
@@ -98,7 +99,7 @@ def _own_origins(call: Call) -> tuple[str, ...]:
         return ("remote",)
     if program in ("base64", "base32", "basenc") and call.has("-d", "-D", "--decode"):
         return ("decoded",)
-    if program in ("xxd", "tr", "openssl"):
+    if program in ("xxd", "tr", "openssl", "crontab"):
         return (program,)
     if program == "printenv" or (program == "env" and not call.operands):
         return ("secret",)

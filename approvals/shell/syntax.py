@@ -11,7 +11,7 @@ MAX_READ = 4 * MAX_LENGTH  # Characters read in all, with payloads and expansion
 
 
 class Malformed(Exception):
-    """Bash would reject the text, after running the commands in `before`."""
+    """Bash would reject the text, perhaps after running the commands in `before`."""
 
     before: Sequence["Node"] = ()
 
@@ -88,7 +88,7 @@ class Group:
     body: list["Node"]
     words: list[str] = field(default_factory=list)  # Expanded but not run: a `for` list, a test.
     redirects: list[Redirect] = field(default_factory=list)
-    text: str = ""  # Kept only where there are redirections.
+    text: str = ""  # Its redirections, as written.
     subshell: bool = False
     background: bool = False
     branches: bool = False  # Any member may be the last to run.

@@ -10,7 +10,7 @@ from approvals.shell.expansion import MAX_EXPANDED, expand
 from approvals.shell.interpreters import code_of, joined
 from approvals.shell.launchers import Launch, launches
 from approvals.shell.options import like
-from approvals.shell.parser import ASSIGNMENT, DECLARATIONS, parse, parse_template
+from approvals.shell.outline import ASSIGNMENT, DECLARATIONS, parse, parse_template
 from approvals.shell.syntax import (
     MAX_DEPTH,
     MAX_PROGRAMS,
