@@ -68,9 +68,38 @@ class WhatsappSettings(PlatformSettings, frozen=True, kw_only=True):
         return bool(self.enabled)
 
 
+class WebhookRoute(Struct, frozen=True, kw_only=True):
+    secret: str = ""
+    events: tuple[str, ...] = ()  # Empty accepts every event.
+    prompt: str = ""
+    skills: tuple[str, ...] = ()
+    deliver: str = "log"
+    deliver_extra: dict[str, str] = {}
+    deliver_only: bool = False  # Send the filled-in prompt itself, with no model.
+
+
+class WebhookSettings(PlatformSettings, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: Port = 8644
+    secret: str = ""  # For routes that have none of their own.
+    rate_limit: Annotated[int, Meta(ge=1)] = 30  # Deliveries a minute, for each route.
+    max_body_bytes: Annotated[int, Meta(ge=1, le=25 * 2**20)] = 2**20
+    routes: dict[str, WebhookRoute] = {}
+
+
+class ApiServerSettings(PlatformSettings, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: Port = 8642
+    key: str = ""
+    cors_origins: tuple[str, ...] = ()
+    model_name: str = "gatehouse"
+
+
 class Platforms(Struct, frozen=True, kw_only=True):
     telegram: TelegramSettings = TelegramSettings()
     discord: DiscordSettings = DiscordSettings()
     slack: SlackSettings = SlackSettings()
     email: EmailSettings = EmailSettings()
     whatsapp: WhatsappSettings = WhatsappSettings()
+    webhook: WebhookSettings = WebhookSettings()
+    api_server: ApiServerSettings = ApiServerSettings()

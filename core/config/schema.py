@@ -55,8 +55,10 @@ class Config(Struct, frozen=True, kw_only=True):
         return self.other_platforms.get(name, _UNCONFIGURED)
 
     def enabled_platforms(self) -> list[str]:
+        """Those on which people chat."""
         names = (*Platforms.__struct_fields__, *self.other_platforms)
-        return [name for name in names if self.platform(name).active]
+        return [name for name in names if name not in _NOT_CHATS and self.platform(name).active]
 
 
+_NOT_CHATS = ("webhook", "api_server")
 _UNCONFIGURED = PlatformSettings()
