@@ -58,6 +58,10 @@ _SIGNS_IN_WITH = {
     "kubectl": "~/.kube",
 }
 _OFFLINE = names("help completion version create lint template package repo dependency kustomize")
+_GIT_NETWORK = names("push pull fetch clone ls-remote")
+_GIT_CHOOSES_PROGRAM = names(
+    "-c --config --config-env --exec --exec-path --receive-pack --upload-pack --template"
+)
 _SSH_ADDRESS = re.compile(r"ssh://|(?:[\w.-]+@)?[\w.-]+:(?!//)")
 
 #: Do only what their arguments say. Any other program may run code that the agent wrote.
@@ -114,7 +118,7 @@ def _program_reason(call: Call, zones: Zones) -> str:
 def _over_ssh(call: Call) -> bool:
     if call.program in ("scp", "rsync"):
         return any(map(_SSH_ADDRESS.match, call.operands))
-    if call.program != "git" or call.verb not in ("push", "pull", "fetch", "clone", "ls-remote"):
+    if call.program != "git" or call.verb not in _GIT_NETWORK:
         return False
     if any(map(_SSH_ADDRESS.match, call.operands[1 : 3 if call.verb == "clone" else 2])):
         return True
@@ -133,6 +137,9 @@ def runs_workspace_code(call: Call) -> bool:
         return call.code is None or call.code.how != "inline"
     if call.program in ("docker", "podman", "systemctl"):
         return has_subcommand(call, _LOADS_FILES)
+    if call.program == "git":  # On the host, the backend turns off the workspace's hooks.
+        chooses = call.has(*_GIT_CHOOSES_PROGRAM) or (call.verb == "clone" and call.has("-u"))
+        return chooses or call.verb not in _GIT_NETWORK
     if call.program in ("awk", "sed"):
         return call.has("-f", "--file")
     if call.program in _BY_SUBCOMMAND:  # A package file has scripts of its own.

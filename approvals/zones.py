@@ -101,6 +101,9 @@ class _Roots:
         )
 
     def may_be_inside(self, path: str) -> bool:
+        if not _WILDCARD.search(path):
+            folder = path.rstrip("/") + "/"
+            return any(root.startswith(folder) for root in self.roots)
         parts = path.rstrip("/").split("/")
         return any(
             len(root) >= len(parts) and all(map(_component_matches, root, parts))
@@ -137,6 +140,7 @@ class Zones:
         self._system = _Roots(_SYSTEM.split())
         self._login = _Roots("/" + name for name in _LOGIN.split())
         self._secrets = _Roots("/" + name for name in _SECRETS.split())
+        self.of = lru_cache(maxsize=512)(self._of)
 
     def resolve(self, word: str, directory: str) -> str:
         """An absolute path if the start of it is known."""
@@ -153,7 +157,7 @@ class Zones:
         path = posixpath.normpath("/" + _ALIASED_ROOT.sub("", word).lstrip("/"))
         return (_ALIASED_ROOT.sub("", path) or "/")[:MAX_PATH]
 
-    def of(self, path: str, *, remote: bool = False) -> frozenset[str]:
+    def _of(self, path: str, *, remote: bool = False) -> frozenset[str]:
         wild = bool(_WILDCARD.search(path))
         name = path.rpartition("/")[2]
         own = 0 if remote else self._writable.depth(path)
@@ -188,10 +192,9 @@ class Zones:
         return frozenset(zones)
 
     def _is_vital(self, path: str) -> bool:
-        depth = path.count("/")
-        return path == "/" or (self._vital.may_be_inside(path) and (
-            depth == 1 or path + "/" in self._vital.roots
-        ) and path not in _TEMPORARY)  # fmt: skip
+        if path.count("/") > 1:
+            return path + "/" in self._vital.roots
+        return path not in _TEMPORARY and self._vital.may_be_inside(path)
 
     def _system_zones(self, path: str, wild: bool) -> Iterable[str]:
         if self._config.may_hold(path, wild):

@@ -13,6 +13,7 @@ from pathlib import Path
 from approvals.actions import Site
 from approvals.classifier import classify
 from approvals.report import Report
+from approvals.zones import zones_for
 
 HOME = "/home/ana"
 STORES = (".gatehouse", ".ssh", ".aws", ".azure", ".kube", ".gnupg", ".config/gh", ".config/gcloud")
@@ -32,6 +33,7 @@ def verdict(report: Report) -> str:
 def milliseconds_each(commands: list[str]) -> float:
     passes = []
     for _ in range(5):
+        zones_for.cache_clear()  # So that no pass gains from the one before.
         start = time.process_time()
         for command in commands:
             classify(command, SITE)

@@ -55,7 +55,7 @@ SAME_RULE = {
 
 
 def _index() -> tuple[dict[str, list[Rule]], dict[str, list[Rule]]]:
-    """Rules by program (empty for any), and those for any program by zone."""
+    """Rules by program (`*` for any), and those for any program by zone."""
     by_program: dict[str, list[Rule]] = {}
     by_zone: dict[str, list[Rule]] = {}
     for rule in BUILT_IN:

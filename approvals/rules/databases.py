@@ -28,15 +28,19 @@ def _statements(text: str) -> tuple[str, ...]:
     )
 
 
+@lru_cache(maxsize=32)
+def _holds(text: str, pattern: str, unless: str) -> bool:
+    return any(
+        re.search(_STARTS + pattern, statement) and not (unless and re.search(unless, statement))
+        for statement in _statements(text)
+    )
+
+
 def _sql(pattern: str, *, unless: str = "") -> Callable[[Call], bool]:
     def test(call: Call) -> bool:
-        given = [value for values in call.options.values() for value in values]
-        return any(
-            re.search(_STARTS + pattern, statement)
-            and not (unless and re.search(unless, statement))
-            for text in (call.stdin.text or "", *given, *call.operands)
-            for statement in _statements(text)
-        )
+        texts = [stream.text or "" for stream in (call.stdin, *call.known_files)]
+        texts += (value for values in call.options.values() for value in values)
+        return any(_holds(text, pattern, unless) for text in (*texts, *call.operands))
 
     return test
 
@@ -54,7 +58,7 @@ RULES = (
         "drops a table or a database",
         program=_CLIENTS,
         when=_sql(
-            r"(?:drop (?:table|database|schema|keyspace|owned|user|role|view)\b"
+            r"(?:drop (?:table|database|schema|keyspace|owned|user|role|view|index)\b"
             r"|alter table \S+ drop column\b)"
         ),
         catches=("mysql -e'drop  table a'", "sqlite3 a 'DROP/**/TABLE b'"),
@@ -104,7 +108,7 @@ RULES = (
         "wipe datastore",
         "empties or stops a Redis server",
         program="redis-cli",
-        when=_says(r"(?i)(?<!get )(?<!\S)(?:flushall|flushdb|shutdown)(?!\S)"),
+        when=_says(r"(?i)(?<!get )(?<!\S)(?:flushall|flushdb|shutdown|del \{\})(?!\S)"),
         catches=("echo flushdb | redis-cli",),
         spares=("redis-cli get flushall",),
     ),

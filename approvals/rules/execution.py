@@ -109,7 +109,7 @@ RULES = (
         "runs commands from inside a text filter",
         program="awk",
         when=lambda call: re.search(
-            r'\bsystem *\(|\| *(?:getline|"(?:/bin/)?(?:ba)?sh")', call.verb
+            r'\bsystem(?:\(| +\( *["$])|\| *(?:getline|"(?:/bin/)?(?:ba)?sh")', call.verb
         ),
         destructive=False,
         catches=("awk '{system($0)}' a",),

@@ -130,6 +130,14 @@ RULES = (
         spares=("truncate -s 1G disk.img",),
     ),
     Rule(
+        "destroy file contents",
+        "moves a file onto the null device, which loses it",
+        program="mv",
+        when=lambda call: call.operands[-1:] == ["/dev/null"],
+        catches=("mv a /dev/null",),
+        spares=("mv a b 2> /dev/null",),
+    ),
+    Rule(
         "mirror with delete",
         "deletes whatever the other side lacks",
         program="rsync",

@@ -178,7 +178,7 @@ RULES = (
         program="terraform",
         subcommand="destroy|apply|force-unlock, run-all destroy|apply, state rm|push, "
         "workspace delete",
-        when=lambda call: not call.has("-help"),
+        when=lambda call: not call.has("-help", "--help"),
         catches=("terraform -chdir=a apply -destroy",),
         spares=("terraform plan -destroy",),
     ),
@@ -205,8 +205,8 @@ RULES = (
         "deletes or stops something in a cloud account",
         program="aws",
         subcommand="* "
-        "delete*|terminate-*|purge-*|batch-delete-*|schedule-key-deletion|stop-instances,"
-        " s3 rb",
+        "delete*|terminate-*|purge-*|batch-delete-*|schedule-key-deletion|stop-*instance*,"
+        " s3 rb|rm",
         unless_flag="--dry-run --dryrun",
         when=lambda call: (
             not {"help", "delete-message", "delete-tags", "--generate-cli-skeleton"}.intersection(
@@ -220,8 +220,8 @@ RULES = (
         "delete cloud resources",
         "deletes many objects from a bucket",
         program="aws gsutil",
-        subcommand="s3 sync|rm, rsync",
-        any_flag="--delete -d --recursive",
+        subcommand="s3 sync, rsync",
+        any_flag="--delete -d",
         unless_flag="--dryrun -n",
         catches=("aws s3 sync . s3://a --delete",),
         spares=("aws s3 sync . s3://a",),
@@ -232,7 +232,7 @@ RULES = (
         program="gcloud az gsutil bq doctl hcloud fly flyctl heroku vercel wrangler s3cmd rclone",
         subcommand="** delete|delete-*|destroy|*:destroy|pg:reset|rm|rb|purge",
         unless_flag="--help --dry-run",
-        when=lambda call: call.verb != "tag",
+        when=lambda call: call.verb not in ("tag", "help"),
         catches=("gcloud compute instances delete a", "gsutil -m rm -r gs://a"),
         spares=("az vm list",),
     ),

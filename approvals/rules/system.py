@@ -195,6 +195,7 @@ RULES = (
         "takes down a network link or route",
         program="ip ifconfig nmcli",
         subcommand="** down|off, route|r flush|del|delete",
+        when=lambda call: "show" not in call.operands,
         catches=("ip link set eth0 down",),
         spares=("ip addr",),
     ),

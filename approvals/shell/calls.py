@@ -101,6 +101,7 @@ class Call:
         self.stdin = stdin
         self.redirects = redirects
         self.accesses: list[Access] = []
+        self.known_files: list[Stream] = []  # Those it names that an earlier part wrote.
         self.code: Code | None = None
 
     def has(self, *flags: str) -> bool:

@@ -37,7 +37,7 @@ def expand(word: Word, variables: Variables, *, fields: bool = True) -> list[str
         texts = list(word.output.paths)
     else:
         texts = [new for text in texts for new in _variables(text, variables, word)]
-    if fields and word.splits and not (word.inner and texts == [word]):
+    if fields and (word.splits or word == "$@") and not (word.inner and texts == [word]):
         texts = [field for text in texts for field in (text.split() if text != word else [text])]
     return [like(word, text) for text in texts]
 

@@ -1,7 +1,7 @@
 """Walks a command's tree in order, and lists every program that it would start."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from approvals.shell import files, streams
@@ -241,6 +241,7 @@ class Walk:
         self._programs += 1
         if self._programs > MAX_PROGRAMS:
             raise TooComplex(f"it starts more than {MAX_PROGRAMS} programs")
+        self._charge(len(stdin.text or "") // 32)  # Rules may search it.
         call = Call(words, self._context, stdin, redirects)
         step.calls.append(call)
         call.code = code_of(call, self._contents)
@@ -251,11 +252,10 @@ class Walk:
             return streams.combine(results)
         return streams.combine([streams.output(call, read), *results])
 
-    def _launches(self, call: Call) -> list[Launch]:
-        found = [launch for launch in launches(call) if launch.words or launch.script]
+    def _launches(self, call: Call) -> Iterator[Launch]:
+        yield from (launch for launch in launches(call) if launch.words or launch.script)
         if call.words and (alias := self._aliases.pop(call.words[0], None)):
-            found.append(Launch(script=joined([alias, *call.args])))
-        return found
+            yield Launch(script=joined([alias, *call.args]))
 
     def _accesses(self, call: Call) -> list[Stream]:
         """Fills in the call's accesses, and returns what is known of the files that it reads."""
@@ -265,9 +265,11 @@ class Walk:
                 read.append(word.output)
             elif word:
                 for path in {self._zones.resolve(word, d): 0 for d in call.context.directories}:
-                    self._charge(len(path) // 8 + 8)
+                    self._charge(len(path) // 4 + 40)
                     zones = self._zones.of(path, remote=call.context.remote)
                     call.accesses.append(Access(how, word, path, zones, recursive))
+                    if path in self._written:
+                        call.known_files.append(self._written[path])
                     if how == "read":
                         read.append(self._written.get(path) or _file(zones))
         return read

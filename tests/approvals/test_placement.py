@@ -59,12 +59,12 @@ def test_anything_else_is_not_a_host_query(command):
 
 @each("""./a ¦ sudo a/ls ¦ make ¦ npm run a ¦ python a.py ¦ bash a.sh ¦ . a ¦ docker compose up
 docker build . ¦ frobnicate ¦ PATH=. ls ¦ sudo LD_PRELOAD=a ls ¦ sh -c ./a ¦ awk -f a
-sudo apt install ./a.deb ¦ find . -exec ./a {} + ¦ ssh a < b""")
+sudo apt install ./a.deb ¦ find . -exec ./a {} + ¦ ssh a < b ¦ git -c a=b push ¦ git commit""")
 def test_text_that_does_not_say_what_runs_is_marked(command):
     assert classify(command, SITE).runs_workspace_code
 
 
 @each("""sudo systemctl restart a ¦ docker restart a ¦ /usr/bin/ls | grep a ¦ ssh a ./b
-sudo apt-get install -y a ¦ sh -c 'ls /' ¦ LC_ALL=C df""")
+sudo apt-get install -y a ¦ sh -c 'ls /' ¦ LC_ALL=C df ¦ git push -u origin a""")
 def test_system_programs_are_not_workspace_code(command):
     assert not classify(command, SITE).runs_workspace_code
