@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import structlog
-from core.config.source import ConfigSource
 
 from approvals import grants, policy, smart, sql, trail
 from approvals.actions import Action, Caller, Effect, Kind, Site, Surface
@@ -19,6 +18,7 @@ from approvals.refusals import BLOCKED, DENIED, INTERRUPTED, UNKNOWN, Refused, r
 from approvals.requests import Question, Request, State
 from approvals.tirith import Tirith
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Role

@@ -1,0 +1,1 @@
+"""Durable turns that nobody watches, for jobs and webhooks alike."""

@@ -1,0 +1,84 @@
+"""The queue of runs. A source has one run in hand at a time, and its runs keep their order."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from core.database import Db
+
+KEPT_PER_SOURCE = 100  # Ended runs.
+Outcome = Literal["ok", "silent", "blocked", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    kind: str
+    source: str
+    input: str
+    crashes: int
+
+    @property
+    def turn(self) -> str:
+        return f"run-{self.id}"
+
+
+def add(db: Db, kind: str, source: str, input: str, now: float) -> None:
+    db.execute(
+        "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE kind = ? AND source = ?"
+        " AND outcome NOT NULL ORDER BY id DESC LIMIT -1 OFFSET ?)",
+        (kind, source, KEPT_PER_SOURCE),
+    )
+    db.execute(
+        "INSERT INTO runs (kind, source, input, queued_at) VALUES (?, ?, ?, ?)",
+        (kind, source, input, now),
+    )
+
+
+def heads(db: Db) -> list[int]:
+    """The id of each source's first open run, oldest first."""
+    query = "SELECT min(id) FROM runs WHERE outcome IS NULL GROUP BY kind, source ORDER BY 1"
+    return [id for (id,) in db.execute(query)]
+
+
+def open_run(db: Db, run_id: int) -> Run | None:
+    query = "SELECT id, kind, source, input, crashes FROM runs WHERE id = ? AND outcome IS NULL"
+    row = db.execute(query, (run_id,)).fetchone()
+    return Run(*row) if row else None
+
+
+def waiting(db: Db, kind: str, source: str) -> int:
+    """How many of this source's runs are queued or in hand."""
+    query = "SELECT count(*) FROM runs WHERE kind = ? AND source = ? AND outcome IS NULL"
+    return int(db.execute(query, (kind, source)).fetchone()[0])
+
+
+def outcomes(db: Db, kind: str, source: str) -> list[tuple[float, str]]:
+    """When each ended run was queued and how it went, newest first."""
+    rows = db.execute(
+        "SELECT queued_at, outcome FROM runs WHERE kind = ? AND source = ? AND outcome NOT NULL"
+        " ORDER BY id DESC",
+        (kind, source),
+    )
+    return [(at, outcome) for at, outcome in rows]
+
+
+def count_crashes(db: Db, run_id: int, more: int) -> None:
+    db.execute("UPDATE runs SET crashes = max(crashes + ?, 0) WHERE id = ?", (more, run_id))
+
+
+def end(db: Db, run_id: int, outcome: Outcome) -> bool:
+    """False if it had ended already."""
+    query = "UPDATE runs SET outcome = ?, input = '' WHERE id = ? AND outcome IS NULL"
+    return bool(db.execute(query, (outcome, run_id)).rowcount)
+
+
+def cancel(db: Db, kind: str, source: str) -> None:
+    db.execute(
+        "UPDATE runs SET outcome = 'cancelled', input = ''"
+        " WHERE kind = ? AND source = ? AND outcome IS NULL",
+        (kind, source),
+    )
+
+
+def forget(db: Db, kind: str, source: str) -> None:
+    db.execute("DELETE FROM runs WHERE kind = ? AND source = ?", (kind, source))
