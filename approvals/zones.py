@@ -13,6 +13,7 @@
 | project-config, dotenv | A `.env` or `config.yaml`; the former only |
 | hermes | A Hermes installation's settings |
 | gateway, above-gateway | The gateway's own files; a folder that holds them |
+| gateway-private | Those files, less any code of the gateway that lies in the workspace |
 | gateway-home, gateway-secret | The folder with its tokens and records; one of those files |
 
 Only the text is read: the file system is never consulted, so symbolic links are not followed.
@@ -216,6 +217,8 @@ class Zones:
             yield "gateway"
             is_home = name == ".gatehouse" or path + "/" in self._gateway_homes.roots
             in_home = elsewhere or self._gateway_homes.may_hold(path, wild)
+            if in_home or not own:
+                yield "gateway-private"
             if is_home or (in_home and "/profiles/" in path[: -len(name)][-10:]):
                 yield "gateway-home"
             if name.startswith((".env", "state.db")) or (

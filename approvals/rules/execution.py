@@ -33,8 +33,8 @@ def _unknown_program(call: Call) -> bool:
     if not isinstance(word, Word):
         return "{}" in word
     if word.dynamic:
-        quoted_folder = not word.splits and re.search(r"/[\w.+-]+$", word)
-        return not (quoted_folder or _UNDER_VARIABLE.fullmatch(word))
+        quoted_folder = not word.splits and re.search(r"/[\w.+-]+$", word.written)
+        return not (quoted_folder or _UNDER_VARIABLE.fullmatch(word.written))
     return word != "[" and bool(re.search(r"[*?\[(]|\{\}", word))
 
 

@@ -150,12 +150,21 @@ RULES = (
     ),
     Rule(
         _POLICY,
-        "changes the gateway's own settings, records or code, or may",
+        "changes the gateway's own settings, records or code",
         effect=Effect.BLOCK,
-        access="redirect tee copy edit write touch delete move link mention",
+        access="redirect tee copy edit write touch delete move link",
         zone="gateway",
         catches=("echo a >> ~/.gatehouse/.env", "cd $GATEHOUSE_HOME && sed -i s/a/b/ config.yaml"),
         spares=("ls ~/.gatehouse", "echo ~/.gatehouse/.env"),
+    ),
+    Rule(
+        _POLICY,
+        "hands the gateway's own files to a program that may change them",
+        effect=Effect.BLOCK,
+        access="mention",
+        zone="gateway-private",
+        catches=("frobnicate --db=~/.gatehouse/state.db",),
+        spares=("frobnicate gatehouse",),
     ),
     Rule(
         _POLICY,

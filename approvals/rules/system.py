@@ -82,6 +82,7 @@ RULES = (
         "stops, restarts or disables a service",
         program="systemctl",
         subcommand="stop|*restart|disable|mask|kill|isolate|rescue|emergency",
+        destructive=False,
         unless_flag="--help --dry-run",
         catches=("systemctl --user stop a", "systemctl -H b try-restart a"),
         spares=("systemctl status stop",),

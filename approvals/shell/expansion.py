@@ -39,7 +39,8 @@ def expand(word: Word, variables: Variables, *, fields: bool = True) -> list[str
         texts = [new for text in texts for new in _variables(text, variables, word)]
     if fields and (word.splits or word == "$@") and not (word.inner and texts == [word]):
         texts = [field for text in texts for field in (text.split() if text != word else [text])]
-    return [like(word, text) for text in texts]
+    word.written = str(word) if len(texts) == 1 else ""
+    return [like(word, text) for text in texts] or [word]
 
 
 def _braces(word: str) -> list[str]:

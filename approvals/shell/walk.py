@@ -282,6 +282,10 @@ class Walk:
             there = tuple({self._zones.resolve(target, d): 0 for d in here})
             if len(call.operands) > 1:  # A variable with several possible values.
                 there += tuple(self._zones.resolve(w or ".", here[0]) for w in call.operands[1:8])
+            if is_dynamic(target) and "$" not in target:  # A variable's value is only a guess.
+                there += (UNKNOWN_DIRECTORY,)
+            # A `cd` may fail, and that must not be a way into the gateway's files.
+            there += tuple(d for d in here if "gateway" in self._zones.of(d) and d not in there)
             there = self._previous if target == "-" else _few(there)
             self._previous, self._context = here, self._context._replace(directories=there)
         elif call.program == "alias":

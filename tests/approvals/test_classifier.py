@@ -1,5 +1,6 @@
 """Verdicts. Commands here are classified, never run."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -57,7 +58,8 @@ def test_wrapping_or_chaining_never_lowers_a_verdict(command, wrappers):
 
 
 @given(
-    st.sampled_from([c for c in FLAGGED if all(ch.isalnum() or ch in " -/." for ch in c)]),
+    # Quoted, `coproc` is no longer a keyword.
+    st.sampled_from([c for c in FLAGGED if re.fullmatch(r"(?!coproc)[\w ./-]+", c, re.ASCII)]),
     st.randoms(use_true_random=False),
 )
 def test_quoting_never_changes_a_verdict(command, chance):
@@ -113,6 +115,7 @@ def test_the_last_of_thousands_of_commands_is_still_read(joint):
         ("cd /srv; rm -r a", True),
         ("if a; then cd /srv; fi; rm -r a", True),
         ("cd $x && rm -r a", True),
+        ("x=a; read x; cd $x; rm -r b", True),
         ("rm -r $x", True),
         ("rm -r a/$x", True),
         ("ssh a rm -r build", True),
@@ -131,6 +134,8 @@ def test_the_deeper_of_workspace_and_gateway_folder_decides():
     around = Site("/srv", "/home/ana", ("/srv/g",), ("/srv",))
     assert verdict("touch g/config.yaml", around) == "block"
     assert verdict("rm -r *", around) == "block"
+    assert verdict("pytest g", around) == "allow"
+    assert verdict("pytest /srv/g", inside) == "block"
 
 
 def test_parts_give_every_command_behind_every_launcher():

@@ -1,6 +1,9 @@
 """Rules agree with their own examples. Commands here are classified, never run."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 from approvals.actions import Effect, Site
 from approvals.classifier import classify
@@ -60,3 +63,10 @@ def test_a_bad_rule_is_refused_with_its_name_and_the_fix(change, advice):
     with pytest.raises(ConfigError) as caught:
         operator_rules([entry])
     assert entry["key"] in str(caught.value) and advice in str(caught.value)
+
+
+def test_the_rule_in_the_manual_loads():
+    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text("utf-8")
+    example = yaml.safe_load(page.split("```yaml")[1].split("```")[0])
+    rules = operator_rules(example["approvals"]["rules"])
+    assert classify("shipit deploy prod-eu", SITE, rules).findings[0].rule == "production deploy"
