@@ -183,4 +183,6 @@ def _connection(settings: PlatformSettings | None) -> list[object]:
     if settings is None:
         return []
     own = set(settings.__struct_fields__) - set(PlatformSettings.__struct_fields__)
-    return [getattr(settings, name) for name in ("token", "base_url", "extra", *sorted(own))]
+    # The last two decide which permissions a platform is asked for.
+    shared = ("token", "base_url", "extra", "require_mention", "free_response_channels")
+    return [getattr(settings, name) for name in (*shared, *sorted(own))]
