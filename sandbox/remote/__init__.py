@@ -1,0 +1,1 @@
+"""The backends that run commands somewhere else: a server, a container or a cloud."""
