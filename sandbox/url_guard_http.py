@@ -1,0 +1,102 @@
+"""HTTP that connects only to addresses that the URL guard has just passed."""
+
+import asyncio
+import socket
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from core.errors import GatehouseError
+from sandbox.url_guard import UrlGuard
+
+MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; gatehouse)"}
+
+
+class FetchError(GatehouseError):
+    """The text never quotes the other side."""
+
+
+class TooLarge(FetchError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the file is larger than {limit} bytes")
+
+
+@dataclass(frozen=True)
+class Page:
+    url: URL  # After redirects.
+    media_type: str
+    charset: str
+    content: bytes
+
+
+class _Resolver(AbstractResolver):
+    def __init__(self, guard: UrlGuard) -> None:
+        self._guard = guard
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=str(address),
+                port=port,
+                family=socket.AF_INET if address.version == 4 else socket.AF_INET6,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in await self._guard.addresses(host)
+        ]
+
+    async def close(self) -> None:
+        """Nothing is held."""
+
+
+def session(guard: UrlGuard | None) -> aiohttp.ClientSession:
+    """Callers `check` each URL, follow no redirect unchecked, and set their own deadline.
+
+    `guard` is None only for an address that the operator wrote.
+    """
+    resolver = _Resolver(guard) if guard else None
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(resolver=resolver, use_dns_cache=False),
+        headers=_HEADERS,
+        timeout=aiohttp.ClientTimeout(),
+    )
+
+
+async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body, counted after decompression."""
+    if (response.content_length or 0) > limit:
+        raise TooLarge(limit)
+    content = bytearray()
+    async for chunk in response.content.iter_any():
+        content += chunk
+        if len(content) > limit:
+            raise TooLarge(limit)
+    return bytes(content)
+
+
+async def get(guard: UrlGuard, address: str, limit: int, seconds: float) -> Page:
+    """Follow redirects, judging each. Raises `UrlBlocked` or `FetchError`."""
+    try:
+        async with asyncio.timeout(seconds), session(guard) as client:
+            for _ in range(MAX_REDIRECTS + 1):
+                url = await guard.check(address)
+                async with client.get(url, allow_redirects=False) as response:
+                    if response.status in _REDIRECTS and "Location" in response.headers:
+                        address = str(url.join(URL(response.headers["Location"])))
+                        continue
+                    if not 200 <= response.status < 300:
+                        raise FetchError(f"the site answered with HTTP {response.status}")
+                    content = await read(response, limit)
+                    return Page(url, response.content_type, response.charset or "", content)
+    except TimeoutError:
+        raise FetchError(f"the site took more than {seconds:g} s") from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise FetchError(f"the site could not be read ({type(error).__name__})") from None
+    raise FetchError(f"the site redirected more than {MAX_REDIRECTS} times")
