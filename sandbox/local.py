@@ -21,11 +21,13 @@ from sandbox.backend import Backend, BackendError, Launch, Process, Workspace
 from sandbox.confinement import Entrance, Mechanism
 from sandbox.folders import Folders, within
 from sandbox.mounts import mounts
+from sandbox.path_guard import PathGuard
 from sandbox.sites import default_site, gateway_paths
 from sandbox.supervisor import supervise
 from sandbox.view import Access, View, build_view, leaves_by_link, writable_folders
 
 FILE_SECONDS = 60
+PYTHON = os.path.realpath(sys.executable)
 
 
 class MissingDirectory(BackendError):
@@ -83,18 +85,36 @@ class LocalBackend(Backend):
 
     async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
         if self._in_sandbox(grant):
-            return await self._file_in_sandbox(workspace, ["read", path, str(limit)], b"")
+            return await self._file_in_sandbox(workspace, ["read-through", path, str(limit)], b"")
         return await asyncio.to_thread(
             lambda: fileops.read(self._host_file(workspace, path, write=False), limit)
         )
 
     async def write_file(self, grant: Grant, workspace: Workspace, path: str, data: bytes) -> None:
         if self._in_sandbox(grant):
-            await self._file_in_sandbox(workspace, ["write", path], data)
+            await self._file_in_sandbox(workspace, ["write-through", path], data)
         else:
             await asyncio.to_thread(
                 lambda: fileops.write(self._host_file(workspace, path, write=True), data)
             )
+
+    async def operate(
+        self, grant: Grant, workspace: Workspace, words: list[str], data: bytes
+    ) -> bytes:
+        """Do one of `fileops.perform`'s operations, in the grant's place."""
+        if self._in_sandbox(grant):
+            return await self._file_in_sandbox(workspace, words, data)
+        return await asyncio.to_thread(fileops.perform, words, data)
+
+    def path_guard(self, site: Site, workspace: Workspace) -> PathGuard:
+        """For the disk as it is now. Blocks."""
+        self._make_folders(workspace)
+        view = self._view(workspace, self._mounted(workspace)) if self.sandboxed else None
+        private_tmp = self._mechanism.name == "bubblewrap"
+        config, home = self._config, self._home
+        return PathGuard(
+            site, config, home, workspace, local=True, view=view, private_tmp=private_tmp
+        )
 
     def child_command(
         self,
@@ -232,22 +252,29 @@ class LocalBackend(Backend):
             source.seek(0)
             view = self._view(workspace, self._mounted(workspace))
             script = Path(fileops.__file__).read_text()
-            argv = [os.path.realpath(sys.executable), "-I", "-S", "-X", "utf8", "-c", script]
+            argv = [PYTHON, "-I", "-S", "-X", "utf8", "-c", script]
             return self._mechanism.enter(view, [*argv, *words], "/", lasting=False)
 
         with tempfile.TemporaryFile() as source:
             entrance = await asyncio.to_thread(prepare)
             process = await supervise(entrance, {}, sweep=False, stdin=source)
-        try:
-            async with asyncio.timeout(FILE_SECONDS):
-                output = bytearray()
-                while piece := await process.read():
-                    output += piece
-                status = await process.wait()
-        finally:
-            await process.kill()
-        if not status:
-            return bytes(output)
-        if failure := re.fullmatch(rb"errno (\d+)\n", output):
-            raise OSError(int(failure[1]), os.strerror(int(failure[1])), words[1])
-        raise BackendError(f"The sandbox failed: {output[-300:].decode(errors='replace')}")
+        return await collect(process, FILE_SECONDS)
+
+
+async def collect(process: Process, seconds: float) -> bytes:
+    """All that a helper prints. One that fails with `errno N` raises that `OSError`."""
+    try:
+        async with asyncio.timeout(seconds):
+            output = bytearray()
+            while piece := await process.read():
+                output += piece
+            status = await process.wait()
+    except TimeoutError:
+        raise BackendError(f"It took more than {seconds:g} s, and was stopped.") from None
+    finally:
+        await process.kill()
+    if not status:
+        return bytes(output)
+    if failure := re.search(rb"(?:\A|\n)errno (\d+)\n\Z", output[-30:]):
+        raise OSError(int(failure[1]), os.strerror(int(failure[1])))
+    raise BackendError(f"The file operation failed: {output[-300:].decode(errors='replace')}")

@@ -16,11 +16,13 @@ from core.people import Conversation, Role
 from sandbox import advice, confinement
 from sandbox.backend import Backend, BackendError, Launch, Workspace
 from sandbox.environment import passed_through
+from sandbox.files import Files
 from sandbox.folders import Folders
 from sandbox.hints import host_hint, sandbox_hint
 from sandbox.local import LocalBackend, MissingDirectory
 from sandbox.mounts import mounts
 from sandbox.output import Output
+from sandbox.path_guard import PathGuard, Target
 from sandbox.running import Outcome, Running
 from sandbox.script import Script, absolute, check_path, check_text, python_argv
 from sandbox.sites import default_site, gateway_paths
@@ -177,6 +179,26 @@ class Machine:
             raise ValueError(f"a grant to {grant.action.kind} writes nothing")
         async with self._file(grant, workspace) as (backend, path):
             await backend.write_file(grant, workspace, path, data)
+
+    async def path_guard(self, workspace: Workspace) -> PathGuard:
+        """Its methods may touch the disk, so call them off the loop."""
+        config, leases = await self._ready()
+        site = self.site(workspace)
+        if isinstance(leases.backend, LocalBackend):
+            return await asyncio.to_thread(leases.backend.path_guard, site, workspace)
+        return PathGuard(site, config, self._source.home, workspace, local=False)
+
+    async def target(self, workspace: Workspace, path: str) -> Target:
+        """Judge a path that is to be read. Raises `InvalidAction` or `BackendError`."""
+        return await asyncio.to_thread((await self.path_guard(workspace)).judge, path)
+
+    @asynccontextmanager
+    async def files(self, grant: Grant, workspace: Workspace) -> AsyncIterator[Files]:
+        """Spend a grant for an action that `Target.action` made."""
+        async with self._file(grant, workspace) as (backend, _):
+            guard = await self.path_guard(workspace)
+            shown = mounts(self._source.current, self._source.home, workspace)
+            yield Files(backend, grant, workspace, guard, shown)
 
     async def child_command(
         self,

@@ -1,0 +1,1 @@
+"""The tools that read, search, change and send files."""

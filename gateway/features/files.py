@@ -1,0 +1,17 @@
+"""The file tools."""
+
+from typing import TYPE_CHECKING
+
+from agent.files.send import SendFileTool
+from core.people import Chat
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+
+async def install(gateway: "Gateway") -> None:
+    def platform_limit(chat: Chat) -> int:
+        adapter = gateway.platforms.adapter_for(chat)
+        return adapter.limits.file_bytes if adapter else 0
+
+    gateway.builtin.add_tools(SendFileTool(gateway.machine, platform_limit))

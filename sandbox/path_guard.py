@@ -1,0 +1,192 @@
+"""Which paths the file tools may read or change, as findings for the gate."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from approvals.actions import Action, Effect, Finding, Kind, Place, Site
+from approvals.zones import zones_for
+from core.config.schema import Config
+from core.home import Home
+from sandbox import bubblewrap
+from sandbox.backend import Workspace
+from sandbox.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
+from sandbox.script import absolute
+from sandbox.view import Access, View
+
+Verb = Literal["Read", "Write", "Delete", "Move"]
+
+#: Every device prefix but that of an ordinary long path, `\\?\C:\`.
+_NT_PATH = re.compile(r"\s*(?:/\?\?/|//\./|//\?/(?![A-Za-z]:))")
+_END = r"(?:/|\Z)"
+_DOTENV = r".*/\.env(?:rc|\.(?!(?:.*\.)?(?:example|sample|template|dist)\Z)[^/]+)?\Z"
+_ANY_HOME = r"/root|/(?:home|Users)/[^/]+"
+_PROCESSES = rf"/proc/(?:\d+|self|thread-self){_END}"
+_NEVER_WRITTEN = (
+    rf"/(?:proc|sys|dev(?!/shm/)|etc/(?:passwd|group)){_END}"
+    r"|.*/(?:systemd/.*gatehouse-gateway|Launch(?:Agents|Daemons)/.*gatehouse)"
+)
+_PROTECTED = "is a protected system/credential file."
+
+
+@dataclass(frozen=True)
+class Target:
+    """A path that a tool was given, and what the guard makes of it."""
+
+    path: str  # Absolute and, on this machine, without links.
+    site: Site
+    place: Place
+    findings: tuple[Finding, ...] = ()
+    is_link: bool = False  # The last name of the path as given.
+    readable: bool = False  # Whether its content may be shown.
+
+    @property
+    def blocked(self) -> bool:
+        return any(finding.effect is Effect.BLOCK for finding in self.findings)
+
+    def action(self, tool: str, deed: str, kind: Kind = Kind.READ, **arguments: Any) -> Action:
+        """What to hand the gate, and `Machine.files` once it is granted."""
+        site, text = self.site, f"{deed} {self.path}"
+        arguments |= {"path": self.path, "backend": site.backend}
+        root = site.writable[0] if site.writable else site.directory
+        return Action(kind, tool, text, root, self.place, "", arguments, self.findings)
+
+
+class PathGuard:
+    """Judges a path as given and as resolved, in any letter case. With `local` it does I/O."""
+
+    def __init__(
+        self,
+        site: Site,
+        config: Config,
+        home: Home,
+        workspace: Workspace,
+        *,
+        local: bool,
+        view: View | None = None,
+        private_tmp: bool = False,
+    ) -> None:
+        self._site, self._local, self._view, self._private_tmp = site, local, view, private_tmp
+        roots = filter(None, map(str.strip, config.security.write_safe_root.split(":")))
+        self._safe_roots = [absolute(root, site.user_home, site.user_home) for root in roots]
+        homes = self._spellings(map(str, (home.root, home.env, home.config, home.database)))
+        stores = self._spellings(
+            (*site.hidden, *SYSTEM_STORES, *(f"{site.user_home}/{s}" for s in CREDENTIAL_STORES))
+        )
+        stores = [store for store in stores if not within(site.user_home, [store])]
+        others = rf"(?:{_ANY_HOME})/(?:{'|'.join(map(re.escape, CREDENTIAL_STORES))}){_END}"
+        own = [path for path in site.writable[:1] if not within(site.user_home, [path])]
+        own += [str(workspace.temporary), str(workspace.cache)]
+        skills = self._spellings(map(str, workspace.skill_folders))
+        shown = self._spellings(site.readable)
+        ssh = re.escape(f"{site.user_home}/.ssh/")
+        public = rf"(?!(?-i:{ssh}(?:config|known_hosts|[^/]+\.pub))\Z)"
+        #: Matches, from the start and ignoring case, each real path whose content is withheld.
+        self.unreadable = "|".join((
+            _DOTENV,
+            _PROCESSES,
+            _beneath(homes, skills),
+            f"{public}(?:{_beneath(stores, (*own, *shown))}|(?!{_exactly(shown)}){others})",
+        ))  # fmt: skip
+        gateway = (*homes, *site.gateway_paths)
+        self._unwritable = "|".join((_NEVER_WRITTEN, others, _beneath((*gateway, *stores), own)))
+        self._ssh_config = self._spellings([f"{site.user_home}/.ssh/config"])
+
+    def judge(self, raw: str, verb: Verb = "Read", *, attended: bool = False) -> Target:
+        """`attended` says that a person can be asked. Raises `InvalidAction` for a bad path."""
+        site = self._site
+        if _NT_PATH.match(raw.replace("\\", "/")):  # On Windows, resolving one is the harm.
+            finding = _denial("nt-path", verb, raw, "is a Windows NT/device-namespace path.")
+            return Target(raw, site, site.place, (finding,))
+        given = absolute(raw, site.directory, site.user_home)
+        real = self._resolve(given)
+        access = self._access(real)
+        withheld = any(re.match(self.unreadable, path, re.I) for path in (given, real))
+        readable = not withheld and access is not Access.HIDDEN
+        if verb != "Read":
+            findings = self._change(raw, verb, given, real, attended)
+        elif withheld:
+            findings = [_denial("protected-path", verb, raw, _PROTECTED)]
+        else:
+            findings = []
+        if access is Access.HIDDEN and not any(f.rule in _DECISIVE for f in findings):
+            findings = [_denial("hidden-path", verb, raw, "is out of the sandbox's sight.")]
+        place = site.place if verb == "Read" or access is Access.WRITE else Place.HOST
+        is_link = self._local and os.path.islink(self.on_disk(given))
+        target = Target(real, site, place, tuple(findings), is_link, readable)
+        # A refusal must not say where a link leads.
+        return Target(given, site, site.place, target.findings) if target.blocked else target
+
+    def on_disk(self, path: str) -> str:
+        """Where the gateway finds a path of the sandbox's."""
+        return bubblewrap.behind(self._view, path) if self._view and self._private_tmp else path
+
+    def _change(self, raw: str, verb: Verb, given: str, real: str, attended: bool) -> list[Finding]:
+        ssh_config = real in self._ssh_config and verb == "Write"
+        # If that file is a link to a key, the key is what would be written.
+        names = [name for name in (given, real) if not (ssh_config and name == self._ssh_config[0])]
+        if ssh_config and posixpath.basename(real) == "config":
+            names = [name for name in names if name != self._resolved_ssh_config()]
+        if any(re.match(self._unwritable, name, re.I) for name in names):
+            return [_denial("protected-path", verb, raw, _PROTECTED)]
+        if self._safe_roots and not within(real, self._spellings(self._safe_roots)):
+            outside = f"is outside HERMES_WRITE_SAFE_ROOT ({':'.join(self._safe_roots)})."
+            return [_denial("safe-root", verb, raw, outside)]
+        if ssh_config and not attended:
+            return [_denial("ssh-config", verb, raw, "needs a person's approval; nobody is here.")]
+        if ssh_config:
+            return [_question("ssh-config", "the SSH client's settings can run commands", real)]
+        zones = zones_for(self._site).of(real) | zones_for(self._site).of(real.lower())
+        if "login" in zones:
+            return [_question("login-file", "changes what runs when someone signs in", real)]
+        if zones & {"config", "system"} and not within(real, self._site.writable):
+            return [_question("system-file", "changes the system's settings or programs", real)]
+        return []
+
+    def _resolved_ssh_config(self) -> str:
+        return f"{self._resolve(posixpath.dirname(self._ssh_config[0]))}/config"
+
+    def _resolve(self, path: str) -> str:
+        if not self._local:
+            return path
+        behind = self.on_disk(path)
+        real = os.path.realpath(behind)
+        if self._view and behind != path and within(real, [self._view.temporary]):
+            real = "/tmp" + real.removeprefix(self._view.temporary)
+        return absolute(real, "/", "")
+
+    def _access(self, real: str) -> Access:
+        return self._view.access(self.on_disk(real)) if self._view else Access.WRITE
+
+    def _spellings(self, paths: Iterable[str]) -> list[str]:
+        """Each path, and where it leads if a dotfile manager has made it a link."""
+        paths = list(paths)
+        return list(dict.fromkeys((*paths, *map(os.path.realpath, paths if self._local else ()))))
+
+
+_DECISIVE = ("protected-path", "safe-root", "ssh-config")
+
+
+def _exactly(folders: Iterable[str]) -> str:
+    names = "|".join(re.escape(folder.rstrip("/")) for folder in folders)
+    return f"(?-i:{names}){_END}" if names else "(?!)"
+
+
+def _beneath(folders: Iterable[str], exceptions: Iterable[str]) -> str:
+    """A pattern for what the folders hold, less the exceptions that lie within them."""
+    exceptions, patterns = list(exceptions), []
+    for folder in folders:
+        spared = [path for path in exceptions if within(path, [folder])]
+        patterns.append(f"(?!{_exactly(spared)})" * bool(spared) + re.escape(folder.rstrip("/")))
+    return f"(?:{'|'.join(patterns)}){_END}"
+
+
+def _denial(rule: str, verb: Verb, raw: str, why: str) -> Finding:
+    return Finding(rule, Effect.BLOCK, f"{verb} denied: '{raw[:300]}' {why}", raw[:300])
+
+
+def _question(rule: str, why: str, path: str) -> Finding:
+    return Finding(rule, Effect.ASK, why, path, destructive=True, reaches_out=True)
