@@ -5,13 +5,13 @@ import os
 import secrets
 import textwrap
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count, takewhile
 from typing import Any
 
 from adapters.base import Adapter, Limits, Permanent, Sink
-from adapters.terminal.plain import PlainScreen, ScriptScreen
+from adapters.terminal.plain import PlainScreen
 from adapters.terminal.question import Question, choice_in
 from adapters.terminal.screen import MAX_LINE, Screen, harmless
 from core.events import Message, Press
@@ -26,14 +26,11 @@ REMEMBERED = 64  # Recent messages whose edits are shown as changes and not in f
 class TerminalAdapter(Adapter):
     name = "terminal"
 
-    def __init__(
-        self, chat_id: str, *, status: Callable[[], str], script: Sequence[str] | None = None
-    ) -> None:
-        streamed = 0.05 if script is None else None
-        self.limits = Limits(text=2**30, file_bytes=2**30, edit_seconds=streamed)
+    def __init__(self, chat_id: str, *, status: Callable[[], str]) -> None:
+        self.limits = Limits(text=2**30, file_bytes=2**30, edit_seconds=0.05)
         self._chat, self._sender = Chat(self.name, chat_id), Person(self.name, chat_id)
         self._conversation = Conversation(self._chat, chat_id)
-        self._screen = _screen(status, script)
+        self._screen = _screen(status)
         self._shown: dict[str, Reply] = {}
         self._streaming = ""  # The message that the screen's answer in progress belongs to.
         self._questions: dict[str, Question] = {}  # The newest one has the prompt.
@@ -222,9 +219,7 @@ def _safe(block: Block) -> str:
     return text.removesuffix("\n")
 
 
-def _screen(status: Callable[[], str], script: Sequence[str] | None) -> Screen:
-    if script is not None:
-        return ScriptScreen(script)
+def _screen(status: Callable[[], str]) -> Screen:
     if os.isatty(0) and os.isatty(1) and os.environ.get("TERM") not in ("dumb", "unknown"):
         from adapters.terminal.interactive import InteractiveScreen
 

@@ -1,4 +1,4 @@
-"""Plain text, for pipes, files, dumb terminals and scripts."""
+"""Plain text, for pipes, files and dumb terminals."""
 
 import asyncio
 import codecs
@@ -7,7 +7,7 @@ import os
 import sys
 import termios
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from adapters.terminal.question import Question
 from adapters.terminal.screen import MAX_LINE, YOLO, Screen, Tone, harmless, toned
@@ -75,38 +75,6 @@ class PlainScreen(Screen):
         if text:
             self._unwritten.append(text)
             self._mid_line = not text.endswith("\n")
-
-
-class ScriptScreen(PlainScreen):
-    """Takes its lines from a list. Standard output gets only each turn's final answer."""
-
-    def __init__(self, script: Sequence[str]) -> None:
-        super().__init__(lambda: "")
-        self._script = iter(script)
-        self._typed = False
-        self._answer: list[str] = []
-
-    async def read(self) -> tuple[str, Question | None] | None:
-        line = next(self._script, None)
-        return None if line is None else (line, self.question)
-
-    def print(self, text: str, tone: Tone = "plain") -> None:
-        self._answer.append(text)
-
-    def stream(self, piece: str) -> None:
-        self._answer = [piece]  # Whatever came before was the work, not the answer.
-
-    def finish(self) -> None:
-        return
-
-    def ask(self, question: Question | None) -> None:
-        self.question = question
-
-    def working(self, busy: bool) -> None:
-        if not busy:
-            if self._answer and not self.question:
-                self._add("\n".join(self._answer).rstrip("\n") + "\n")
-            self._answer = []
 
 
 def _write(text: str) -> None:

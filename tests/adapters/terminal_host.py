@@ -1,4 +1,4 @@
-"""A program that puts the terminal adapter in front of a toy gateway. Arguments are its script."""
+"""A program that puts the terminal adapter in front of a toy gateway."""
 
 import asyncio
 import json
@@ -23,9 +23,7 @@ async def signal(name):
 
 class Toy:
     def __init__(self):
-        self.adapter = TerminalAdapter(
-            "me", status=lambda: self.status, script=sys.argv[1:] or None
-        )
+        self.adapter = TerminalAdapter("me", status=lambda: self.status)
         self.status = "some-model · sandbox"
         self.cards = {}
         self.turns = set()

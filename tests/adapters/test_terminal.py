@@ -30,10 +30,8 @@ def events(tmp_path):
 
 @pytest.fixture
 def piped(home, tmp_path):
-    def run(*script, **stdin):
-        done = subprocess.run(
-            [*HOST, *script], cwd=tmp_path, env=clean_env(home), capture_output=True, **stdin
-        )
+    def run(**stdin):
+        done = subprocess.run(HOST, cwd=tmp_path, env=clean_env(home), capture_output=True, **stdin)
         assert done.returncode == 0 and b"Traceback" not in done.stderr, done.stderr
         return done.stdout.decode()
 
@@ -110,12 +108,6 @@ def test_no_input_is_no_output(piped):
 def test_a_streamed_answer_is_printed_once(piped, tmp_path):
     (tmp_path / "go").touch()
     assert piped(input=b"stream\n") == "**One**\n\nTwo and `three`\n"
-
-
-def test_a_script_prints_only_final_answers(piped, events):
-    assert piped("work", "two\nlines", input=b"unread\n") == "Two files.\ngot two\nlines\n"
-    piped("card")
-    assert events()[-1] == "press Deny rm -r x"
 
 
 def test_quitting_does_not_wait_for_an_open_pipe(home, tmp_path):
