@@ -1,17 +1,26 @@
 """Opening and migrating `state.db`. The command line uses this directly; the daemon, `Store`."""
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from core.errors import StoreError
+from core.errors import ConfigError, StoreError
 from core.home import Home
 
 Db = sqlite3.Connection
 LOCK_WAIT_SECONDS = 10
 _MIGRATIONS = Path(__file__).with_name("migrations")
+
+_RESTORE = "The file is damaged: stop the gateway and run `gatehouse restore`."
+
+
+class Unusable(StoreError):
+    """The file is damaged, or from a newer version."""
+
+    exit_status = ConfigError.exit_status  # Restarting will not help.
 
 
 def connect(home: Home) -> Db:
@@ -53,16 +62,27 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise StoreError(f"Cannot use {path}: {error}. {_fix(path, error)}") from error
+        fix = _fix(path, error)
+        kind = Unusable if fix == _RESTORE else StoreError
+        raise kind(f"Cannot use {path}: {error}. {fix}") from error
+
+
+def check(db: Db, path: Path) -> None:
+    """Read every page. Raises `StoreError` if one is damaged."""
+    with explained(path):
+        (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    if finding != "ok":
+        raise Unusable(f"Cannot use {path}: {' '.join(finding.split())}. {_RESTORE}")
 
 
 def _fix(path: Path, error: Exception) -> str:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return "The file is damaged: stop the gateway and restore a backup."
+        return _RESTORE
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return "Another program holds it locked: close that program."
-    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if full or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         return "Check that the disk has free space."
     if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY) or isinstance(error, OSError):
         return f"Run this as its owner, {_owner(path)}, and check its permissions."
@@ -95,7 +115,7 @@ def _migrate(db: Db, path: Path) -> None:
     scripts = {int(each.name.partition("_")[0]): each for each in _MIGRATIONS.glob("*.sql")}
     applied = _applied(db)
     if applied - scripts.keys():
-        raise StoreError(
+        raise Unusable(
             f"{path} was written by a newer gatehouse, and has been left untouched. "
             "Upgrade gatehouse, or restore a backup made by this version."
         )

@@ -1,9 +1,15 @@
 """Where one gateway keeps its files."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from core.errors import ConfigError, GatehouseError
+
+DEFAULT_PROFILE = "default"
+_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,51 @@ class Home:
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def named(self, profile: str) -> "Home":
+        """Where a profile's home is, or would be."""
+        if not _PROFILE_NAME.fullmatch(profile):
+            raise GatehouseError(
+                f"{profile[:80]!a} cannot name a profile. Use up to 64 lower-case letters, "
+                "digits, - and _, starting with a letter or digit."
+            )
+        home = Home(self.root if profile == DEFAULT_PROFILE else self.root / "profiles" / profile)
+        if home.path.is_symlink():
+            raise ConfigError(
+                f"{home.path} is a link, so other profiles' sandboxes could read what it leads "
+                "to. Move the folder itself there."
+            )
+        return home
+
+    def existing(self, profile: str) -> "Home":
+        home = self.named(profile)
+        if profile != DEFAULT_PROFILE and not os.path.isdir(home.path):
+            names = ", ".join(each.profile for each in self.profiles())
+            raise ConfigError(
+                f"There is no profile {profile} (only: {names}). "
+                f"To make it: gatehouse profile create {profile}"
+            )
+        return home
+
+    def profiles(self) -> list["Home"]:
+        """Every profile's home, the default one first."""
+        named = (
+            Home(path)
+            for path in sorted(self.root.glob("profiles/*"))
+            if _PROFILE_NAME.fullmatch(path.name) and path.is_dir() and not path.is_symlink()
+        )
+        return [Home(self.root), *(each for each in named if each.profile != DEFAULT_PROFILE)]
+
+    def hand_over(self, path: Path) -> None:
+        """When root acts for the gateway's user, give that user what root has made."""
+        if os.geteuid() == 0:
+            owner = self.root.stat()
+            for each in (path, *path.rglob("*")):
+                os.chown(each, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+    @property
+    def profile(self) -> str:
+        return DEFAULT_PROFILE if self.path == self.root else self.path.name
 
     @property
     def root(self) -> Path:
@@ -41,6 +92,10 @@ class Home:
     @property
     def skills(self) -> Path:
         return self.path / "skills"
+
+    @property
+    def backups(self) -> Path:
+        return self.path / "backups"
 
     @property
     def url(self) -> Path:

@@ -4,8 +4,9 @@ import asyncio
 import os
 import secrets
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from core.config.source import ConfigSource
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from adapters.terminal import TerminalAdapter
 
 YOLO_BANNER = "⚠ YOLO mode — all approval prompts bypassed"
+#: True for a gateway that shares its process with other profiles.
+SHARED = ContextVar("shared", default=False)
 
 
 async def run(source: ConfigSource, *, daemon: bool, chat: bool, yolo: bool = False) -> None:
@@ -29,13 +32,18 @@ async def run(source: ConfigSource, *, daemon: bool, chat: bool, yolo: bool = Fa
         if daemon:
             stack.enter_context(lock.hold(lock.gateway_lock(source.home)))
         gateway = Gateway(source, daemon=daemon)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, gateway.stop)
+        on_stop_signal(gateway.stop)
         if chat:
             await _with_terminal(gateway, stack.enter_context(_seat(source.home)), yolo)
         else:
             async with gateway.running():
                 await gateway.stopping.wait()
+
+
+def on_stop_signal(stop: Callable[[], object]) -> None:
+    """A process has one handler for each signal, so call this once."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
 
 
 def terminal_caller(seat: str, surface: Surface = Surface.CHAT) -> Caller:
