@@ -12,7 +12,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib import metadata
 from importlib.util import find_spec
-from pathlib import Path
 
 from core.errors import GatehouseError
 from core.redaction import mask

@@ -3,6 +3,15 @@
 import sys
 
 
+def __getattr__(name: str) -> object:
+    """`cli`, the click group, is imported only when it is asked for."""
+    if name != "cli":
+        raise AttributeError(name)
+    from gatehouse.program import cli
+
+    return cli
+
+
 def main() -> None:
     from core.errors import GatehouseError
     from gatehouse.program import cli

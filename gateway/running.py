@@ -9,10 +9,9 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from core.config.source import ConfigSource
-
 from agent.models.catalog import NO_MODEL
 from approvals.actions import Caller, Surface
+from core.config.source import ConfigSource
 from core.home import Home
 from core.people import Chat, Conversation, Person, Role
 from gateway import lock

@@ -40,7 +40,12 @@ def _describe(home: Home) -> dict[str, Any]:
         platforms, problem = load(home).enabled_platforms(), ""
     except GatehouseError as error:
         platforms, problem = [], str(error)
-    return {"name": home.profile, "home": str(home.path), "platforms": platforms, "problem": problem}
+    return {
+        "name": home.profile,
+        "home": str(home.path),
+        "platforms": platforms,
+        "problem": problem,
+    }
 
 
 @command.command()
