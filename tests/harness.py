@@ -82,12 +82,12 @@ class World:
         await self._running.enter_async_context(self.gateway.running())
         await self._connected(before)
 
-    async def spawn(self, *args, wait=True, **env):
+    async def spawn(self, *args, wait=True, program=GATEHOUSE, **env):
         """Run the real program."""
         before = self._connections()
         with (self.home.path.parent / "output.txt").open("ab") as output:
             self.process = await asyncio.create_subprocess_exec(
-                *GATEHOUSE,
+                *program,
                 *(args or ("gateway", "run")),
                 env=clean_env(self.home, **env),
                 cwd=self.workspace,
