@@ -7,7 +7,7 @@ from typing import Protocol
 
 from core.checks import Check
 from core.events import Attachment, Event, Press
-from core.people import Chat, Conversation
+from core.people import Chat, Conversation, Person
 from core.replies import Reply
 
 #: What a platform's own command menu offers: (name, description).
@@ -39,6 +39,7 @@ class Limits:
     edit_seconds: float | None = None  # The pause between streamed edits; None if it can't edit.
     group_edit_seconds: float | None = None  # The same in a group, where that differs.
     answers_approvals: bool = True  # False where a sender's identity is too weak for consent.
+    notices: bool = True  # False where "queued" and the like would each be one more mail.
     command_prefix: str = "/"  # What to tell people to type where slash commands may not work.
 
 
@@ -82,6 +83,9 @@ class Sink(Protocol):
 
         Repeats are dropped here. If this raises, do not acknowledge.
         """
+
+    def admits(self, sender: Person) -> bool:
+        """Whether their DM would be let in, so that nothing is fetched or kept for a stranger."""
 
     def alive(self) -> None:
         """Report a good round trip. A quiet adapter still does so at least once a minute."""

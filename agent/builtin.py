@@ -32,6 +32,9 @@ class BuiltinAgent:
 
     #: For references such as `@file:`, which then pass the gate as any other call does.
     expanders: list[Expander] = field(default_factory=list)
+    #: Each is awaited before a turn's tools are listed.
+    preparers: list[Callable[[Caller], Awaitable[None]]] = field(default_factory=list)
+    on_reset: list[Callable[[Caller], Awaitable[None]]] = field(default_factory=list)
 
     def add_tools(self, *tools: Tool) -> None:
         self.tool_sources.append(lambda _: tools)
@@ -39,7 +42,11 @@ class BuiltinAgent:
     async def run(self, caller: Caller, prompt: Prompt, listener: Listener) -> None:
         from agent.turn import Turn  # It needs this class.
 
+        for prepare in self.preparers:
+            await prepare(caller)
         await Turn(self, caller, prompt, listener).run()
 
     async def reset(self, caller: Caller) -> None:
+        for callback in self.on_reset:
+            await callback(caller)
         await self.machine.reset(caller.conversation)

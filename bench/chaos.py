@@ -50,7 +50,7 @@ class Chaos:
         self.world.model.requests.clear()
         self.world.model.headers.clear()
         step = follow_orders(body)
-        if not body.get("tools"):
+        if body["messages"][0]["content"].startswith("Summarise"):
             return Step("a summary")
         if not step.calls:
             said = [text for kind, text, _ in turns(body) if kind == "user"][-1]

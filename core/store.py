@@ -1,6 +1,7 @@
 """The daemon's way into `state.db`: transactions run on one thread and share their commits."""
 
 import asyncio
+import contextvars
 import queue
 import threading
 from collections.abc import Callable
@@ -42,7 +43,11 @@ class Store:
         self._watchers: list[Callable[[], object]] = []
         self._outside_version = self._data_version()
         self._scans = ThreadPoolExecutor(1, "store-scan")
-        self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
+        # Turns are started from this thread's callbacks, and must log as their own profile.
+        in_context = contextvars.copy_context().run
+        self._thread = threading.Thread(
+            target=in_context, args=(self._serve,), name="store", daemon=True
+        )
         self._thread.start()
 
     async def write(

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import structlog
-from core.redaction import mask
 
-from adapters.base import Adapter, Fatal
+from adapters.base import Adapter, Fatal, Limits
+from core import extras
 from core.alarm import Alarm
 from core.config.platforms import PlatformSettings
 from core.errors import ConfigError
 from core.events import Event
-from core.people import Chat, Conversation
+from core.people import Chat, Conversation, Person
+from core.redaction import mask
+from gateway.authorization import authorize
 from gateway.mail import adapter_state
 from gateway.tasks import cancel
 
@@ -72,6 +74,9 @@ class Link:
 
     async def receive(self, events: Sequence[Event]) -> None:
         await self.gateway.intake.receive(events)
+
+    def admits(self, sender: Person) -> bool:
+        return bool(self.gateway.store.peek(authorize, self.gateway.source.current, sender))
 
     async def settled(self, conversation: Conversation) -> None:
         await self.gateway.conversations.settled(conversation)
@@ -153,6 +158,8 @@ class Platforms:
                 await link.adapter.close()
         for name, settings in wanted.items():
             if name not in self.links:
+                if name == "email":
+                    await extras.ensure(name, config)
                 build = await asyncio.to_thread(adapter_class, name)
                 self.links[name] = Link(self._gateway, build(settings), settings)
                 self._start(self.links[name])
@@ -160,6 +167,12 @@ class Platforms:
     def adapter_for(self, chat: Chat) -> Adapter | None:
         link = self.links.get(chat.platform)
         return link.adapter if link and link.only_chat in ("", chat.id) else None
+
+    def limits(self, chat: Chat) -> Limits:
+        """A platform that this process does not serve may be the daemon's."""
+        if adapter := self.adapter_for(chat):
+            return adapter.limits
+        return Limits(0, answers_approvals=chat.platform != "email")
 
     def start_receiving(self) -> None:
         self._receiving = True

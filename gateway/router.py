@@ -1,6 +1,6 @@
 """Decides what an admitted event is: an answer, a command, or a turn for the agent."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from approvals import sql as requests
@@ -29,6 +29,8 @@ MAX_MESSAGE = 100_000
 class Router:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
+        #: Each sees every admitted message before it is handled, so it must be quick.
+        self.observers: list[Callable[[Invocation], Awaitable[object]]] = []
         #: By what a button's data begins with. Each returns what to tell the presser.
         self.buttons: dict[str, Callable[[Db, Press, Role], str]] = {
             cards.BUTTON: lambda db, press, _: gateway.answers.press(db, press),
@@ -45,6 +47,8 @@ class Router:
             gateway.toast(event, await gateway.store.write(self._press, item, caller.role))
             return
         call = Invocation(gateway, item, caller)
+        for observe in self.observers:
+            await observe(call)
         if len(event.text) + len(event.quoted) > MAX_MESSAGE:
             await call.reply(f"That is over {MAX_MESSAGE:,} characters. Send it as a file.")
         elif not (await gateway.slash.run_at_once(call) or await self._answers_a_card(call)):
@@ -101,7 +105,7 @@ class Router:
                 f"{MAX_QUEUED} messages are queued, so this one was not. Wait, or /stop."
             )
             return
-        if not call.item.recovered:
+        if not call.item.recovered and gateway.platforms.limits(message.chat).notices:
             waiting = ahead and gateway.store.peek(requests.open_in, message.conversation.key)
             if waiting or self._has_card_here(message):
                 await gateway.store.write(self._remind, message, bool(ahead))

@@ -107,6 +107,8 @@ def _loosens(key: str, old: Any, new: Any) -> bool:
         return _lowered(old or 1, new or 1)
     if key.startswith("approvals.approvers"):
         return not new or _gained(old, new)  # Without approvers, people answer for themselves.
+    if parts[0] == "mcp_servers" and parts[-1] == "allow":
+        return _gained(old, new)
     if parts[0] == "platforms" and parts[-1] == "enabled":
         return new is not False
     test = _LOOSENS.get(key) or _LOOSENS.get(parts[-1])

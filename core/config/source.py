@@ -36,7 +36,13 @@ def variable(config: Config, name: str) -> str:
 class ConfigSource:
     """The config in force. Safe to read from any thread. Raises ConfigError only when made."""
 
-    def __init__(self, home: Home, environ: Mapping[str, str] = os.environ) -> None:
+    def __init__(
+        self,
+        home: Home,
+        environ: Mapping[str, str] = os.environ,
+        check: Callable[[Config], object] = lambda config: None,
+    ) -> None:
+        self._check = check  # Raises ConfigError for what the loader alone cannot know is wrong.
         self.home = home
         self._environ = dict(environ)
         self._files = (str(home.config), str(home.env))
@@ -45,6 +51,7 @@ class ConfigSource:
         self._settled: Stamp | None = None  # The files' state, once it can be trusted.
         self._good = loading.read(home)
         self._config = loading.build(home, self._good, self._environ)
+        check(self._config)
         self._problem = self._announced = ""
 
     @property
@@ -118,6 +125,7 @@ class ConfigSource:
                 f"{cut_short} looks half-written: it stops early, which would loosen policy. "
                 "If it is complete, end its last line and save it again."
             )
+        self._check(config)
         # An adapter may go on using a replaced token, and an old key may still be valid.
         former = dict.fromkeys(secret_values(self._config))
         self._config = structs.replace(config, former_secrets=(*former,)[-MAX_FORMER_SECRETS:])

@@ -51,6 +51,9 @@ class Copies:
         audience = self.audience(db, request)
         for copy in sql.of_request(db, request.id):
             receipt = outbox.receipt(db, copy.message)
+            going_ahead = request.state in (State.APPROVED, State.CLAIMED)
+            if going_ahead and not self._gateway.platforms.limits(receipt.chat).notices:
+                continue  # The turn's own reply follows.
             if receipt.message_ids or not receipt.failure:
                 self._show(db, request, audience, receipt.chat, copy.person, copy.may_always)
 
@@ -99,9 +102,7 @@ class Copies:
         return adapter.limits.command_prefix if adapter else "/"
 
     def _can_answer(self, chat: Chat) -> bool:
-        # A platform that this process does not serve may be the daemon's.
-        adapter = self._gateway.platforms.adapter_for(chat)
-        return adapter.limits.answers_approvals if adapter else chat.platform != "email"
+        return self._gateway.platforms.limits(chat).answers_approvals
 
     def _show(
         self,

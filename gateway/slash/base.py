@@ -35,6 +35,10 @@ class Invocation:
     def is_stale(self) -> bool:
         return time.time() - self.message.sent_at > self.gateway.source.current.gateway.stale_after
 
+    @property
+    def can_consent(self) -> bool:
+        return self.gateway.platforms.limits(self.message.chat).answers_approvals
+
     def finish(self, db: Db, reply: Reply | str | None = None) -> None:
         if inbox.finish(db, self.item) and reply:
             reply = Reply.plain(reply) if isinstance(reply, str) else reply
@@ -51,6 +55,12 @@ class Invocation:
         gateway = self.gateway
         if setting and not getattr(gateway.source.current.approvals, setting):
             return True
+        if not self.can_consent:
+            await self.reply(
+                f"{text}\nThat cannot be confirmed by {self.message.chat.platform}, so nothing "
+                "was done. Send it again if it was only late, or else use a chat."
+            )
+            return False
         offered = setting and self.caller.role is Role.OWNER
         always = f"every such question from now on (approvals.{setting})" if offered else ""
         question = Question(

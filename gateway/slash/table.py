@@ -8,6 +8,9 @@ from gateway.slash import approvals, conversation, information
 from gateway.slash.base import Command, Invocation
 from gateway.slash.parsing import parse_command
 
+#: All that may be used where a sender's identity is too weak for consent. None loosens anything.
+_WITHOUT_CONSENT = ("help", "status", "whoami", "usage", "stop", "approvals", "grants", "retry")
+
 
 class Slash:
     def __init__(self) -> None:
@@ -39,6 +42,12 @@ class Slash:
             await call.reply(f"There is no /{name}. Try /{close[0] if close else 'help'}.")
         elif call.message.sender.is_bot:
             await call.reply(None)
+        elif not call.can_consent and name not in _WITHOUT_CONSENT:
+            allowed = ", ".join(f"/{each}" for each in _WITHOUT_CONSENT)
+            await call.reply(
+                f"/{name} cannot be used by {call.message.chat.platform}, so nothing was done. "
+                f"Use a chat for it. These work here: {allowed}."
+            )
         elif command.owners_only and call.caller.role is not Role.OWNER:
             await call.reply(f"Only an owner can use /{name}.")
         elif command.in_turn:
