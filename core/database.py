@@ -14,7 +14,7 @@ Db = sqlite3.Connection
 LOCK_WAIT_SECONDS = 10
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
-_RESTORE = "The file is damaged: stop the gateway and run `gatehouse restore`."
+RESTORE = "The file is damaged: stop the gateway and run `gatehouse restore`."
 
 
 class Unusable(StoreError):
@@ -63,7 +63,7 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except (sqlite3.Error, OSError) as error:
         fix = _fix(path, error)
-        kind = Unusable if fix == _RESTORE else StoreError
+        kind = Unusable if fix == RESTORE else StoreError
         raise kind(f"Cannot use {path}: {error}. {fix}") from error
 
 
@@ -72,13 +72,13 @@ def check(db: Db, path: Path) -> None:
     with explained(path):
         (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
     if finding != "ok":
-        raise Unusable(f"Cannot use {path}: {' '.join(finding.split())}. {_RESTORE}")
+        raise Unusable(f"Cannot use {path}: {' '.join(finding.split())}. {RESTORE}")
 
 
 def _fix(path: Path, error: Exception) -> str:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return _RESTORE
+        return RESTORE
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return "Another program holds it locked: close that program."
     full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -41,7 +41,8 @@ async def ensure(extra: str, config: Config) -> None:
     """Return once the extra can be imported. Raises `FeatureUnavailable`."""
     if extra in _present:
         return
-    if extra in _installing or await asyncio.to_thread(missing, extra):
+    absent = await asyncio.to_thread(missing, extra)
+    if absent or extra in _installing:
         if not config.security.allow_lazy_installs:
             raise _unavailable(extra, "This gateway installs nothing by itself.")
         until, failure = _failures.get(extra, (0, ""))

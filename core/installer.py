@@ -68,6 +68,8 @@ async def install(arguments: Sequence[str], constraints: Sequence[str] = ()) -> 
 
 async def run(argv: Sequence[str]) -> str:
     """Run a program without the gateway's secrets, and return what it printed."""
+    if not shutil.which(argv[0]):
+        raise GatehouseError(f"{argv[0]} was not found. Install it.")
     process = await asyncio.create_subprocess_exec(
         *argv,
         cwd="/",  # uv and Python would read settings and modules from the current folder.
