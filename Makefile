@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-slow lint lock
+.PHONY: run test test-slow lint lock bench chaos soak
 
 run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
@@ -18,6 +18,16 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/dev.stamp
+	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.load age cards flood
+
+soak: .venv/dev.stamp
+	$(BIN)/python -m bench.load soak
+
+chaos: .venv/dev.stamp
+	$(BIN)/python -m bench.chaos $(ARGS)
 
 # Needs uv. Existing pins stay unless pyproject.toml rules them out.
 lock:

@@ -4,13 +4,17 @@ import asyncio
 import os
 import re
 import shutil
+import statistics
 import tempfile
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from core.home import Home
 from tests.harness import make_world
+
+CROWD = range(100, 300)
 
 
 @asynccontextmanager
@@ -23,6 +27,48 @@ async def temporary_world(*platforms, keep=False, **settings):
             yield world
     finally:
         print(f"Kept {folder}") if keep else shutil.rmtree(folder)
+
+
+@asynccontextmanager
+async def crowded_world():
+    """Telegram with 200 allowed people, and a stopwatch."""
+    async with temporary_world("telegram") as world:
+        allowed = [world.owner, *map(world.chat.user, CROWD)]
+        world.configure(platforms={"telegram": {"allow_from": allowed}})
+        # A long run must not fill this process with what the stand-ins record.
+        world.model.requests, world.model.headers, world.chat.calls = (
+            deque(maxlen=1) for _ in range(3)
+        )
+        yield world, Stopwatch(world.chat)
+
+
+class Stopwatch(list):
+    """Takes the place of a stand-in's list of messages, to hear of each as it arrives."""
+
+    def __init__(self, chat):
+        self._chat, self._waiting = chat, {}
+        chat.messages = self
+
+    def append(self, message):
+        super().append(message)
+        if message.text.startswith(("e", "r")) and message.chat in self._waiting:  # echo, result
+            self._waiting.pop(message.chat).set_result(time.monotonic())
+
+    def next_reply(self, user):
+        self._waiting[user] = asyncio.get_running_loop().create_future()
+        return self._waiting[user]
+
+    async def round_trip(self, user, more=""):
+        began, reply = time.monotonic(), self.next_reply(user)
+        await self._chat.say(user, f"hello{more}")
+        return await asyncio.wait_for(reply, 120) - began
+
+    async def median_ms(self, user, samples=100):
+        taken = []
+        for _ in range(samples):
+            taken.append(await self.round_trip(user))
+            await asyncio.sleep(0.05)
+        return 1000 * statistics.median(taken)
 
 
 class Screens:

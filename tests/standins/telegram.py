@@ -181,6 +181,8 @@ class TelegramStandIn(ChatStandIn):
         self.send_attempts += method in ("sendMessage", "sendDocument", "sendPhoto")
         is_json = request.content_type == "application/json"
         parameters = await request.json() if is_json else dict(await request.post())
+        for number in {"offset", "timeout"} & parameters.keys():  # A form holds only text.
+            parameters[number] = int(parameters[number])
         try:
             self._admit(request)
             self.calls.append((method, parameters))
@@ -203,7 +205,7 @@ class TelegramStandIn(ChatStandIn):
         self.downloads += 1
         return web.Response(body=self.files[request.match_info["id"]])
 
-    async def _get_updates(self, request, allowed_updates, offset=0, timeout=0):
+    async def _get_updates(self, request, allowed_updates=(), offset=0, timeout=0):
         if self.webhook["url"]:
             raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
         self.connections += not timeout

@@ -1,0 +1,134 @@
+"""Whether a reply slows with age, open cards or a flood, and whether anything leaks."""
+
+import argparse
+import asyncio
+import re
+import time
+import urllib.request
+
+import msgspec
+
+from agent.models.base import Entry
+from bench.stage import CROWD, count, crowded_world, mebibytes
+from core import audit
+from core.database import transaction
+from tests.support import until
+
+MILLION = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000) "
+
+
+def fill(home):
+    """A million handled messages, with their replies, history, claims and audit rows."""
+    entry, now = msgspec.json.encode(Entry("user", "an old message " * 5)), time.time()
+    with transaction(home) as db:
+        for statement, values in (
+            ("inbox (platform, key, received_at) SELECT 'telegram', hex(randomblob(8)), ?", [now]),
+            (
+                "outbox (tag, platform, chat, thread, queued_at)"
+                " SELECT 'message-' || i || '/0', 'telegram', i % 5000, '', ?",
+                [now],
+            ),
+            (
+                "history (conversation, turn, step, entry, created_at)"
+                " SELECT 'telegram:old' || (i % 5000), i, 0, ?, ?",
+                [entry, now],
+            ),
+            ("claims SELECT 'message-' || i || '/1/0', ?", [now]),
+        ):
+            db.execute(f"{MILLION} INSERT INTO {statement} FROM n", values)
+        for number in range(1_000_000):
+            audit.record(db, "decision", now=now, person=f"telegram:{number % 5000}", subject="ls")
+
+
+async def age(options):
+    """Two gateways take turns, so that a busy machine slows both alike."""
+    async with crowded_world() as fresh, crowded_world() as old:
+        await asyncio.to_thread(fill, old[0].home)
+        for world, _ in (fresh, old):
+            await world.spawn()
+        await compare("a million old messages", fresh, old)
+
+
+async def cards(options):
+    async with crowded_world() as idle, crowded_world() as busy:
+        world, _ = busy
+        waiting = [world.chat.user(number) for number in range(1000, 3000)]
+        allowed = world.config["platforms"]["telegram"]["allow_from"] + waiting
+        world.configure(platforms={"telegram": {"allow_from": allowed}})
+        for each, _ in (idle, busy):
+            await each.spawn()
+        for start in range(0, len(waiting), 100):
+            for user in waiting[start : start + 100]:
+                await world.chat.say(user, "run: rm -r nothing")
+            await until(
+                lambda n=start + 100: sum(bool(m.buttons) for m in world.chat.messages) >= n
+            )
+        await compare("2,000 open cards", idle, busy)
+        for name, (each, _) in (("none", idle), ("2,000", busy)):
+            print(f"  with {name}: {resources(each)}")
+
+
+async def flood(options):
+    async with crowded_world() as calm, crowded_world() as flooded:
+        world, _ = flooded
+        for each, _ in (calm, flooded):
+            await each.spawn()
+
+        async def strangers():
+            began = time.monotonic()
+            for number in range(500 * 60):
+                await asyncio.sleep(max(0, began + number / 500 - time.monotonic()))
+                await world.chat.say(world.chat.user(100_000 + number), "let me in")
+
+        sending = asyncio.create_task(strangers())
+        await compare("500 strangers a second", calm, flooded)
+        sending.cancel()
+        print(f"  log: {(world.home.logs / 'gateway.log').stat().st_size:,} bytes")
+
+
+async def soak(options):
+    async with crowded_world() as (world, clock):
+        await world.spawn()
+        deadline = time.monotonic() + 60 * options.minutes
+
+        async def person(number):
+            sent = 0
+            while time.monotonic() < deadline:
+                sent += 1
+                order = "\nrun: true" if (sent + number) % 25 == 0 else ""
+                await clock.round_trip(world.chat.user(number), order)
+                await asyncio.sleep(2)
+            return sent
+
+        people = asyncio.gather(*map(person, CROWD[:50]))
+        for tenth in range(1, 11):
+            await asyncio.sleep(6 * options.minutes - 0.1)
+            print(f"minute {tenth * options.minutes / 10:g}: {resources(world)}", flush=True)
+        print(f"{sum(await people):,} messages")
+
+
+async def compare(what, usual, strained):
+    rounds = [
+        [await clock.median_ms(world.owner, 20) for world, clock in (usual, strained)]
+        for _ in range(7)
+    ]
+    before, after = (sorted(column)[3] for column in zip(*rounds, strict=True))
+    print(f"{what}: reply p50 {after:.1f} ms against {before:.1f} ms, ratio {after / before:.2f}")
+
+
+def resources(world):
+    pid = world.process.pid
+    with urllib.request.urlopen(f"{world.home.url.read_text()}/metrics") as response:
+        tasks = re.search(r"^gatehouse_tasks (\d+)", response.read().decode(), re.MULTILINE)[1]
+    files, threads = count(pid, "fd"), count(pid, "task")
+    return f"{mebibytes(pid):.1f} MiB, {files} open files, {threads} threads, {tasks} tasks"
+
+
+if __name__ == "__main__":
+    runs = {run.__name__: run for run in (age, cards, flood, soak)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=runs)
+    parser.add_argument("--minutes", type=float, default=20, help="of the soak")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        asyncio.run(runs[name](arguments))
