@@ -88,7 +88,7 @@ def test_clear_pending_withdraws_codes(home):
 def test_corrupt_state_is_an_error_and_not_an_empty_list(home):
     home.database.write_bytes(b"not a database" * 100)
     result = cli(home, "pairing", "list")
-    assert (result.returncode, result.stdout) == (1, "")
+    assert (result.returncode, result.stdout) == (78, "")
     assert "damaged" in result.stderr
 
 
