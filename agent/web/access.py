@@ -1,0 +1,63 @@
+"""Between the web tools and the URL guard: findings before the gate, audit rows after it."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import structs
+
+from agent.models.base import ToolSpec
+from agent.tools.base import ToolContext
+from approvals import trail
+from approvals.actions import Action, Finding
+from approvals.refusals import BLOCKED
+from core.database import Db
+from core.people import Role
+from core.store import Store
+from sandbox.url_guard import UrlBlocked, UrlGuard
+
+MAX_PART_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class Access:
+    guard: UrlGuard
+    store: Store
+
+    async def findings(self, address: str, context: ToolContext) -> tuple[Finding, ...]:
+        """For the gate. The connection itself is judged again."""
+        try:
+            url = await self.guard.check(address)
+            # A look-up already tells a name server something, and guests do nothing unasked.
+            if context.caller.role is not Role.GUEST:
+                await self.guard.addresses(url.raw_host or "")
+        except UrlBlocked as blocked:
+            return (blocked.finding,)
+        return ()
+
+    async def refused(self, action: Action, finding: Finding, context: ToolContext) -> str:
+        """Log what was stopped after the gate, such as a redirect. Returns the model's notice."""
+
+        def record(db: Db) -> None:
+            stopped = structs.replace(action, findings=(finding,))
+            config, caller = context.config, context.caller
+            trail.record(db, config, caller, stopped, BLOCKED, time.time(), why=finding.why, step=1)
+
+        await self.store.write(record)
+        return f"BLOCKED: {finding.why} [{finding.rule}]"
+
+
+def spec(name: str, description: str, *required: str, **types: str | dict[str, Any]) -> ToolSpec:
+    properties = {key: {"type": t} if isinstance(t, str) else t for key, t in types.items()}
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return ToolSpec(name, description, schema)
+
+
+def part(text: str, offset: int, size: int = MAX_PART_CHARACTERS, tool: str = "this") -> str:
+    """A piece of a long text, saying how to get the next."""
+    end = offset + size
+    if offset and offset >= len(text):
+        return f"[The text ends at {len(text)} characters.]"
+    if end >= len(text):
+        return text[offset:]
+    return f"{text[offset:end]}\n[{len(text) - end} more characters: call {tool} with offset={end}]"

@@ -1,0 +1,109 @@
+"""The `web_extract` tool: the readable text of pages."""
+
+import asyncio
+import codecs
+import re
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from agent.tools.base import ToolContext, ToolResult
+from agent.web.access import MAX_PART_CHARACTERS, Access, part, spec
+from agent.web.worker import Workers
+from approvals.actions import Action, Kind
+from approvals.grant import Grant
+from core import extras, textfiles
+from core.errors import GatehouseError
+from sandbox.url_guard import UNRESOLVED, UrlBlocked
+from sandbox.url_guard_http import FetchError, Page, get
+
+MAX_URLS = 5
+MAX_PAGE_BYTES = 5 * 1024 * 1024
+_TEXT_TYPES = re.compile(r"text/.*|.*(json|xml|yaml|toml|script|x-sh|octet-stream)")
+_DECLARED = re.compile(rb"<meta[^>]{0,200}?charset=[\"']?([\w-]{1,30})", re.IGNORECASE)
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+class _Arguments(msgspec.Struct):
+    urls: Annotated[list[str], Meta(min_length=1, max_length=MAX_URLS)] | str
+    offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class ExtractTool:
+    spec = spec(
+        "web_extract",
+        f"Get the readable text of up to {MAX_URLS} web pages.",
+        "urls",
+        urls={"type": "array", "items": {"type": "string"}},
+        offset="integer",
+    )
+
+    def __init__(self, access: Access, workers: Workers) -> None:
+        self._access, self._workers = access, workers
+
+    async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
+        given = msgspec.convert(arguments, _Arguments)
+        urls = [given.urls] if isinstance(given.urls, str) else list(dict.fromkeys(given.urls))
+        each = await asyncio.gather(*(self._access.findings(url, context) for url in urls))
+        findings = tuple(finding for found in each for finding in found)
+        if not all(each):  # One dead link is refused by itself, and does not cost the others.
+            findings = tuple(finding for finding in findings if finding.rule != UNRESOLVED)
+        return Action(
+            Kind.EXTERNAL,
+            self.spec.name,
+            f"fetch {' '.join(urls)}",
+            arguments={"urls": urls, "offset": given.offset},
+            findings=findings,
+        )
+
+    async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
+        action = grant.spend()
+        urls = action.arguments["urls"]
+        results = await asyncio.gather(*(self._one(url, action, context) for url in urls))
+        text = "\n\n".join(result.text for result in results)
+        return ToolResult(text, failed=all(result.failed for result in results))
+
+    async def _one(self, url: str, action: Action, context: ToolContext) -> ToolResult:
+        seconds = context.config.web.timeout
+        try:
+            page = await get(self._access.guard, url, MAX_PAGE_BYTES, seconds)
+            text = await asyncio.to_thread(_decode, page)
+            if _is_html(page, text):
+                await extras.ensure("web", context.config)
+                html = text.encode(errors="replace")
+                text = await self._workers.run("extraction", html, seconds, str(page.url))
+        except UrlBlocked as blocked:
+            notice = await self._access.refused(action, blocked.finding, context)
+            return ToolResult(f"URL: {url}\n{notice}", failed=True)
+        except GatehouseError as error:
+            return ToolResult(f"URL: {url}\nERROR: {error}", failed=True)
+        size = MAX_PART_CHARACTERS * min(2, count := len(action.arguments["urls"])) // count
+        text = text.strip() or "[The page has no text. It may need a browser.]"
+        return ToolResult(f"URL: {page.url}\n{part(text, action.arguments['offset'], size)}")
+
+
+def _is_html(page: Page, text: str) -> bool:
+    untyped = page.media_type == "application/octet-stream"
+    return "html" in page.media_type or (untyped and "<html" in text[:1000].lower())
+
+
+def _decode(page: Page) -> str:
+    if not _TEXT_TYPES.fullmatch(page.media_type):
+        raise FetchError(f"this is {page.media_type[:60]}, not text")
+    declared = _DECLARED.search(page.content[:4096]) if "html" in page.media_type else None
+    charset = page.charset or (declared[1].decode() if declared else "")
+    if page.content.startswith(_MARKS) or not (encoding := _encoding(charset)):
+        return textfiles.decode(page.content)
+    return page.content.decode(encoding, "replace")
+
+
+def _encoding(charset: str) -> str:
+    """Python's name for a web encoding. Some of its other codecs take quadratic time."""
+    try:
+        name = codecs.lookup(charset).name
+    except (LookupError, ValueError):
+        return ""
+    if name in ("ascii", "iso8859-1"):
+        return "cp1252"  # As browsers read them.
+    return name if re.match(r"utf-(8|16)|iso|cp|euc|gb|big5|shift|koi|mac|tis", name) else ""
