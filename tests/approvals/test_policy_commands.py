@@ -151,7 +151,10 @@ def test_destructive_or_boundless_commands_are_never_proposed(command):
         ("git push origin main", "git push *"),
         ("git push --force origin main", "git push *"),
         ("git push", "git push"),
-        ("docker compose restart web", "docker compose restart *"),
+        (
+            "docker compose restart web",
+            "docker compose restart/stop/kill/down (container lifecycle)",
+        ),
         ("docker restart web && ls", LIFECYCLE),
         (f"TOKEN={TOKEN} docker restart web", LIFECYCLE),
         ("python3 -c 'print(1)'", "script execution via -e/-c flag"),
