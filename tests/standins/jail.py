@@ -46,7 +46,9 @@ class Jail:
     async def run(self, argv, env=None, stdin=DEVNULL, stderr=DEVNULL):
         assert self.running
         return await asyncio.create_subprocess_exec(
-            *(program("nsenter"), f"--target={self._pid}", "-m", "-p", "-n", "-r", "-w", *argv),
+            *(program("nsenter"), f"--target={self._pid}", "-m", "-p", "-n", "-r", "-w"),
+            # If nsenter forked, it would stop when its child is stopped, and never reap it.
+            *("--no-fork", "sh", "-c", '"$@"; exit $?', "sh", *argv),
             stdin=stdin,
             stdout=PIPE,
             stderr=stderr,
