@@ -16,6 +16,7 @@ _SPELLING = {"x)": ")"}  # Ends a `case` pattern, not a subshell.
 _NEEDS_COMMAND = frozenset({"(", "{", "if", "then", "elif", "else", "while", "do", "|", "&&", "||"})
 _STARTS = frozenset({"w", "(", "{", "if", "while", "for", "case"})
 _WRAPPERS = frozenset({"do_group", "elif_clause", "else_clause", "case_item"})
+_JOINED = ("list", "pipeline")
 _OUT_OF_ORDER = "its keywords and operators are out of order"
 
 
@@ -91,10 +92,8 @@ class _Reader:
                 raise Malformed(_OUT_OF_ORDER)
             self.commands += 1
             return first.node
-        if kind == "list":
-            return Group(self._flattened(node), branches=True, chain=True)
-        if kind == "pipeline":
-            return _pipeline(self._flattened(node))
+        if kind in _JOINED:
+            return self._chain(node)
         if not isinstance(last.node, Group) or last.symbol == "w":
             raise Malformed(_OUT_OF_ORDER)
         header = first.node if isinstance(first.node, Group) else Group([])
@@ -107,16 +106,22 @@ class _Reader:
             branches=kind not in ("subshell", "compound_statement"),
         )
 
-    def _flattened(self, root: "tree_sitter.Node") -> list[Node]:
-        """With a stack, since a long chain is as deep as it is long."""
-        nodes, waiting = [], [root]
+    def _chain(self, root: "tree_sitter.Node") -> Node:
+        """Regroups by operator, since the grammar may put the `&&` of `a | b | c && d` inside the
+        pipeline. With a stack, since a long chain is as deep as it is long.
+        """
+        pipelines: list[list[Node]] = [[]]
+        waiting = [root]
         while waiting:
             node = waiting.pop()
-            if node.type == root.type:
-                waiting += reversed(node.named_children)
-            else:
-                nodes.append(self._node(node))
-        return nodes
+            if node.type in _JOINED:
+                waiting += reversed(node.children)
+            elif node.is_named:
+                pipelines[-1].append(self._node(node))
+            elif node.type != "|":
+                pipelines.append([])
+        members = list(map(_pipeline, pipelines))
+        return Group(members, branches=True, chain=True) if len(members) > 1 else members[0]
 
 
 def _pipeline(stages: list[Node]) -> Node:
