@@ -33,6 +33,8 @@ class LiveReply:
         self._pace = limits.edit_seconds if limits else None
         if limits and self._pace is not None and not call.message.is_direct:
             self._pace = limits.group_edit_seconds or self._pace
+        #: Where each message is a mail, what the model says along the way goes with its answer.
+        self._saved_up: dict[int, Reply] | None = {} if limits and not limits.notices else None
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._pieces: list[str] = []
         self._step, self._said = 0, -1
@@ -75,10 +77,16 @@ class LiveReply:
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
         self._said = step
-        self._put(db, str(step), reply)
+        if self._saved_up is None or reply.file or reply.buttons:
+            self._put(db, str(step), reply)
+        else:
+            self._saved_up[step] = reply
 
     def finish(self, db: Db, failed: bool) -> None:
         self._finished = True
+        if self._saved_up:
+            blocks = tuple(block for said in self._saved_up.values() for block in said.blocks)
+            self._put(db, "answer", Reply(blocks))
         if self._has_progress:
             done = f"{'Stopped' if failed else 'Done'} after {self._actions} action(s)."
             self._put(db, "progress", Reply.plain(done))
