@@ -28,6 +28,7 @@ COMMANDS = (
     ("approvals", "List what is waiting for an answer"),
     ("grants", "List what may run without asking"),
     ("revoke", "Revoke a grant: id"),
+    ("cron", "List and manage scheduled jobs"),
     ("yolo", "Switch approval prompts off or on here"),
 )
 

@@ -1,9 +1,10 @@
 """What the gateway needs from an agent, and what an agent needs from whoever is listening."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from agent.models.base import Image, ToolCall
+from agent.models.base import Completion, Image, ToolCall
 from approvals.actions import Action, Caller
 from approvals.refusals import Refused
 from core.database import Db
@@ -17,6 +18,7 @@ class Prompt:
     call: ToolCall | None = None  # Made first, as if the model had asked for it.
     use_model: bool = True  # False shows that call's result and ends the turn.
     typed: str = ""  # The part of the text that a person wrote, where references count.
+    on_usage: Callable[[Completion], None] | None = None  # Hears of each model call.
 
 
 class Listener(Protocol):

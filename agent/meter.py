@@ -21,6 +21,7 @@ class Meter:
     store: Store
     person: str
     limits: AgentSettings
+    on_usage: Callable[[Completion], None] | None = None
     spent: int = 0
     _unsaved: list[Completion] = field(default_factory=list)
 
@@ -47,6 +48,8 @@ class Meter:
         completion = await model.complete(system, entries, tools, on_text)
         self.spent += completion.input_tokens + completion.output_tokens
         self._unsaved.append(completion)
+        if self.on_usage:
+            self.on_usage(completion)
         return completion
 
     async def ask(self, model: Model, system: str, entry: Entry) -> str:

@@ -35,7 +35,7 @@ class Turn:
         self._store, self._config = agent.store, agent.source.current
         self._conversation = caller.conversation.key
         self._transcript = self._store.peek(history.load, self._conversation)
-        self._meter = Meter(self._store, caller.person.key, self._config.agent)
+        self._meter = Meter(self._store, caller.person.key, self._config.agent, prompt.on_usage)
         workspace = agent.machine.workspace(caller.conversation, caller.role)
         self._context = ToolContext(caller, workspace, self._config, listener.tell, self._meter.ask)
         tools = {t.spec.name: t for source in agent.tool_sources for t in source(self._context)}

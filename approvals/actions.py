@@ -34,7 +34,8 @@ class Kind(StrEnum):
     CODE = "code"  # A program for `execute_code`.
     WRITE = "write"  # Changes a file or some other lasting state.
     READ = "read"  # Changes nothing.
-    EXTERNAL = "external"  # Done by someone else: an MCP tool, or a client's action in words.
+    EXTERNAL = "external"  # Done by someone else: an MCP tool.
+    QUESTION = "question"  # A client's action in words, which only a person can judge.
     CONFIRM = "confirm"  # A question about the asker's own conversation, such as `/new`.
 
 

@@ -226,6 +226,8 @@ def _after_a_no(seen: Assessment, refused: list[Request]) -> Ruling | None:
 
 
 def _always_asked(seen: Assessment, caller: Caller) -> Ruling | None:
+    if seen.action.kind is Kind.QUESTION:
+        return Ruling(4, Effect.ASK, "A program asks for your yes, in its own words", seen)
     if seen.ask_rule:
         return Ruling(4, Effect.ASK, "The operator wants to be asked about this every time", seen)
     if caller.role is Role.GUEST:

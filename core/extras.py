@@ -24,7 +24,7 @@ EXTRAS = {
     "daytona": Extra("The Daytona backend", ("daytona>=2.17,<3",)),
     "mcp": Extra("MCP servers", ("mcp>=2.4,<3",)),
     "modal": Extra("The Modal backend", ("modal>=1.7,<2",)),
-    "vercel": Extra("The Vercel Sandbox backend", ("vercel-sandbox>=0.10,<1",)),
+    "vercel": Extra("The Vercel Sandbox backend", ("vercel-sandbox>=0.10,<0.11",)),
     "web": Extra("Web search and page extraction", ("ddgs>=9", "trafilatura>=2,<3")),
 }
 

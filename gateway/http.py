@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import structlog
 from aiohttp import web
 
+from core import local_socket
 from core.config.source import ConfigSource
 from core.errors import ConfigError
 from core.textfiles import write_atomically
@@ -20,6 +21,7 @@ class Http:
         self._source = source
         self.app = web.Application(client_max_size=MAX_BODY)
         self.url = ""
+        self._socket = source.home.path / local_socket.NAME
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -30,11 +32,22 @@ class Http:
         await runner.setup()
         try:
             await self._listen(runner)
+            await self._listen_in_home(runner)
             write_atomically(self._source.home.url, self.url.encode())
             yield
         finally:
             self._source.home.url.unlink(missing_ok=True)
             await runner.cleanup()
+            self._socket.unlink(missing_ok=True)
+
+    async def _listen_in_home(self, runner: web.AppRunner) -> None:
+        self._socket.unlink(missing_ok=True)  # Left by a crash: this process holds the lock.
+        try:
+            with local_socket.address(str(self._source.home.path)) as address:
+                await web.UnixSite(runner, address).start()
+            self._socket.chmod(0o600)
+        except OSError as error:
+            log.warning("scripts and hooks must set GATEHOUSE_URL", socket_error=str(error))
 
     async def _listen(self, runner: web.AppRunner) -> None:
         settings = self._source.current.gateway

@@ -118,7 +118,7 @@ def _where(request: Request) -> str:
     place = "the host, with no sandbox" if action.place is Place.HOST else "the sandbox"
     directory = f", in {action.directory}" if action.directory else ""
     if action.kind is Kind.EXTERNAL or request.question.caller.surface is Surface.CLIENT:
-        return f"{action.tool}, outside the gateway's sandbox{directory}"
+        return f"{action.tool!r}, outside the gateway's sandbox{directory}"
     return f"{place} ({request.question.backend}){directory}"
 
 

@@ -1,0 +1,274 @@
+"""Asking a running gateway for leave, from Python. Only the standard library is imported."""
+
+import http.client
+import json
+import os
+import socket
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from core import local_socket
+from core.errors import GatehouseError
+
+#: How long a gateway that has been reached may be away, as for a restart.
+PATIENCE_SECONDS = 30.0
+_POLL_SECONDS, _RETRY_SECONDS, _SLACK_SECONDS = 25.0, 0.25, 10.0
+
+
+class ClientError(GatehouseError):
+    """The gateway refused the call itself: a bad token, a limit, or a malformed request."""
+
+    exit_status = 77
+
+
+class Unreachable(ClientError):
+    """No gateway answered, so there is no decision."""
+
+    exit_status = 69
+
+
+class Decision(NamedTuple):
+    """True only if you may go ahead."""
+
+    id: str
+    #: allowed, approved, denied, blocked, expired, cancelled or undeliverable.
+    state: str
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.state in ("allowed", "approved")
+
+
+class _Call(NamedTuple):
+    method: str
+    path: str
+    body: bytes | None
+    headers: dict[str, str]
+    seconds: float
+    pause: float = 0  # Before it is made.
+
+
+_Answer = tuple[int, bytes] | OSError
+
+
+class _Exchange:
+    """One request from start to decision, without I/O, so that both clients share it."""
+
+    def __init__(self, token: str, asked: dict[str, str], key: str | None, timeout: float | None):
+        self._body = json.dumps(asked).encode()
+        self._headers = {
+            "Authorization": f"Bearer {token}",
+            "Content-Type": "application/json",
+            "Idempotency-Key": key or os.urandom(16).hex(),
+        }
+        if not all(value.isascii() and value.isprintable() for value in self._headers.values()):
+            raise ClientError("The token and the idempotency key must be printable ASCII.")
+        self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
+        self._id = ""
+        self._decided = False
+
+    def calls(self) -> Generator[_Call, _Answer, Decision]:
+        away_since, pause = None, 0.0
+        while (left := self._deadline - time.monotonic()) > 0:
+            # The first wait is short, so that the id is known if the request must be withdrawn.
+            wait = min(left, _POLL_SECONDS if self._id else 0.2)
+            path = f"/v1/requests{f'/{self._id}' if self._id else ''}?wait={wait:.3f}"
+            method, body = ("GET", None) if self._id else ("POST", self._body)
+            seconds = min(wait + _SLACK_SECONDS, left + 1)
+            answer = yield _Call(method, path, body, self._headers, seconds, pause)
+            if isinstance(answer, OSError) or answer[0] == 503:
+                absent = isinstance(answer, ConnectionRefusedError | FileNotFoundError)
+                first = not self._id and away_since is None
+                away_since, pause = away_since or time.monotonic(), _RETRY_SECONDS
+                if (absent and first) or time.monotonic() > away_since + PATIENCE_SECONDS:
+                    raise _unreachable(answer)
+                continue
+            away_since, pause, decision = None, 0, _read(*answer)
+            self._id, self._decided = decision.id, decision.state != "pending"
+            if self._decided:
+                return decision
+        if away_since:
+            raise _unreachable(answer)
+        return Decision(self._id, "expired", "Nobody answered in time.")
+
+    def withdrawal(self) -> _Call | None:
+        """What takes the card down, if this ended without the gateway's decision."""
+        if self._id and not self._decided:
+            return _Call("DELETE", f"/v1/requests/{self._id}", None, self._headers, 1)
+        return None
+
+
+class _Base:
+    def __init__(
+        self,
+        token: str | None = None,
+        *,
+        url: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        tool: str = "",
+        session: str = "",
+    ) -> None:
+        """By default it uses `GATEHOUSE_TOKEN`, and `GATEHOUSE_URL` or else the home's socket.
+
+        `tool` names the caller on cards. `session` is what a Session grant is limited to.
+        """
+        self._token = (token or os.environ.get("GATEHOUSE_TOKEN", "")).strip()
+        self._url = (url or os.environ.get("GATEHOUSE_URL", "")).rstrip("/")
+        self._home = os.path.expanduser(home or os.environ.get("GATEHOUSE_HOME") or "~/.gatehouse")
+        self._labels = {"tool": tool, "session": session}
+        if not self._token:
+            raise ClientError("Set GATEHOUSE_TOKEN. `gatehouse token create NAME` makes a token.")
+        if self._url and not self._url.startswith(("http://", "https://")):
+            raise ClientError("The gateway's URL must begin with http:// or https://.")
+
+    def _exchange(
+        self, kind: str, text: str, where: str, detail: str, key: str | None, timeout: float | None
+    ) -> _Exchange:
+        asked = {"kind": kind, "text": text, "directory": where, "detail": detail, **self._labels}
+        return _Exchange(self._token, asked, key, timeout)
+
+
+class Client(_Base):
+    """Each method waits for a `Decision`, or raises `ClientError`.
+
+    A retry with the same `key` finds the same request. After `timeout` seconds it is withdrawn.
+    """
+
+    def ask(
+        self, action: str, *, detail: str = "", key: str | None = None, timeout: float | None = None
+    ) -> Decision:
+        """Put an action, described in words, to a person."""
+        return self._drive(self._exchange("action", action, "", detail, key, timeout))
+
+    def check(
+        self,
+        command: str,
+        *,
+        directory: str = ".",
+        key: str | None = None,
+        timeout: float | None = None,
+    ) -> Decision:
+        """Pass a shell command through the gate. Running it is up to you."""
+        where = os.path.abspath(directory)
+        return self._drive(self._exchange("command", command, where, "", key, timeout))
+
+    def check_write(
+        self, path: str, *, directory: str = ".", detail: str = "", timeout: float | None = None
+    ) -> Decision:
+        """The same for a change to a file. `detail` is shown on the card."""
+        where = os.path.abspath(directory)
+        return self._drive(self._exchange("write", path, where, detail, None, timeout))
+
+    def _drive(self, exchange: _Exchange) -> Decision:
+        calls = exchange.calls()
+        try:
+            call = next(calls)
+            while True:
+                call = calls.send(self._make(call))
+        except StopIteration as end:
+            decision: Decision = end.value
+            return decision
+        finally:
+            if withdrawal := exchange.withdrawal():
+                self._make(withdrawal)
+
+    def _make(self, call: _Call) -> _Answer:
+        time.sleep(call.pause)
+        url = urlsplit(self._url or "http://localhost")
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        connection = kind(url.netloc, timeout=call.seconds)
+        try:
+            if not self._url:
+                connection.sock = socket.socket(socket.AF_UNIX)
+                connection.sock.settimeout(call.seconds)
+                with local_socket.address(self._home) as address:
+                    connection.sock.connect(address)
+            # A refusal may come before the whole body is sent, and is still there to be read.
+            with suppress(BrokenPipeError):
+                connection.request(call.method, url.path + call.path, call.body, call.headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+        except (OSError, http.client.HTTPException) as error:
+            return error if isinstance(error, OSError) else ConnectionResetError(repr(error))
+        finally:
+            connection.close()
+
+
+class AsyncClient(_Base):
+    """`Client`, for asyncio. Cancelling a call withdraws its request."""
+
+    async def ask(
+        self, action: str, *, detail: str = "", key: str | None = None, timeout: float | None = None
+    ) -> Decision:
+        return await self._drive(self._exchange("action", action, "", detail, key, timeout))
+
+    async def check(
+        self,
+        command: str,
+        *,
+        directory: str = ".",
+        key: str | None = None,
+        timeout: float | None = None,
+    ) -> Decision:
+        where = os.path.abspath(directory)  # noqa: ASYNC240
+        return await self._drive(self._exchange("command", command, where, "", key, timeout))
+
+    async def check_write(
+        self, path: str, *, directory: str = ".", detail: str = "", timeout: float | None = None
+    ) -> Decision:
+        where = os.path.abspath(directory)  # noqa: ASYNC240
+        return await self._drive(self._exchange("write", path, where, detail, None, timeout))
+
+    async def _drive(self, exchange: _Exchange) -> Decision:
+        calls = exchange.calls()
+        try:
+            call = next(calls)
+            while True:
+                call = calls.send(await self._make(call))
+        except StopIteration as end:
+            decision: Decision = end.value
+            return decision
+        finally:
+            if withdrawal := exchange.withdrawal():
+                await self._make(withdrawal)
+
+    async def _make(self, call: _Call) -> _Answer:
+        import asyncio
+
+        import aiohttp
+
+        await asyncio.sleep(call.pause)
+        url = (self._url or "http://localhost") + call.path
+        try:
+            with local_socket.address(self._home if not self._url else "/") as address:
+                connector = None if self._url else aiohttp.UnixConnector(address)
+                async with (
+                    asyncio.timeout(call.seconds),
+                    aiohttp.ClientSession(connector=connector, headers=call.headers) as session,
+                    session.request(call.method, url, data=call.body, allow_redirects=False) as got,
+                ):
+                    return got.status, await got.read()
+        except aiohttp.ClientConnectorError as error:
+            return error.os_error
+        except (OSError, aiohttp.ClientError) as error:
+            return error if isinstance(error, OSError) else ConnectionResetError(repr(error))
+
+
+def _read(status: int, body: bytes) -> Decision:
+    try:
+        answer: dict[str, Any] = json.loads(body)
+        if status != 200:
+            raise ClientError(f"The gateway refused the call: {answer['error']}")
+        return Decision(answer["id"], answer["state"], answer["reason"])
+    except (ValueError, LookupError, TypeError):
+        raise Unreachable(
+            f"The answer (HTTP {status}) was not a gateway's. Check the URL."
+        ) from None
+
+
+def _unreachable(answer: _Answer) -> Unreachable:
+    cause = answer.strerror or repr(answer) if isinstance(answer, OSError) else "its database fails"
+    return Unreachable(f"The gateway cannot be reached ({cause}). See `gatehouse gateway status`.")

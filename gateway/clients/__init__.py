@@ -1,0 +1,1 @@
+"""The approval API: outside programs ask, and the same people answer."""

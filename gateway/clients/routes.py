@@ -1,0 +1,146 @@
+"""The approval API's routes. None of them answers a request."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+import msgspec
+from aiohttp import web
+
+from adapters.listener import read_body
+from core.database import Db
+from core.errors import StoreError
+from gateway.clients import sql, tokens
+from gateway.clients.judging import Judging
+from gateway.clients.shapes import Asked, Problem
+from gateway.clients.tokens import Token
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+CALLS_A_MINUTE = 600
+MAX_PENDING = 20
+MAX_WAIT_SECONDS = 60
+MAX_KEY = 200
+
+
+class _Rejected(Exception):
+    def __init__(self, status: int, text: str, **headers: str) -> None:
+        super().__init__(text)
+        self.status = status
+        self.headers = {name.replace("_", "-"): value for name, value in headers.items()}
+
+
+class Routes:
+    def __init__(self, gateway: "Gateway", judging: Judging) -> None:
+        self._store, self._judging = gateway.store, judging
+        self._minute = 0
+        self._calls: dict[str, int] = {}
+
+    def table(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/requests", self._guarded(self._create)),
+            web.get("/v1/requests/{id}", self._guarded(self._find), allow_head=False),
+            web.delete("/v1/requests/{id}", self._guarded(self._cancel)),
+            web.get("/openapi.json", _document),
+        ]
+
+    def _guarded(
+        self, handler: Callable[[web.Request, Token], Awaitable[str]]
+    ) -> Callable[[web.Request], Awaitable[web.Response]]:
+        """`handler` names one of the token's requests, whose status is then the answer."""
+
+        async def handle(request: web.Request) -> web.Response:
+            try:
+                token, seconds = self._authenticate(request), _wait(request)
+                request_id = await handler(request, token)
+                await self._judging.wait(request_id, seconds)
+                return _json(self._store.peek(sql.status, token.id, request_id, time.time()))
+            except _Rejected as error:
+                return _json(Problem(str(error)), error.status, error.headers)
+            except web.HTTPClientError as error:
+                return _json(Problem(error.text or error.reason), error.status)
+            except StoreError:
+                return _json(Problem("The gateway cannot use its database just now."), 503)
+
+        return handle
+
+    def _authenticate(self, request: web.Request) -> Token:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        token = (
+            self._store.peek(tokens.find, secret.strip()) if scheme.lower() == "bearer" else None
+        )
+        if token is None:
+            text = "The token is missing, wrong or revoked. `gatehouse token create` makes one."
+            raise _Rejected(401, text, WWW_Authenticate="Bearer")
+        minute, second = divmod(int(time.time()), 60)
+        if minute != self._minute:
+            self._minute, self._calls = minute, {}
+        self._calls[token.id] = self._calls.get(token.id, 0) + 1
+        if self._calls[token.id] > CALLS_A_MINUTE:
+            text = f"A token may make {CALLS_A_MINUTE} calls a minute."
+            raise _Rejected(429, text, Retry_After=str(60 - second))
+        return token
+
+    async def _create(self, request: web.Request, token: Token) -> str:
+        key = request.headers.get("Idempotency-Key") or None
+        if key and (len(key) > MAX_KEY or not key.isascii()):
+            raise _Rejected(400, f"Idempotency-Key is at most {MAX_KEY} ASCII characters.")
+        try:
+            asked = msgspec.json.decode(await read_body(request), type=Asked)
+        except (
+            msgspec.DecodeError,
+            UnicodeError,
+            RecursionError,
+            web.RequestPayloadError,
+        ) as error:
+            raise _Rejected(400, f"The body is not a request: {error}") from None
+        return await self._store.write(self._add, token, key, asked)
+
+    def _add(self, db: Db, token: Token, key: str | None, asked: Asked) -> str:
+        if key and (earlier := sql.by_key(db, token.id, key)):
+            if earlier[1] != sql.digest(asked):
+                raise _Rejected(409, "That Idempotency-Key was used for a different request.")
+            return earlier[0]
+        if sql.count_pending(db, token.id) >= MAX_PENDING:
+            text = f"A token may have {MAX_PENDING} requests waiting. Cancel one, or wait."
+            raise _Rejected(429, text, Retry_After="10")
+        request_id = sql.add(db, token.id, key, asked, time.time())
+        tokens.note_use(db, token, time.time())
+        self._store.after_commit(lambda: self._judging.start(request_id, token, asked))
+        return request_id
+
+    async def _find(self, request: web.Request, token: Token) -> str:
+        request_id = request.match_info["id"].encode(errors="replace").decode()
+        if self._store.peek(sql.status, token.id, request_id, time.time()) is None:
+            raise _Rejected(404, "This token has no request with that id.")
+        return request_id
+
+    async def _cancel(self, request: web.Request, token: Token) -> str:
+        request_id = await self._find(request, token)
+        await self._judging.withdraw(request_id, "The program stopped waiting.")
+        return request_id
+
+
+def _wait(request: web.Request) -> float:
+    try:
+        seconds = float(request.query.get("wait", 0))
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds <= MAX_WAIT_SECONDS:
+        raise _Rejected(400, f"wait is a number of seconds from 0 to {MAX_WAIT_SECONDS}.")
+    return seconds
+
+
+def _json(body: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    encoded = msgspec.json.encode(body)
+    return web.Response(
+        body=encoded, status=status, headers=headers, content_type="application/json"
+    )
+
+
+async def _document(_: web.Request) -> web.Response:
+    from gateway.clients.openapi import document
+
+    return _json(document())
