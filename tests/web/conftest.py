@@ -1,0 +1,24 @@
+import pytest
+
+from tests.harness import make_world
+from tests.standins.internet import Internet
+
+
+@pytest.fixture(autouse=True)
+async def net(monkeypatch):
+    async with Internet(monkeypatch) as net:
+        yield net
+
+
+@pytest.fixture
+async def unstarted(home, net):
+    blocklist = {"enabled": True, "domains": ["*.internal.company.com", "admin.example.com"]}
+    async with make_world(home, "telegram", security={"website_blocklist": blocklist}) as world:
+        net.admit(world.model.url, world.chat.settings()["base_url"])
+        yield world
+
+
+@pytest.fixture
+async def world(unstarted):
+    await unstarted.start()
+    return unstarted
