@@ -1,6 +1,7 @@
 """How each platform's user ids are spelt, so that two spellings of one id compare equal."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ MAX_ID = 320  # Characters: the longest email address.
 _SHARED = {("telegram", "1087968824"), ("telegram", "136817688"), ("telegram", "777000")}
 _MENTION = re.compile(r"<(?:@[!&]?|#)(\w+)(?:\|[^>]*)?>")
 _PHONE = re.compile(
-    r"(?:tel:|(?:https://)?wa\.me/)?([0-9\s().+/\-\u2010-\u2015\u202a-\u202e]+)"
+    r"(?:tel:|(?:https://)?wa\.me/)?"
+    r"([0-9\s().+/\-\u2010-\u2015\u2212\u200b-\u200f\u202a-\u202e\u2066-\u2069]+)"
     r"(?:(?::[0-9]+)?@(?:s\.whatsapp\.net|c\.us))?"
 )
 _ADDRESS = re.compile(r"[^<>]*<([^<>]+)>")
@@ -24,9 +26,13 @@ def _slack(text: str) -> str:
 
 
 def _phone(text: str) -> str:
-    if not (match := _PHONE.fullmatch(text)):
+    if not (match := _PHONE.fullmatch(unicodedata.normalize("NFKC", text))):
         return text
-    return re.sub(r"\(0\)|[^0-9]", "", match[1]).removeprefix("00")
+    digits = re.sub(r"\(0\)|[^0-9]", "", match[1]).removeprefix("00")
+    # WhatsApp still knows many mobiles as they were dialled before Mexico dropped a 1 and Brazil
+    # added a 9.
+    digits = re.sub(r"^521(?=[0-9]{10}$)", "52", digits)
+    return re.sub(r"^(55[1-9]{2})(?=[6-9][0-9]{7}$)", r"\g<1>9", digits)
 
 
 def _email(text: str) -> str:

@@ -5,6 +5,7 @@ The schema always wins, so a name may stay in these tables after gatehouse gains
 
 #: Another name -> the key, in any section that has that key. Variables use these too.
 ALIASES = {
+    "access_token": "token",
     "allowed_chats": "allowed_channels",
     "allowed_users": "allow_from",
     "api": "base_url",
@@ -43,6 +44,9 @@ VARIABLES = {
     "GATEHOUSE_WRITE_SAFE_ROOT": "security.write_safe_root",
     "GATEHOUSE_YOLO_MODE": "approvals.yolo",
 }
+
+#: Another name for a platform's section -> the platform.
+PLATFORM_ALIASES = {"whatsapp_cloud": "whatsapp"}
 
 #: A platform's second variable prefix.
 PREFIXES = {"whatsapp": "WHATSAPP_CLOUD_"}

@@ -91,14 +91,15 @@ def _merge_platforms(top: Entry, warnings: list[str], ignored: list[str]) -> Ent
         if holder := get(top, path):
             blocks += section(holder).items()
             top = put(top, path, None)
-    names = {*built_in, *(name for name, _ in blocks)}
+    names = {*built_in, *hermes.PLATFORM_ALIASES, *(name for name, _ in blocks)}
     for parent in (["gateway"], []):
         for name in sorted(names):
             if (block := get(top, [*parent, name])) and keys.find([*parent, name]) is None:
                 blocks.insert(len(blocks) if not parent else 0, (name, block))
                 top = put(top, [*parent, name], None)
     merged: dict[str, Entry] = {}
-    for name, block in blocks:
+    for written, block in blocks:
+        name = hermes.PLATFORM_ALIASES.get(written, written)
         if name not in built_in:
             spelling.check_unknown(("platforms", name), block, built_in)
             if name in hermes.PLATFORMS and not _is_installed(name):

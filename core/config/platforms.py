@@ -53,7 +53,19 @@ class SlackSettings(PlatformSettings, frozen=True, kw_only=True):
 
 class EmailSettings(PlatformSettings, frozen=True, kw_only=True):
     address: str = ""
+    username: str = ""  # Unset means the address.
     password: str = ""
+    authserv_id: str = ""  # How the receiving server names itself in Authentication-Results.
+    imap_host: str = ""
+    imap_port: Port = 993
+    imap_security: Literal["tls", "starttls"] | None = None  # Unset: starttls on port 143 only.
+    smtp_host: str = ""
+    smtp_port: Port = 587
+    smtp_security: Literal["tls", "starttls"] | None = None  # Unset: tls on port 465 only.
+    ca_file: str = ""  # Unset means the system's certificate authorities.
+    folder: str = "INBOX"
+    poll_interval: Annotated[float, Meta(gt=0, le=86400)] = 15  # Seconds.
+    mails_per_hour: Annotated[int, Meta(ge=1)] = 30  # Taken from one sender.
 
     @property
     def active(self) -> bool:
@@ -61,7 +73,17 @@ class EmailSettings(PlatformSettings, frozen=True, kw_only=True):
 
 
 class WhatsappSettings(PlatformSettings, frozen=True, kw_only=True):
+    base_url: str = "https://graph.facebook.com"
+    api_version: str = "v24.0"
     phone_number_id: str = ""
+    app_secret: str = ""
+    verify_token: str = ""
+    webhook_host: str = "127.0.0.1"
+    webhook_port: Port = 8090
+    webhook_path: Annotated[str, Meta(pattern=r"^/[\w./-]*$")] = "/whatsapp/webhook"
+    dm_policy: Literal["pairing", "open", "allowlist", "disabled"] = "pairing"  # None admits more.
+    template: str = ""  # Sent when a message must wait for the 24-hour window to reopen.
+    template_language: str = "en_US"
 
     @property
     def active(self) -> bool:
