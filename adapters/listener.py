@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from adapters.base import Fatal
 
@@ -41,7 +42,9 @@ async def read_body(request: web.Request) -> bytes:
         async with asyncio.timeout(BODY_SECONDS):
             return await request.read()
     except TimeoutError:
-        raise web.HTTPRequestTimeout from None
+        raise web.HTTPRequestTimeout(text=f"The body took over {BODY_SECONDS:g} s.") from None
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise web.HTTPBadRequest(text="The body is cut short or badly framed.") from None
 
 
 def same_secret(offered: str, expected: str) -> bool:

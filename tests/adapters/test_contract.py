@@ -11,12 +11,22 @@ from adapters.base import BadMarkup, Fatal, Permanent, RetryAfter, ThreadGone, U
 from core.events import Event, Press
 from core.people import Chat
 from core.replies import Block, Button, File, Reply
-from tests.adapters.wire import running_wire  # noqa: F401
+from tests.adapters.wire import for_each_platform, has, needs, running_wire  # noqa: F401
 from tests.support import until
 
 BUTTONS = (Button("Allow once", "a" * 64, "primary"), Button("Deny", "no", "danger"))
 CARD = Reply((Block("plain", "May I?"), Block("code", "rm -r build")), BUTTONS)
 NAMES = "@everyone @here @someone <@1001> <@U1001> <!channel> <@&7> /approve https://a.example/x"
+
+
+def pytest_generate_tests(metafunc):
+    for_each_platform(metafunc, "wire")
+
+
+def elsewhere(wire):
+    """The group or, where there are none, another person's DM."""
+    platform = wire.server.platform
+    return group(wire) if has(platform, "groups") else Chat.direct(platform, wire.server.user(2))
 
 
 def group(wire, thread=""):
@@ -45,6 +55,7 @@ async def test_messages_keep_their_order_and_have_their_own_keys(wire):
     assert len({event.key for event in wire.sink.events}) == len(texts)
 
 
+@needs("groups")
 async def test_a_mention_is_marked_and_taken_out(wire):
     await wire.server.say(wire.user, "chatter", chat=wire.server.group, mention=False)
     await wire.server.say(wire.user, "for you", chat=wire.server.group)
@@ -54,13 +65,18 @@ async def test_a_mention_is_marked_and_taken_out(wire):
     assert not (await wire.heard("chatter")).mentions_bot
 
 
-@pytest.mark.parametrize("in_group", [False, True])
-async def test_a_slash_command_reads_the_same_everywhere(wire, in_group):
-    await wire.server.say(wire.user, "/deny not now", chat=wire.server.group if in_group else None)
-    message = await wire.heard("/deny not now")
-    assert message.mentions_bot if in_group else message.is_direct
+async def test_a_slash_command_reads_the_same_everywhere(wire):
+    await wire.server.say(wire.user, "/deny not now")
+    assert (await wire.heard("/deny not now")).is_direct
 
 
+@needs("groups")
+async def test_a_slash_command_in_a_group_is_for_the_bot(wire):
+    await wire.server.say(wire.user, "/deny not now", chat=wire.server.group)
+    assert (await wire.heard("/deny not now")).mentions_bot
+
+
+@needs("groups")
 async def test_a_reply_names_the_message_that_it_answers(wire):
     sent = await wire.adapter.send(group(wire), CARD, "key")
     card = wire.server.messages[-1]
@@ -69,6 +85,7 @@ async def test_a_reply_names_the_message_that_it_answers(wire):
     assert (message.reply_to, message.replies_to_bot, message.mentions_bot) == (sent, True, False)
 
 
+@needs("groups")
 async def test_another_bot_is_marked(wire):
     await wire.server.say(wire.server.user(2), "beep", chat=wire.server.group, bot=True)
     assert (await wire.heard("beep")).sender.is_bot
@@ -103,6 +120,7 @@ async def test_a_message_that_was_not_committed_comes_again(wire):
     await wire.heard("precious")
 
 
+@needs("threads")
 async def test_a_thread_is_answered_in_that_thread_also_after_a_restart(wire):
     thread = wire.server.new_thread()
     await wire.server.say(wire.user, "in here", chat=wire.server.group, thread=thread)
@@ -114,6 +132,7 @@ async def test_a_thread_is_answered_in_that_thread_also_after_a_restart(wire):
     assert {(part.chat, part.thread) for part in parts} == {(wire.server.group, thread)}
 
 
+@needs("threads")
 async def test_a_deleted_thread_is_told_apart(wire):
     thread = wire.server.new_thread()
     wire.server.delete_thread(thread)
@@ -121,9 +140,16 @@ async def test_a_deleted_thread_is_told_apart(wire):
         await wire.send(Reply.plain("hello"), group(wire, thread))
 
 
-@pytest.mark.parametrize("in_thread", [False, True])
-async def test_a_press_after_a_restart_names_its_card_and_is_answered(wire, in_thread):
-    chat = group(wire, wire.server.new_thread()) if in_thread else wire.dm
+async def test_a_press_after_a_restart_names_its_card_and_is_answered(wire):
+    await press_after_a_restart(wire, wire.dm)
+
+
+@needs("threads")
+async def test_a_press_in_a_thread_names_that_thread(wire):
+    await press_after_a_restart(wire, group(wire, wire.server.new_thread()))
+
+
+async def press_after_a_restart(wire, chat):
     sent = await wire.adapter.send(chat, CARD, "key")
     await wire.replace()
     await wire.start()
@@ -135,6 +161,7 @@ async def test_a_press_after_a_restart_names_its_card_and_is_answered(wire, in_t
     assert wire.server.toasts == [(wire.user, "Not yours")]
 
 
+@needs("edits")
 async def test_an_edit_replaces_text_and_buttons_and_may_be_repeated(wire):
     sent = await wire.adapter.send(wire.dm, CARD, "key")
     (card,) = wire.server.messages
@@ -159,11 +186,12 @@ async def test_metacharacters_are_shown_as_they_are(wire, kind):
 @pytest.mark.parametrize("kind", ["markdown", "plain", "code"])
 async def test_nothing_pings_or_unfurls(wire, kind):
     reply = Reply((Block(kind, f"``` ` {NAMES}"),))
-    sent = await wire.adapter.send(group(wire), reply, "key")
+    sent = await wire.adapter.send(elsewhere(wire), reply, "key")
     (message,) = wire.server.messages
     assert not message.pings and not message.unfurls
-    await wire.adapter.edit(group(wire), sent, Reply((Block(kind, NAMES),)))
-    assert not message.pings and not message.unfurls
+    if has(wire.server.platform, "edits"):
+        await wire.adapter.edit(elsewhere(wire), sent, Reply((Block(kind, NAMES),)))
+        assert not message.pings and not message.unfurls
 
 
 @pytest.mark.parametrize("kind", ["markdown", "plain", "code"])
@@ -175,6 +203,7 @@ async def test_a_long_reply_arrives_whole_with_its_buttons_last(wire, kind, fill
     assert [bool(part.buttons) for part in parts] == [False] * (len(parts) - 1) + [True]
 
 
+@needs("edits")
 async def test_a_full_part_can_be_streamed_in_by_an_edit(wire):
     sent = await wire.adapter.send(wire.dm, Reply.markdown("a"), "key")
     first = wire.adapter.split(Reply.markdown("a&b " * 5000))[0]
@@ -220,7 +249,7 @@ async def test_a_rate_limit_is_handed_up_and_stalls_no_other_chat(wire):
         await wire.send(Reply.plain("hello"))
     assert caught.value.seconds == pytest.approx(70, abs=1)
     assert wire.server.send_attempts == 1
-    assert await wire.send(Reply.plain("hello"), group(wire))
+    assert await wire.send(Reply.plain("hello"), elsewhere(wire))
 
 
 async def test_an_outage_is_handed_up_and_sending_recovers(wire):

@@ -12,7 +12,32 @@ from core.config import platforms
 from core.people import Chat
 from tests.support import until
 
-PLATFORMS = ["telegram", "discord", "slack"]
+PLATFORMS = ["telegram", "discord", "slack", "whatsapp"]
+
+
+def standin(platform):
+    return getattr(import_module(f"tests.standins.{platform}"), f"{platform.title()}StandIn")
+
+
+def has(platform, *features):
+    """A stand-in lists in `lacks` which of edits, groups, threads and "a connection" it has not."""
+    return set(features).isdisjoint(getattr(standin(platform), "lacks", ()))
+
+
+def needs(*features):
+    """Mark a contract test that exists only for the platforms that have these."""
+
+    def mark(test):
+        test.needs = features
+        return test
+
+    return mark
+
+
+def for_each_platform(metafunc, fixture):
+    """For a contract suite's `pytest_generate_tests`."""
+    features = getattr(metafunc.function, "needs", ())
+    metafunc.parametrize(fixture, [p for p in PLATFORMS if has(p, *features)], indirect=True)
 
 
 class RecordingSink:
@@ -20,6 +45,7 @@ class RecordingSink:
         self.events = []  # Repeats included.
         self.warnings = []
         self.memory = {}
+        self.strangers = set()
         self.round_trips = 0
         self.failures = 0  # How many of the next commits fail.
 
@@ -28,6 +54,9 @@ class RecordingSink:
             self.failures -= 1
             raise OSError("the disk is full")
         self.events += events
+
+    def admits(self, sender):
+        return sender.id not in self.strangers
 
     def alive(self):
         self.round_trips += 1
@@ -103,7 +132,7 @@ class Wire:
 @asynccontextmanager
 async def wired(platform, **settings):
     """A `Wire` whose adapter is not running yet."""
-    server = getattr(import_module(f"tests.standins.{platform}"), f"{platform.title()}StandIn")()
+    server = standin(platform)()
     await server.start()
     wire = Wire(server, **settings)
     try:
@@ -114,9 +143,9 @@ async def wired(platform, **settings):
         await server.stop()
 
 
-@pytest.fixture(params=PLATFORMS, name="wire")
+@pytest.fixture(name="wire")
 async def running_wire(request):
-    """Import `running_wire` to get the `wire` fixture."""
+    """Import `running_wire` to get the `wire` fixture, and give it a platform as its parameter."""
     async with wired(request.param) as wire:
         await wire.start()
         yield wire

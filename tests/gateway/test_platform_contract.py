@@ -2,14 +2,26 @@
 
 import pytest
 
-from tests.harness import PLATFORMS, make_world
+from tests.adapters.wire import for_each_platform, has, needs
+from tests.harness import make_world
 from tests.standins.model import Step
 from tests.support import until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 
-@pytest.fixture(params=PLATFORMS)
+def pytest_generate_tests(metafunc):
+    for_each_platform(metafunc, "world")
+
+
+def as_revised(world, card, about):
+    """Where messages cannot be edited, a revision is a new message `about` the same thing."""
+    if has(world.chat.platform, "edits"):
+        return card
+    return [message for message in world.chat.history(card.chat) if about in message.text][-1]
+
+
+@pytest.fixture
 async def world(home, request):
     async with make_world(home, request.param) as world:
         await world.start()
@@ -34,10 +46,12 @@ async def test_a_tap_runs_the_command_once_and_the_card_keeps_the_record(world):
     await until(lambda: any("Already decided" in text for _, text in world.chat.toasts))
     await world.idle()
     assert job.runs == 1
+    card = as_revised(world, card, "Asked by")
     assert not card.buttons
     assert job.command in card.text and "Approved once by" in card.text
 
 
+@needs("groups")
 async def test_only_the_requester_can_answer_a_card_in_a_group(world):
     job, card = await world.ask(world.user, chat=world.chat.group)
     for presser in (world.stranger, world.other, world.owner):
@@ -54,13 +68,16 @@ async def test_an_expired_card_loses_its_buttons_and_can_be_asked_again(world):
     await world.chat.say(world.owner, f"run: {job.command}\nrun: touch later")
     card = await world.card(world.owner, label="again")
     await world.chat.sees(world.owner, "Nobody answered in time")
-    await world.chat.press(world.owner, card, "once")
+    first = world.chat.history(world.owner)[0]
+    await world.chat.press(world.owner, first, "once")
     await until(lambda: world.chat.toasts)
     assert job.runs == 0 and not (world.workspace / "later").exists()
     assert not world.model.requests[-1].get("tools")
 
     world.configure(approvals={"timeout": 1800})
     await world.chat.press(world.owner, card, "again")
+    if not has(world.chat.platform, "edits"):
+        world.chat.messages.remove(first)  # It keeps its dead buttons.
     await world.chat.press(world.owner, await world.card(world.owner, job.command), "once")
     await until(lambda: job.runs == 1)
 
@@ -90,6 +107,7 @@ async def test_a_long_hostile_command_is_shown_whole_before_its_buttons(world):
     assert not any(message.pings or message.unfurls for message in shown)
 
 
+@needs("threads")
 async def test_a_turn_stays_in_its_thread_and_falls_back_when_that_is_gone(world):
     chat, thread = world.chat, world.chat.new_thread()
     job, card = await world.ask(chat=chat.group, thread=thread)
@@ -103,6 +121,7 @@ async def test_a_turn_stays_in_its_thread_and_falls_back_when_that_is_gone(world
     assert answer.thread == "" and "thread" in answer.text
 
 
+@needs("groups")
 async def test_chatter_bots_and_strangers_cost_no_model_call(world):
     chat = world.chat
     await chat.say(world.owner, "just talking", chat=chat.group, mention=False)
@@ -146,6 +165,7 @@ async def test_an_outage_loses_no_reply_and_no_message(world):
     assert echoes == ["echo: before", "echo: during"]
 
 
+@needs("edits")
 async def test_a_reply_is_streamed_into_one_message(world):
     world.model.script("The first words and then the rest of it.")
     world.model.hold()
@@ -166,7 +186,7 @@ async def test_a_stranger_is_paired_from_the_owners_notice(world):
 
     await world.chat.press(world.owner, notice, "approve")
     await world.chat.sees(world.stranger, "You are paired")
-    await until(lambda: not notice.buttons)
+    await until(lambda: not as_revised(world, notice, world.stranger).buttons)
     job, card = await world.ask(world.stranger)
     await world.chat.press(world.stranger, card, "deny")
     await world.chat.sees(world.stranger, "DENIED")
@@ -191,6 +211,9 @@ async def test_a_file_over_the_limit_is_refused_with_the_limit(world):
 async def test_a_revoked_token_is_named_and_leaves_connected(world):
     link = world.gateway.platforms.links[world.chat.platform]
     world.chat.revoke_token()
-    world.chat.outage(0.1)
+    if has(world.chat.platform, "a connection"):
+        world.chat.outage(0.1)
+    else:
+        await world.chat.say(world.owner, "the answer to this is refused")
     await until(lambda: link.state == "failed", lambda: link.problem)
     assert "TOKEN" in link.problem and world.chat.token not in link.problem
