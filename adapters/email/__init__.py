@@ -1,0 +1,5 @@
+"""Email, over IMAP and SMTP."""
+
+from adapters.email.adapter import EmailAdapter
+
+__all__ = ["EmailAdapter"]

@@ -1,0 +1,254 @@
+"""The email adapter."""
+
+import asyncio
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+import msgspec
+import structlog
+
+from adapters.base import (
+    Adapter,
+    Fatal,
+    Limits,
+    Permanent,
+    RetryAfter,
+    SendError,
+    Sink,
+    Unavailable,
+)
+from adapters.diagnosis import failure
+from adapters.email import body, screening, servers, threads
+from adapters.email.screening import PLATFORM, Headers, Ignored
+from adapters.email.servers import Mailbox, Summary, imap
+from adapters.email.threads import Thread
+from core.checks import Check
+from core.config.platforms import EmailSettings
+from core.errors import StoreError
+from core.events import Attachment, Message
+from core.people import Chat, Person
+from core.replies import Block, Reply
+from pairing import ids
+
+log = structlog.get_logger()
+MAX_MAIL_BYTES = 40 << 20
+MAX_FILE_BYTES = 18_000_000  # Encoded, this is the 25 MB that most providers take.
+MAX_QUOTED_CHARS = 50_000
+SENT_PER_TAKEN = 3  # An hour's mail to one address is at most this times `mails_per_hour`.
+#: On the first start, older mail is history.
+FIRST_START_SECONDS = 600
+THREAD_KEPT_SECONDS = 90 * 86400
+_HEARTBEAT_SECONDS = 60
+_HOUR = 3600
+_REQUIRED = ("address", "password", "imap_host", "smtp_host", "authserv_id")
+_FORWARD = re.compile(r"(?i)(?:fwd?|wg|tr|rv|enc)\s?:")
+
+
+class _Hourly:
+    """Counts the last hour's mails for each address."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._times: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=limit))
+
+    def note(self, address: str, now: float) -> None:
+        self._times[address].append(now)
+
+    def wait(self, address: str, now: float) -> float:
+        """Seconds until there is room for another."""
+        times = self._times.get(address, ())
+        return max(0, min(times) + _HOUR - now) if len(times) >= self._limit else 0
+
+
+class EmailAdapter(Adapter):
+    name = PLATFORM
+    limits = Limits(body.MAX_TEXT_CHARS, MAX_FILE_BYTES, answers_approvals=False, notices=False)
+
+    def __init__(self, settings: EmailSettings) -> None:
+        self._settings = settings
+        self._address = ids.normalize(PLATFORM, settings.address)
+        self._sink: Sink | None = None
+        self._taken = _Hourly(settings.mails_per_hour)
+        self._sent = _Hourly(settings.mails_per_hour * SENT_PER_TAKEN)
+
+    async def run(self, sink: Sink) -> None:
+        self._check_settings()
+        self._sink, settings = sink, self._settings
+        await _forget_old_threads(sink)
+        place = f"cursor/{threads.digest(settings.imap_host, self._address, settings.folder)}"
+        async with servers.opened(settings) as mailbox:
+            unseen = f"0 0 {time.time() - FIRST_START_SECONDS}"
+            validity, last, since = (await sink.recall(place)).get(place, unseen).split()
+            uid = int(last)
+            if int(validity) != mailbox.validity:  # The server has renumbered the folder.
+                uid = await imap(mailbox.start_for, float(since))
+                await sink.remember(place, f"{mailbox.validity} {uid} {since}")
+            while True:
+                waiting = await imap(mailbox.after, uid)
+                sink.alive()
+                for uid in waiting:
+                    if summary := await imap(mailbox.summary, uid):
+                        await self._take(sink, mailbox, uid, summary)
+                        await sink.remember(place, f"{mailbox.validity} {uid} {summary.arrived_at}")
+                    sink.alive()
+                if not waiting:
+                    await mailbox.wait(min(settings.poll_interval, _HEARTBEAT_SECONDS))
+
+    def _check_settings(self) -> None:
+        if missing := [key for key in _REQUIRED if not getattr(self._settings, key)]:
+            names = ", ".join(f"EMAIL_{key.upper()}" for key in missing)
+            raise Fatal(f"Email is not fully set up. Set {names} (see docs/email.md).")
+        if not screening.is_plain_address(self._settings.address):
+            raise Fatal("EMAIL_ADDRESS is not a bare address. Write it as bot@example.org.")
+
+    async def _take(self, sink: Sink, mailbox: Mailbox, uid: int, summary: Summary) -> None:
+        screened = await asyncio.to_thread(self._screen, uid, summary)
+        if screened is None:
+            return None
+        headers, sender, doubt = screened
+        admitted, now = sink.admits(sender), summary.arrived_at
+        if not doubt and self._taken.wait(sender.id, now):
+            # Dropping one, not delaying it, is what ends a loop with an unmarked auto-responder.
+            doubt = "it is over EMAIL_MAILS_PER_HOUR"
+        if doubt:
+            log.info("mail ignored", uid=uid, claimed_sender=sender.id, reason=doubt)
+            if admitted:
+                sink.warn(f"a mail from {sender.id} was left unread: {doubt}")
+            return None
+        place = f"{mailbox.validity}:{uid}"
+        key = threads.digest(sender.id, headers.first("Message-ID") or place)
+        name, thread = threads.locate(headers, key, now)
+        chat = Chat(PLATFORM, sender.id, name)
+        message = Message(key=key, chat=chat, sender=sender, sent_at=now, text="")
+        if not admitted:  # The gateway decides about pairing, and needs no body for that.
+            return await sink.receive([message])
+        known = await self._thread(chat)
+        await sink.remember(_thread_key(chat), msgspec.json.encode(thread).decode())
+        try:
+            if summary.size > MAX_MAIL_BYTES:
+                raise body.Unreadable(f"it is over {MAX_MAIL_BYTES >> 20} MB")
+            raw = await imap(mailbox.whole, uid)
+            message = await asyncio.to_thread(self._fill, message, raw, place, thread, bool(known))
+        except body.Unreadable as error:
+            text = f"[This mail could not be read, since {error}. Tell its sender so.]"
+            message = msgspec.structs.replace(message, text=text)
+        await sink.receive([message])
+        self._taken.note(sender.id, now)
+        return await imap(mailbox.mark_read, uid)
+
+    def _screen(self, uid: int, summary: Summary) -> tuple[Headers, Person, str] | None:
+        """The claimed sender, and why not to believe it. None if it is no person's mail."""
+        try:
+            headers = Headers(summary.headers)
+            sender = screening.claimed_sender(headers)
+            screening.check_not_automatic(headers, sender, self._address)
+            try:
+                screening.check_authentic(headers, sender, self._settings.authserv_id)
+                screening.check_addressed(headers, self._address)
+            except Ignored as doubt:
+                return headers, sender, str(doubt)
+            return headers, sender, ""
+        except Exception as error:  # The parsers raise anything. One mail must not stop the rest.
+            reason = str(error) if isinstance(error, Ignored) else "its headers cannot be parsed"
+            log.info("mail ignored", uid=uid, reason=reason)
+            return None
+
+    def _fill(self, bare: Message, raw: bytes, place: str, thread: Thread, known: bool) -> Message:
+        text, files = body.read(raw)
+        own, quoted = body.separate(text, self._address)
+        subject = thread.subject
+        if _FORWARD.match(subject):
+            quoted = f"Subject: {subject}\n{quoted}"
+        elif known and self._address in quoted[:500].lower():
+            quoted = ""  # The conversation has it already.
+        elif subject and not known and len(thread.references) <= 1:
+            is_command = own.startswith(("/", "!"))
+            own = own if is_command else f"Subject: {subject}\n\n{own}" if own else subject
+        if len(quoted) > MAX_QUOTED_CHARS:
+            quoted = f"{quoted[:MAX_QUOTED_CHARS]}\n[The rest is cut off.]"
+        attachments = tuple(
+            Attachment(
+                f"{place}:{index}",
+                file.name,
+                "image" if file.media_type.startswith("image/") else "document",
+                file.media_type,
+                len(file.content),
+            )
+            for index, file in enumerate(files)
+        )
+        return msgspec.structs.replace(bare, text=own, quoted=quoted, attachments=attachments)
+
+    def split(self, reply: Reply) -> list[Reply]:
+        return [Reply(reply.blocks, file=reply.file)]
+
+    async def send(self, chat: Chat, part: Reply, key: str) -> str:
+        self._check_settings()
+        recipient, now = ids.normalize(PLATFORM, chat.id), time.time()
+        if not screening.is_plain_address(recipient):
+            raise Permanent("that is not one plain address, such as me@example.org")
+        if part.file and len(part.file.content) > MAX_FILE_BYTES:
+            raise Permanent(f"the file is larger than {MAX_FILE_BYTES} bytes")
+        try:
+            thread = await self._thread(chat) if chat.thread else None
+        except StoreError as error:
+            raise Unavailable(str(error)) from None
+        if seconds := self._sent.wait(recipient, now):
+            raise RetryAfter(seconds)
+        if seconds := self._taken.wait(recipient, now):
+            full = f"That was this hour's last mail. I take more in {seconds // 60 + 1:.0f} min."
+            part = Reply((*part.blocks, Block("plain", full)), file=part.file)
+        address = self._settings.address
+        mail = await asyncio.to_thread(
+            threads.compose, address, recipient, chat.thread, thread, part, key
+        )
+        await asyncio.to_thread(servers.submit, self._settings, recipient, mail)
+        self._sent.note(recipient, now)
+        return key
+
+    async def _thread(self, chat: Chat) -> Thread | None:
+        if self._sink is None:
+            raise Unavailable("email has not started yet")
+        key = _thread_key(chat)
+        stored = (await self._sink.recall(key)).get(key)
+        return msgspec.json.decode(stored, type=Thread) if stored else None
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        validity, uid, index = map(int, attachment.ref.split(":"))
+        async with servers.opened(self._settings) as mailbox:
+            raw = await imap(mailbox.whole, uid) if mailbox.validity == validity else b""
+        if not raw:
+            raise Permanent("its mail is no longer in the folder")
+        content = (await asyncio.to_thread(body.read, raw))[1][index].content
+        if len(content) > limit:
+            raise Permanent(f"the file is larger than {limit} bytes")
+        return content
+
+    async def diagnose(self) -> list[Check]:
+        settings = self._settings
+        checks = [await _check("email settings", "complete", self._check_settings)]
+        if checks[0].state == "ok":
+            good = "signed in over verified TLS"
+            checks.append(await _check("email imap", good, lambda: servers.check_imap(settings)))
+            checks.append(await _check("email smtp", good, lambda: servers.check_smtp(settings)))
+        return checks
+
+
+async def _check(name: str, good: str, attempt: Callable[[], None]) -> Check:
+    try:
+        await asyncio.to_thread(attempt)
+    except SendError as error:
+        return failure(name, error)
+    return Check(name, "ok", good)
+
+
+def _thread_key(chat: Chat) -> str:
+    return f"thread/{chat.id}/{chat.thread}"
+
+
+async def _forget_old_threads(sink: Sink) -> None:
+    oldest = time.time() - THREAD_KEPT_SECONDS
+    for key, stored in (await sink.recall("thread/")).items():
+        if msgspec.json.decode(stored, type=Thread).heard_at < oldest:
+            await sink.remember(key, None)
