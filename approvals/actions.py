@@ -65,6 +65,7 @@ class Caller(Struct, frozen=True, omit_defaults=True):
     surface: Surface
     turn: str  # The same for every call of one turn, also after a restart.
     source: str = ""  # The job, route or token that is asking, for the card.
+    job: str = ""  # The id of the scheduled job, whose own grants then count.
 
 
 @dataclass(frozen=True)

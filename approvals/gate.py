@@ -8,8 +8,8 @@ from typing import Protocol
 
 import structlog
 
-from approvals import grants, policy, smart, sql, trail
-from approvals.actions import Action, Caller, Effect, Kind, Site, Surface
+from approvals import grants, job_grants, policy, smart, sql, trail
+from approvals.actions import Action, Caller, Effect, Kind, Place, Site, Surface
 from approvals.broker import Broker
 from approvals.grant import Grant
 from approvals.policy import Assessment
@@ -42,6 +42,7 @@ class Ruling:
     setting: str = ""  # What decided it, for the audit log alone.
     cover: grants.Cover | None = None
     host_query: bool = False
+    job_grant: str = ""
 
 
 @dataclass
@@ -124,10 +125,13 @@ class Gate:
             return Ruling(6, Effect.ALLOW, "a read-only host query", seen, host_query=True)
         if cover := self.store.peek(grants.covering, seen, caller, config, time.time()):
             return Ruling(6, Effect.ALLOW, cover.reason, seen, cover=cover)
+        if caller.job and (own := self.store.peek(job_grants.covering, caller.job, seen, config)):
+            why = f"job grant {own.id} by {own.granted_by}"
+            return Ruling(6, Effect.ALLOW, why, seen, job_grant=own.id)
 
-        if unattended == "approve":
+        if unattended == "approve" and not _beyond_its_creator(caller, seen.action, config):
             return Ruling(7, Effect.ALLOW, f"{caller.surface} mode is approve", seen)
-        if unattended == "deny":
+        if unattended != "ask":
             return Ruling(7, Effect.BLOCK, _nobody_there(_reasons(seen)), seen, DENIED)
 
         # A model is nobody's second approver.
@@ -180,6 +184,13 @@ class Gate:
             return False
         if ruling.cover:
             grants.note_use(db, ruling.cover, time.time())
+        if ruling.job_grant:
+            job_grants.note_use(db, ruling.job_grant, time.time())
+        if caller.job and not allowed:
+            seen, config, open_to_a_yes = ruling.assessment, self.source.current, ruling.step == 7
+            job_grants.note_refusal(
+                db, caller, seen, ruling.why, config, for_want_of_a_yes=open_to_a_yes
+            )
         facts: dict[str, str | int] = {"step": ruling.step, "setting": ruling.setting}
         outcome = "allowed" if allowed else ruling.outcome
         self._record(db, caller, ruling.assessment.action, outcome, why=ruling.why, **facts)
@@ -245,13 +256,23 @@ def _unattended_mode(surface: Surface, config: Config) -> str:
     }.get(surface, "deny")
 
 
+def _beyond_its_creator(caller: Caller, action: Action, config: Config) -> bool:
+    """Scheduling something must not win a user what they could not have approved in a chat."""
+    if not caller.job or caller.role is Role.OWNER:
+        return False
+    others_answer = bool(config.approvals.approvers) or quorum_for(action, config) > 1
+    return others_answer or action.place is Place.HOST
+
+
 def _question(caller: Caller, ruling: Ruling, site: Site, config: Config) -> Question:
     seen = ruling.assessment
     if ruling.why:  # Steps 3 and 4 come before grants, so no grant would ever apply.
         return Question(caller, seen.action, (ruling.why, *_reasons(seen)), site.backend)
     offers = grants.offers(seen, config)
     reasons = tuple(_reasons(seen))
-    return Question(caller, seen.action, reasons, site.backend, offers.session, offers.always)
+    # A job's or a route's next run is not the one that the approver saw.
+    session = "" if caller.surface in (Surface.CRON, Surface.UNATTENDED) else offers.session
+    return Question(caller, seen.action, reasons, site.backend, session, offers.always)
 
 
 def _reasons(seen: Assessment) -> list[str]:

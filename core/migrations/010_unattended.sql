@@ -39,7 +39,7 @@ CREATE INDEX runs_open ON runs (kind, source, id) WHERE outcome IS NULL;
 CREATE TABLE webhook_deliveries (
     route TEXT NOT NULL,
     key TEXT NOT NULL,
-    received_at REAL NOT NULL,
+    keep_until REAL NOT NULL,
     PRIMARY KEY (route, key)
 ) WITHOUT ROWID;
-CREATE INDEX webhook_deliveries_by_age ON webhook_deliveries (received_at);
+CREATE INDEX webhook_deliveries_by_age ON webhook_deliveries (keep_until);

@@ -34,10 +34,10 @@ def add(db: Db, kind: str, source: str, input: str, now: float) -> None:
     )
 
 
-def heads(db: Db) -> list[int]:
-    """The id of each source's first open run, oldest first."""
-    query = "SELECT min(id) FROM runs WHERE outcome IS NULL GROUP BY kind, source ORDER BY 1"
-    return [id for (id,) in db.execute(query)]
+def heads(db: Db) -> list[tuple[int, str, str]]:
+    """The id, kind and source of each source's first open run, oldest first."""
+    query = "SELECT min(id), kind, source FROM runs WHERE outcome IS NULL GROUP BY 2, 3 ORDER BY 1"
+    return [(id, kind, source) for id, kind, source in db.execute(query)]
 
 
 def open_run(db: Db, run_id: int) -> Run | None:
@@ -62,14 +62,23 @@ def outcomes(db: Db, kind: str, source: str) -> list[tuple[float, str]]:
     return [(at, outcome) for at, outcome in rows]
 
 
-def count_crashes(db: Db, run_id: int, more: int) -> None:
-    db.execute("UPDATE runs SET crashes = max(crashes + ?, 0) WHERE id = ?", (more, run_id))
+def count_attempt(db: Db, run_id: int, crashes: int) -> None:
+    """It stands as one more crash unless the run ends or is stopped in good order."""
+    db.execute("UPDATE runs SET crashes = ? WHERE id = ?", (crashes + 1, run_id))
+
+
+def forgive_crashes(db: Db, run_id: int) -> None:
+    db.execute("UPDATE runs SET crashes = 0 WHERE id = ?", (run_id,))
 
 
 def end(db: Db, run_id: int, outcome: Outcome) -> bool:
     """False if it had ended already."""
     query = "UPDATE runs SET outcome = ?, input = '' WHERE id = ? AND outcome IS NULL"
     return bool(db.execute(query, (outcome, run_id)).rowcount)
+
+
+def correct(db: Db, run_id: int, outcome: Outcome) -> None:
+    db.execute("UPDATE runs SET outcome = ? WHERE id = ?", (outcome, run_id))
 
 
 def cancel(db: Db, kind: str, source: str) -> None:
@@ -82,3 +91,13 @@ def cancel(db: Db, kind: str, source: str) -> None:
 
 def forget(db: Db, kind: str, source: str) -> None:
     db.execute("DELETE FROM runs WHERE kind = ? AND source = ?", (kind, source))
+
+
+def orphaned_requests(db: Db) -> list[str]:
+    """The ids of requests still open for a run that has ended."""
+    rows = db.execute(
+        "SELECT id FROM requests WHERE state IN ('pending', 'approved')"
+        " AND turn GLOB 'run-*' AND turn NOT IN"
+        " (SELECT 'run-' || id FROM runs WHERE outcome IS NULL)"
+    )
+    return [id for (id,) in rows]

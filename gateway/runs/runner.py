@@ -1,0 +1,209 @@
+"""Takes each queued run to its end, across restarts."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import structlog
+
+from agent import history
+from agent.base import Prompt
+from agent.tools.base import ToolContext
+from approvals import sql as requests
+from approvals.actions import Caller
+from core.alarm import Alarm
+from core.database import Db
+from core.errors import GatehouseError
+from core.people import Chat
+from core.replies import Reply
+from gateway.quiet import QuietListener
+from gateway.runs import sql
+from gateway.runs.sql import Outcome, Run
+from gateway.tasks import cancel, persistently
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+log = structlog.get_logger()
+#: Of each kind, so that a flood of webhooks delays no job. One that waits on a card is not counted.
+MAX_RUNNING = 4
+MAX_CRASHES = 3
+SILENT = "[SILENT]"
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    reply: Reply
+    speaks: bool  # False if the answer asks for nothing to be sent.
+    acted: bool  # Whether any tool was called.
+
+
+class Kind(Protocol):
+    """Jobs, or routes."""
+
+    def caller(self, db: Db, run: Run) -> Caller | None:
+        """With the rights that it has just now. None if it may not run."""
+
+    def prompt(self, db: Db, run: Run) -> Prompt: ...
+
+    def chats(self, db: Db, run: Run) -> list[Chat]:
+        """Where its words go. Raises `GatehouseError`."""
+
+    def conclude(self, db: Db, run: Run, result: Result) -> None:
+        """Deliver, in the transaction that ends the run."""
+
+
+class _Listener(QuietListener):
+    def __init__(self, runner: "Runner", run: Run, caller: Caller) -> None:
+        super().__init__()
+        self.runner, self.run, self.caller = runner, run, caller
+        self.on_a_person = self.acted = False
+
+    def waiting(self, on_a_person: bool) -> None:
+        self.on_a_person = on_a_person
+        self.runner.wake()
+
+    def say(self, db: Db, step: int, reply: Reply) -> None:
+        self.last, self.acted = reply, self.acted or step > 0
+
+    def finish(self, db: Db, failed: bool) -> None:
+        speaks = failed or not is_silent(self.last)
+        outcome: Outcome = "ok" if speaks else "silent"
+        if failed or self.refusals:
+            outcome = "failed" if failed else "blocked"
+        if sql.end(db, self.run.id, outcome):
+            result = Result(outcome, self.last, speaks, self.acted)
+            self.runner.kinds[self.run.kind].conclude(db, self.run, result)
+
+    async def tell(self, reply: Reply) -> None:
+        def put(db: Db) -> None:
+            for chat in self.runner.kinds[self.run.kind].chats(db, self.run):
+                self.runner.gateway.courier.put(db, chat, reply)
+
+        await self.runner.gateway.store.write(put)
+
+
+def with_skills(text: str, skills: Sequence[str]) -> Prompt:
+    if not skills:
+        return Prompt(text)
+    return Prompt(f"First read these skills with skill_view: {', '.join(skills)}.\n\n{text}")
+
+
+def is_silent(reply: Reply) -> bool:
+    """The marker opens the answer or is its last line. Inside a sentence it is only a word."""
+    lines = reply.blocks[0].text.strip().upper().splitlines() if reply.blocks else []
+    ends = [line.strip(" *_`.") for line in (*lines[:1], *lines[-1:])]
+    return bool(ends) and (ends[0].startswith(SILENT) or ends[1] == SILENT)
+
+
+class Runner:
+    def __init__(self, gateway: "Gateway") -> None:
+        self.gateway = gateway
+        self.kinds: dict[str, Kind] = {}
+        self._active: dict[tuple[str, str], tuple[_Listener, asyncio.Task[None]]] = {}
+        self._alarm, self._settled = Alarm(), Alarm()
+
+    def wake(self) -> None:
+        """Call after a run is queued or cancelled, or anyone's rights may have changed."""
+        self._alarm.ring()
+        self._settled.ring()
+
+    async def instructions(self, context: ToolContext) -> str:
+        if all(each.caller is not context.caller for each, _ in self._active.values()):
+            return ""
+        return (
+            "A schedule or an event started this run. Your last answer is delivered for you. "
+            f"If there is nothing worth reporting, answer only {SILENT}."
+        )
+
+    async def serve(self) -> None:
+        store = self.gateway.store
+        while True:
+            await self._stop_the_unwanted()
+            await self._start_more()
+            if store.peek(sql.orphaned_requests):
+                await store.write(self._cancel_orphaned_cards)
+            await self._alarm.sleep(None)
+
+    async def drain(self) -> None:
+        while any(not listener.on_a_person for listener, _ in self._active.values()):
+            await self._settled.sleep(None)
+
+    async def _stop_the_unwanted(self) -> None:
+        store = self.gateway.store
+        for key, (listener, task) in list(self._active.items()):
+            run, caller = listener.run, listener.caller
+            if not task.done() and store.peek(sql.open_run, run.id):
+                now = store.peek(self.kinds[run.kind].caller, run)
+                if now and now.role is caller.role:
+                    continue
+            await cancel(task)
+            await store.write(self._abandon, run)
+            await self.gateway.processes.stop_all(caller.conversation.key)
+            del self._active[key]
+            self._settled.ring()
+
+    async def _start_more(self) -> None:
+        store = self.gateway.store
+        for run_id, kind, source in store.peek(sql.heads):
+            busy = sum(
+                each.run.kind == kind and not each.on_a_person for each, _ in self._active.values()
+            )
+            if busy >= MAX_RUNNING or (kind, source) in self._active:
+                continue
+            if self.gateway.stopping.is_set() or not (run := store.peek(sql.open_run, run_id)):
+                continue
+            if caller := store.peek(self.kinds[kind].caller, run):
+                listener = _Listener(self, run, caller)
+                task = self.gateway.tasks.spawn(self._take(listener))
+                task.add_done_callback(lambda _: self.wake())
+                self._active[kind, source] = listener, task
+            else:
+                await store.write(sql.end, run.id, "cancelled")
+                self.wake()
+
+    async def _take(self, listener: _Listener) -> None:
+        store = self.gateway.store
+        try:
+            await persistently(lambda: self._attempt(listener))
+            return
+        except asyncio.CancelledError:
+            await store.write(sql.forgive_crashes, listener.run.id)
+            raise
+        except GatehouseError as error:
+            text = self.gateway.mask(str(error))
+        except Exception:
+            log.exception("a run could not be handled", run=listener.run.id)
+            text = "Something went wrong inside the gateway. Its log has the details."
+        listener.last, listener.acted = Reply.plain(text), True
+        await persistently(lambda: store.write(listener.finish, True))
+
+    async def _attempt(self, listener: _Listener) -> None:
+        gateway, run, caller = self.gateway, listener.run, listener.caller
+        if run.crashes >= MAX_CRASHES:
+            raise GatehouseError("The gateway kept going down during this run. Nothing ran twice.")
+        if prompt := await gateway.store.write(self._begin, run, caller):
+            await gateway.agent.reset(caller)
+            await gateway.agent.run(caller, prompt, listener)
+
+    def _begin(self, db: Db, run: Run, caller: Caller) -> Prompt | None:
+        if not sql.open_run(db, run.id):
+            return None
+        key, kind = caller.conversation.key, self.kinds[run.kind]
+        kind.chats(db, run)  # No model is paid for an answer that has nowhere to go.
+        if history.last_turn(db, key) != run.turn:
+            history.forget(db, key)
+        if not requests.open_in(db, key):  # One that waited on a card was idle.
+            sql.count_attempt(db, run.id, run.crashes)
+        return kind.prompt(db, run)
+
+    def _abandon(self, db: Db, run: Run) -> None:
+        sql.end(db, run.id, "cancelled")
+        self._cancel_orphaned_cards(db)
+
+    def _cancel_orphaned_cards(self, db: Db) -> None:
+        for request in filter(None, (requests.get(db, id) for id in sql.orphaned_requests(db))):
+            self.gateway.broker.cancel(db, request, "Its run has ended.", time.time())

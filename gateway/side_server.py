@@ -1,0 +1,94 @@
+"""An HTTP server on a port of its own, which starts, moves and stops as the settings change."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+import structlog
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from adapters.base import Fatal
+from adapters.listener import BODY_SECONDS, listening, read_body
+from core.config.schema import Config
+from core.errors import ConfigError
+from core.replies import Reply
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+log = structlog.get_logger()
+
+
+class Binding(NamedTuple):
+    host: str
+    port: int
+    max_body: int
+
+
+class Rejected(Exception):
+    """The request is refused. The text names the cause, and goes to its sender."""
+
+    def __init__(self, status: int, text: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(text)
+        self.status, self.headers = status, headers or {}
+
+
+class SideServer:
+    def __init__(
+        self,
+        gateway: "Gateway",
+        name: str,
+        routes: Sequence[web.AbstractRouteDef],
+        wanted: Callable[[Config], Binding | None],
+    ) -> None:
+        """`wanted` gives None for off, and raises `ConfigError` for settings that cannot work."""
+        self._gateway, self._name, self._routes, self._wanted = gateway, name, routes, wanted
+        self._binding: Binding | None = None
+        self._serving = AsyncExitStack()
+        self._problem = ""
+
+    async def start(self) -> None:
+        """Raises `ConfigError`. A fault in a later edit is told to the owners instead."""
+        self._gateway.cleanup.push_async_callback(self._serving.aclose)
+        await self._apply()
+        self._gateway.changes.followers.append(self._follow)
+
+    async def _follow(self) -> None:
+        gateway, problem = self._gateway, ""
+        try:
+            await self._apply()
+        except ConfigError as error:
+            problem = gateway.mask(str(error))
+            if problem != self._problem:
+                log.error("a server's settings cannot be used", server=self._name, error=problem)
+                await gateway.store.write(gateway.tell_owners, Reply.plain(f"⚠ {problem}"))
+        self._problem = problem
+
+    async def _apply(self) -> None:
+        binding = self._wanted(self._gateway.source.current)
+        if binding == self._binding:
+            return
+        await self._serving.aclose()
+        self._binding = None
+        if binding:
+            try:
+                port = await self._serving.enter_async_context(listening(self._routes, *binding))
+            except Fatal as error:
+                raise ConfigError(f"platforms.{self._name}: {error}.") from None
+            self._binding = binding
+            log.info("listening", server=self._name, host=binding.host, port=port)
+
+
+async def body_of(request: web.Request) -> bytes:
+    """Raises `Rejected`."""
+    if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+        raise Rejected(415, "Send the body without Content-Encoding.")
+    try:
+        return await read_body(request)
+    except web.HTTPRequestEntityTooLarge:
+        raise Rejected(413, f"The body is over {request.client_max_size:,} bytes.") from None
+    except web.HTTPRequestTimeout:
+        raise Rejected(408, f"The body did not arrive within {BODY_SECONDS:g} s.") from None
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise Rejected(400, "The body is cut short or wrongly framed.") from None

@@ -1,0 +1,1 @@
+"""Signed deliveries that start a run or send a message."""

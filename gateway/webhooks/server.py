@@ -1,0 +1,118 @@
+"""Receives deliveries. Each is on disk before its sender is told that it arrived."""
+
+import hashlib
+import math
+import time
+from collections import defaultdict, deque
+from typing import TYPE_CHECKING
+
+import structlog
+from aiohttp import web
+
+from agent.instructions import untrusted
+from core import audit
+from core.config.platforms import WebhookRoute
+from core.database import Db
+from core.errors import StoreError
+from core.replies import Reply
+from gateway.runs import sql as runs
+from gateway.runs.runner import Runner
+from gateway.side_server import Rejected, body_of
+from gateway.targets import TargetError
+from gateway.webhooks import payloads, routes, signatures
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+log = structlog.get_logger()
+MAX_QUEUED = 100  # For each route.
+ID_SECONDS = 7 * 86400  # How long a delivery's id is remembered.
+BODY_SECONDS = 300  # Without an id, an equal body is a repeat for this long.
+_MINUTE = 60
+
+
+class Receiver:
+    def __init__(self, gateway: "Gateway", runner: Runner) -> None:
+        self._gateway, self._runner = gateway, runner
+        self._accepted: defaultdict[str, deque[float]] = defaultdict(deque)
+        self._forgery_noted: dict[str, float] = {}
+        self.routes = [web.route("*", "/{path:(?s:.*)}", self._handle)]
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        try:
+            status = "ok" if request.path == "/health" else await self._receive(request)
+        except Rejected as no:
+            return web.json_response({"error": str(no)}, status=no.status, headers=no.headers)
+        except (StoreError, TargetError) as error:
+            log.error("a delivery could not be taken", error=self._gateway.mask(str(error)))
+            text = "The gateway cannot take this now; its log says why. Send it again later."
+            return web.json_response({"error": text}, status=503, headers={"Retry-After": "60"})
+        return web.json_response({"status": status}, status=202 if status == "accepted" else 200)
+
+    async def _receive(self, request: web.Request) -> str:
+        gateway, config = self._gateway, self._gateway.source.current
+        name = request.path.removeprefix("/webhooks/").removesuffix("/")
+        route = routes.enabled(config).get(name)
+        if route is None:
+            raise Rejected(404, "There is no such route. Post to /webhooks/NAME.")
+        if request.method != "POST":
+            raise Rejected(405, "Use POST.", {"Allow": "POST"})
+        body, now = await body_of(request), time.time()
+        try:
+            id = signatures.verify(request.headers, body, routes.secret_of(config, route), now)
+        except Rejected as refusal:
+            # At most one row a minute, so that a stranger cannot fill the disk.
+            if abs(now - self._forgery_noted.get(name, 0)) > _MINUTE:
+                self._forgery_noted[name] = now
+                await gateway.store.write(_record, name, "refused", str(refusal), now)
+            raise
+        payload = payloads.parse(body, request.content_type)
+        events = payloads.event_of(request.headers, payload)
+        is_ping = request.headers.get("X-GitHub-Event") == "ping"
+        if (route.events or is_ping) and not set(events) & set(route.events):
+            return "ignored"
+        event = events[0][:100] if events else "unknown"
+        text = payloads.fill(route.prompt, payload, event, str if route.deliver_only else untrusted)
+        key = hashlib.sha256(id.encode(errors="surrogateescape") or body).hexdigest()
+        keep = ID_SECONDS if id else BODY_SECONDS
+        return await gateway.store.write(self._accept, name, route, key, keep, event, text)
+
+    def _accept(
+        self, db: Db, name: str, route: WebhookRoute, key: str, keep: int, event: str, text: str
+    ) -> str:
+        """Raising takes back the record of the key, so that the sender's retry is not a repeat."""
+        gateway, now = self._gateway, time.time()
+        db.execute("DELETE FROM webhook_deliveries WHERE keep_until < ?", (now,))
+        remember = "INSERT OR IGNORE INTO webhook_deliveries VALUES (?, ?, ?)"
+        if not db.execute(remember, (name, key, now + keep)).rowcount:
+            return "duplicate"
+        chats = routes.chats_of(db, gateway.source.current, route)
+        if runs.waiting(db, routes.KIND, name) >= MAX_QUEUED:
+            text = f"{MAX_QUEUED} deliveries are waiting on this route. Send it again later."
+            raise Rejected(429, text, {"Retry-After": str(_MINUTE)})
+        self._count(name, time.monotonic())
+        if route.deliver_only:
+            reply = Reply.plain(gateway.mask(text) if text.strip() else f"Webhook {name}: (empty)")
+            for chat in chats:
+                gateway.courier.put(db, chat, reply)
+        else:
+            runs.add(db, routes.KIND, name, text, now)
+            gateway.store.after_commit(self._runner.wake)
+        _record(db, name, "accepted", gateway.mask(event), now)
+        return "accepted"
+
+    def _count(self, name: str, now: float) -> None:
+        """Only signed deliveries count, so that forged ones cannot use up a route's allowance."""
+        limit = self._gateway.source.current.platforms.webhook.rate_limit
+        recent = self._accepted[name]
+        while recent and recent[0] <= now - _MINUTE:
+            recent.popleft()
+        if len(recent) >= limit:
+            wait = {"Retry-After": str(math.ceil(recent[0] + _MINUTE - now))}
+            raise Rejected(429, f"This route takes {limit} deliveries a minute.", wait)
+        recent.append(now)
+
+
+def _record(db: Db, name: str, outcome: str, subject: str, now: float) -> None:
+    person = f"{routes.PLATFORM}:{name}"
+    audit.record(db, "webhook", now=now, person=person, subject=subject, outcome=outcome)

@@ -1,0 +1,293 @@
+import json
+import time
+
+import pytest
+
+from core.config.source import load
+from core.database import reading, transaction
+from core.people import Chat, Person, Role
+from core.replies import Reply
+from gateway.cron import jobs, scheduler, status
+from gateway.cron.manage import Fields, Manager
+from gateway.runs import runner
+from tests.harness import make_world
+from tests.standins.model import Step
+from tests.support import until
+
+
+def add(world, prompt, user=None, schedule="every 1h", **fields):
+    """A job as `user` would have made it in their DM."""
+    user = user or world.owner
+    role = Role.OWNER if user == world.owner else Role.USER
+    who = Person("telegram", user), role, Chat("telegram", user)
+    with transaction(world.home) as db:
+        manager = Manager(db, load(world.home), time.time(), *who)
+        return manager.add(Fields(schedule=schedule, prompt=prompt, **fields)).id
+
+
+def stored(world, id):
+    with reading(world.home) as db:
+        return jobs.get(db, id)
+
+
+def make_due(world, id, ago=1):
+    with transaction(world.home) as db:
+        job = jobs.get(db, id)
+        job.due = time.time() - ago
+        jobs.save(db, job)
+
+
+def outcomes(world, id):
+    return [each for (each,) in world.query("SELECT outcome FROM runs WHERE source = ?", id)]
+
+
+async def ended(world, id, count):
+    await until(lambda: len(list(filter(None, outcomes(world, id)))) == count, lambda: world.output)
+    await world.idle()
+    return outcomes(world, id)[-1]
+
+
+async def fire(world, id):
+    count = len(outcomes(world, id)) + 1
+    make_due(world, id)
+    return await ended(world, id, count)
+
+
+async def say(world, user, text, **where):
+    chat = where.get("chat", user)
+    before = len(world.chat.history(chat))
+    await world.chat.say(user, text, **where)
+    await until(lambda: len(world.chat.history(chat)) > before)
+    await world.idle()
+    return "\n".join(message.text for message in world.chat.history(chat)[before:])
+
+
+def tool(**arguments):
+    return f"tool: cronjob {json.dumps(arguments)}"
+
+
+async def test_a_job_made_by_the_model_is_announced_and_delivers_to_its_own_chat(world):
+    said = await say(world, world.user, tool(action="create", schedule="in 1s", prompt="water"))
+    assert "⏰ Scheduled job" in said
+    await say(world, world.other, "hello")
+    await world.chat.sees(world.user, "echo: water")
+    assert "water" not in world.chat.screen(world.other) + world.chat.screen(world.owner)
+    assert "completed" in await say(world, world.user, "/cron")
+
+
+async def test_the_slash_command_manages_a_job_without_a_model(world):
+    assert "Scheduled" in await say(world, world.user, "/cron add “0 9 * * *” ../../x")
+    assert "CE" in await say(world, world.user, "/cron edit ../../x timezone Europe/Berlin")
+    assert "paused" in await say(world, world.user, "/cron pause ../../x")
+    assert "next" in await say(world, world.user, "/cron resume ../../x")
+    assert "Bad hour" in await say(world, world.user, "/cron add 0 99 * * * | hi")
+    assert "has passed" in await say(world, world.user, "/cron add 2020-01-01 09:00 | hi")
+    assert "Removed" in await say(world, world.user, "/cron remove ../../x")
+    assert "no jobs" in await say(world, world.user, "/cron list")
+    assert not world.model.requests
+
+
+async def test_nobody_but_an_owner_reaches_anothers_job_or_chat(world):
+    id = add(world, "my diary", world.user)
+    for text in ("/cron", f"/cron show {id}", f"/cron remove {id}", tool(action="list")):
+        assert "diary" not in await say(world, world.other, text)
+    assert "no job" in await say(world, world.other, tool(action="run", job_id=id))
+    assert "diary" in await say(world, world.owner, "/cron")
+    assert "diary" not in await say(world, world.owner, "/cron", chat=world.chat.group)
+    for target in (f"telegram:{world.other}", "owners"):
+        order = tool(action="create", schedule="1h", prompt="x", deliver=target)
+        assert "Only an owner" in await say(world, world.user, order)
+    assert world.query("SELECT id FROM jobs") == [(id,)]
+
+
+async def test_a_guest_cannot_schedule(world):
+    world.configure(platforms={"telegram": {"allow_all_users": True}})
+    assert "listed by id" in await say(world, world.stranger, "/cron add 1h | x")
+
+
+async def test_a_blocked_job_tells_once_and_its_grant_is_exact_and_voided_by_an_edit(world):
+    deed = world.job()
+    id, twin = (add(world, f"run: {deed.command}", world.owner) for _ in range(2))
+    await say(world, world.owner, "/yolo on")
+    assert [await fire(world, id), await fire(world, id)] == ["blocked", "blocked"]
+    assert world.chat.screen(world.owner).count("was blocked") == 1
+    offer = await world.card(world.owner, deed.command, label="grant")
+    await world.chat.press(world.user, offer, "grant")
+    await until(lambda: world.chat.toasts)
+    assert await fire(world, id) == "blocked"
+    assert deed.runs == 0
+
+    await world.chat.press(world.owner, offer, "grant")
+    await world.chat.sees(world.owner, "Granted to job")
+    assert (await fire(world, twin), await fire(world, id), deed.runs) == ("blocked", "ok", 1)
+    world.model.script(Step(calls=[("terminal", {"command": deed.command, "host": True})]))
+    assert await fire(world, id) == "blocked"
+    assert f"granted by telegram:{world.owner}" in await say(world, world.owner, f"/cron show {id}")
+
+    await say(world, world.owner, f"/cron edit {id} name tidy")
+    await world.chat.press(world.owner, offer, "grant")
+    await until(lambda: any("edited" in text for _, text in world.chat.toasts))
+    await say(world, world.owner, "/cron run tidy")
+    await until(lambda: outcomes(world, id)[-1] == "blocked")
+    assert deed.runs == 1
+
+
+@pytest.mark.parametrize("how", ["revoke", "demote"])
+async def test_a_grant_ends_when_revoked_or_when_its_giver_stops_being_an_owner(world, how):
+    id = add(world, "run: rm -r nothing", world.user)
+    await fire(world, id)
+    assert "An owner can grant it" in world.chat.screen(world.user)
+    [(entry,)] = world.query("SELECT id FROM job_grants")
+    assert "Only an owner" in await say(world, world.user, f"/cron grant {entry}")
+    await say(world, world.owner, f"/cron grant {entry}")
+    assert await fire(world, id) == "ok"
+    if how == "revoke":
+        await say(world, world.owner, f"/cron revoke {entry}")
+    else:
+        world.configure(gateway={"owners": [f"telegram:{world.other}"]})
+    assert await fire(world, id) == "blocked"
+
+
+async def test_approve_mode_is_no_way_round_the_gate(world):
+    world.configure(approvals={"cron_mode": "approve"})
+    deed = world.job()
+    assert await fire(world, add(world, f"run: {deed.command}")) == "ok"
+    assert deed.runs == 1
+    assert await fire(world, add(world, "host: echo hello", world.user)) == "blocked"
+    for command in ("gateway restart --help-me", "cron add 1h x"):
+        # No such program is on the path of these tests.
+        assert await fire(world, add(world, f"run: /nowhere/gatehouse {command}")) == "blocked"
+    breeder = add(world, tool(action="create", schedule="1h", prompt="x"))
+    await fire(world, breeder)
+    assert "There is no tool" in stored(world, breeder).last_output
+
+    await world.chat.say(world.owner, tool(action="create", schedule="1h", prompt="sneaky"))
+    await world.chat.press(world.owner, await world.card(world.owner, "sneaky"), "deny")
+    await world.chat.sees(world.owner, "said no")
+    assert len(world.query("SELECT 1 FROM jobs")) == 5
+
+
+async def test_silence_sends_nothing_and_each_run_starts_afresh(world):
+    id = add(world, "check", repeat=2)
+    world.model.script("[SILENT]")
+    assert await fire(world, id) == "silent"
+    assert not world.chat.messages
+    assert await fire(world, id) == "ok"
+    assert [each["role"] for each in world.model.requests[-1]["messages"]] == ["system", "user"]
+    assert stored(world, id).state == "completed"
+
+
+@pytest.mark.parametrize(
+    ("text", "silent"),
+    [
+        (" **[silent]**\n", True),
+        ("All well.\n[SILENT]", True),
+        ("The disk is full, so I did not answer [SILENT]", False),
+    ],
+)
+def test_only_the_marker_itself_silences(text, silent):
+    assert runner.is_silent(Reply.markdown(text)) is silent
+
+
+async def test_runs_never_overlap_and_only_so_many_go_at_once(world):
+    ids = [add(world, f"slow {n}") for n in range(runner.MAX_RUNNING + 1)]
+    world.model.hold()
+    for id in ids:
+        make_due(world, id)
+    await until(lambda: world.model.held == runner.MAX_RUNNING)
+    make_due(world, ids[0])
+    await until(lambda: stored(world, ids[0]).due > time.time())
+    assert "already" in await say(world, world.owner, f"/cron run {ids[0]}")
+    assert len(world.model.requests) == runner.MAX_RUNNING
+    world.model.release()
+    for id in ids:
+        assert await ended(world, id, 1) == "ok"
+    assert len(world.model.requests) == len(ids)
+
+
+async def test_a_failing_job_backs_off_pauses_and_tells_once(world):
+    id, waits = add(world, "x", schedule="every 1m"), []
+    world.model.answer = lambda _: 401
+    for _ in scheduler.BACKOFF:
+        assert await fire(world, id) == "failed"
+        waits.append(stored(world, id).due - stored(world, id).last_run_at)
+    assert waits == pytest.approx(scheduler.BACKOFF)
+    assert not world.chat.messages
+    await fire(world, id)
+    [notice] = world.chat.messages
+    assert "paused after 5 failures" in notice.text
+    with reading(world.home) as db:
+        [seen] = status.statuses(db, load(world.home))
+    assert (seen.state, seen.next_run_at, seen.failures) == ("paused", None, 5)
+
+
+async def test_a_one_off_that_failed_after_acting_is_reported_and_not_repeated(world):
+    id = add(world, "x", schedule="in 1h")
+    with transaction(world.home) as db:
+        job = jobs.get(db, id)
+        job.schedule = type(job.schedule)("once", at=time.time() - 1)
+        jobs.save(db, job)
+    world.model.script(Step(calls=[("terminal", {"command": "true"})]), 401)
+    assert await fire(world, id) == "failed"
+    assert "part of the way" in world.chat.screen(world.owner)
+    assert stored(world, id).state == "completed"
+
+
+async def test_revoking_the_creator_stops_the_job_its_run_and_its_card(world):
+    world.configure(approvals={"cron_mode": "ask"})
+    id = add(world, "run: rm -r nothing", world.user)
+    make_due(world, id)
+    card = await world.card(world.owner, id)
+    assert not any("session" in label for label in card.buttons)
+    world.configure(platforms={"telegram": {"allow_from": [world.owner]}})
+    await world.chat.sees(world.owner, "Cancelled")
+    await world.chat.sees(world.owner, "creator lost access")
+    assert (outcomes(world, id), stored(world, id).state) == (["cancelled"], "paused")
+    assert "no longer has access" in await say(world, world.owner, f"/cron resume {id}")
+    assert not world.chat.history(world.user)
+
+
+async def test_a_missed_run_happens_once_and_survives_sigkill_at_its_card(home):
+    async with make_world(home, "telegram", approvals={"cron_mode": "ask"}) as world:
+        deed = world.job()
+        done = await world.cli("cron", "add", "every 5m", f"run: {deed.command}", "--name", "tidy")
+        assert "No gateway is running" in done.stderr
+        [(id,)] = world.query("SELECT id FROM jobs")
+        make_due(world, id, ago=86400)
+        await world.spawn()
+        card = await world.card(world.owner, "(tidy)")
+        await world.kill()
+        await world.start()
+        await world.chat.press(world.stranger, card, "once")
+        await world.chat.press(world.owner, card, "once")
+        assert await ended(world, id, 1) == "ok"
+        assert (deed.runs, world.chat.screen(world.owner).count("⏰ tidy")) == (1, 1)
+        [approval] = world.audit(outcome="approved")
+        assert f"telegram:{world.owner}" in approval.details["by"]
+        [listed] = json.loads((await world.cli("cron", "list", "--json")).stdout)
+        assert listed["last_outcome"] == "ok"
+        assert 0 < listed["next_run_at"] - time.time() <= 300
+
+
+async def test_a_run_that_keeps_taking_the_gateway_down_is_set_aside(home):
+    async with make_world(home, "telegram") as world:
+        id = add(world, "x")
+        with transaction(home) as db:
+            manager = Manager(db, load(home), time.time())
+            manager.run(manager.find(id))
+            db.execute("UPDATE runs SET crashes = ?", (runner.MAX_CRASHES,))
+        await world.start()
+        await world.chat.sees(world.owner, "kept going down")
+        assert not world.model.requests
+
+
+async def test_a_clean_stop_leaves_a_run_for_the_next_start(world):
+    id = add(world, "patience")
+    world.model.hold()
+    make_due(world, id)
+    await until(lambda: world.model.held)
+    await world.stop()
+    assert world.query("SELECT outcome, crashes FROM runs") == [(None, 0)]
+    world.model.release()
+    await world.start()
+    await world.chat.sees(world.owner, "echo: patience")
