@@ -1,23 +1,26 @@
 """One tool call: plan it, pass the gate, run it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from core.redaction import mask
 
+from agent import history
 from agent.base import Listener
+from agent.files.read import REFERENCE
 from agent.instructions import untrusted
 from agent.models.base import Entry, ToolCall
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from approvals import sql
 from approvals.actions import Action
 from approvals.gate import Gate, Judge
-from approvals.refusals import BLOCKED, DENIED, Refused
+from approvals.refusals import BLOCKED, DENIED, INTERRUPTED, UNKNOWN, Refused
 from core.errors import GatehouseError, StoreError
-from core.visible import visible
+from core.redaction import mask
+from core.visible import visible, visible_line
 from sandbox.machine import Machine
+from sandbox.script import absolute
 
 MAX_ARGUMENTS = 4 * 1024 * 1024
 _FILE_WRITERS = ("write_file", "patch")
@@ -39,19 +42,33 @@ class Calls:
     futile: int = 0
     _last: tuple[str, str, str] | None = None
     _notes: dict[str, str] = field(default_factory=dict)
+    _unwritten: dict[str, str] = field(default_factory=dict)  # By path.
+
+    def __post_init__(self) -> None:
+        """A turn that was cut off still owes the user word of the writes that failed in it."""
+        store, caller = self.gate.store, self.context.caller
+        if store.peek(history.last_turn, caller.conversation.key) != caller.turn:
+            return
+        calls: Iterator[ToolCall] = iter(())
+        for row in store.peek(history.turn_rows, caller.conversation.key, caller.turn):
+            if row.entry.role != "tool":
+                calls = iter(row.entry.calls)
+            elif call := next(calls, None):
+                self._verify(call, row.entry.text)
 
     @property
     def notes(self) -> list[str]:
         """What the user must be told, whatever the model says."""
-        return [mask(visible(note), self.context.config) for note in self._notes.values()]
+        config = self.context.config
+        unwritten = self._unwritten.values() if config.display.file_mutation_verifier else ()
+        return [visible(mask(note, config)) for note in (*unwritten, *self._notes.values())]
 
     async def make(self, name: str, call: ToolCall) -> Entry:
-        refused, path = False, ""
+        refused = False
         try:
             tool, arguments = self._read(call)
-            path = str(arguments.get("path", "")) if call.name in _FILE_WRITERS else ""
             result = await self._run(name, tool, arguments)
-            text = untrusted(result.text)
+            text = result.text if call.name in _OPERATORS_WORDS else untrusted(result.text)
         except Refused as refusal:
             refused, result, text = True, ToolResult(str(refusal), failed=True), refusal.for_model
         except StoreError:
@@ -60,14 +77,32 @@ class Calls:
             text = f"ERROR: {error}"
             result = ToolResult(text, failed=True)
 
-        if path and result.failed:
-            self._notes[path] = f"{path} was NOT changed. {result.text[:300]}"
-        elif path:
-            self._notes.pop(path, None)
+        text = mask(text, self.context.config)
+        self._verify(call, text)
         seen = (call.name, call.arguments, text)
-        self.futile = self.futile + 1 if refused or seen == self._last else 1
+        if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
+            self.futile = self.futile + 1 if refused or seen == self._last else 1
         self._last, self.last_output = seen, result.text
-        return Entry("tool", mask(text, self.context.config), (), call.id, result.images)
+        return Entry("tool", text, (), call.id, result.images)
+
+    def _verify(self, call: ToolCall, told: str) -> None:
+        """Go by what the model was told, which is all that history keeps."""
+        if call.name not in _FILE_WRITERS:
+            return
+        try:
+            path = visible_line(str(_ARGUMENTS.decode(call.arguments)["path"]))[:300]
+        except (msgspec.MsgspecError, KeyError):
+            path = ""
+        site = self.machine.site(self.context.workspace)
+        key = path and absolute(path, site.directory, site.user_home)
+        if told.startswith("<untrusted>"):  # These tools fail only by raising.
+            self._unwritten.pop(key, None)
+            self._unwritten.pop("", None)  # A garbled call, which this one has made good.
+        elif told.startswith(UNKNOWN.upper()):
+            self._unwritten[key] = f"{path} may not have been changed. {INTERRUPTED}"
+        else:
+            why = told.partition(" Do not retry")[0][:400]
+            self._unwritten[key] = f"{path or 'A file'} was NOT changed. [{call.name}] {why}"
 
     def _read(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         if call.name not in self.tools:

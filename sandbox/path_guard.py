@@ -1,7 +1,7 @@
 """Which paths the file tools may read or change, as findings for the gate."""
 
+import errno
 import os
-import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from approvals.actions import Action, Effect, Finding, Kind, Place, Site
 from approvals.zones import zones_for
 from core.config.schema import Config
 from core.home import Home
-from sandbox import bubblewrap
+from sandbox import bubblewrap, fileops
 from sandbox.backend import Workspace
 from sandbox.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
 from sandbox.script import absolute
@@ -29,7 +29,7 @@ _NEVER_WRITTEN = (
     rf"/(?:proc|sys|dev(?!/shm/)|etc/(?:passwd|group)){_END}"
     r"|.*/(?:systemd/.*gatehouse-gateway|Launch(?:Agents|Daemons)/.*gatehouse)"
 )
-_PROTECTED = "is a protected system/credential file."
+_DECISIVE = ("protected-path", "safe-root", "ssh-config")  # These outrank "out of sight".
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,11 @@ class Target:
     @property
     def blocked(self) -> bool:
         return any(finding.effect is Effect.BLOCK for finding in self.findings)
+
+    @property
+    def asks(self) -> bool:
+        """Whether the path itself is reason for a card."""
+        return not self.blocked and (bool(self.findings) or self.place is not self.site.place)
 
     def action(self, tool: str, deed: str, kind: Kind = Kind.READ, **arguments: Any) -> Action:
         """What to hand the gate, and `Machine.files` once it is granted."""
@@ -69,7 +74,7 @@ class PathGuard:
         view: View | None = None,
         private_tmp: bool = False,
     ) -> None:
-        self._site, self._local, self._view, self._private_tmp = site, local, view, private_tmp
+        self._site, self.local, self._view, self._private_tmp = site, local, view, private_tmp
         roots = filter(None, map(str.strip, config.security.write_safe_root.split(":")))
         self._safe_roots = [absolute(root, site.user_home, site.user_home) for root in roots]
         homes = self._spellings(map(str, (home.root, home.env, home.config, home.database)))
@@ -93,7 +98,6 @@ class PathGuard:
         ))  # fmt: skip
         gateway = (*homes, *site.gateway_paths)
         self._unwritable = "|".join((_NEVER_WRITTEN, others, _beneath((*gateway, *stores), own)))
-        self._ssh_config = self._spellings([f"{site.user_home}/.ssh/config"])
 
     def judge(self, raw: str, verb: Verb = "Read", *, attended: bool = False) -> Target:
         """`attended` says that a person can be asked. Raises `InvalidAction` for a bad path."""
@@ -109,29 +113,35 @@ class PathGuard:
         if verb != "Read":
             findings = self._change(raw, verb, given, real, attended)
         elif withheld:
-            findings = [_denial("protected-path", verb, raw, _PROTECTED)]
+            findings = [protected(verb, raw)]
         else:
             findings = []
         if access is Access.HIDDEN and not any(f.rule in _DECISIVE for f in findings):
             findings = [_denial("hidden-path", verb, raw, "is out of the sandbox's sight.")]
         place = site.place if verb == "Read" or access is Access.WRITE else Place.HOST
-        is_link = self._local and os.path.islink(self.on_disk(given))
+        is_link = self.local and os.path.islink(self.on_disk(given))
         target = Target(real, site, place, tuple(findings), is_link, readable)
         # A refusal must not say where a link leads.
         return Target(given, site, site.place, target.findings) if target.blocked else target
+
+    def glance(self, target: Target, limit: int) -> bytes:
+        """The gateway's own look at a local file, for a card or the system prompt."""
+        if not (self.local and target.readable):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return fileops.read(self.on_disk(target.path), limit, sole_name=True)
 
     def on_disk(self, path: str) -> str:
         """Where the gateway finds a path of the sandbox's."""
         return bubblewrap.behind(self._view, path) if self._view and self._private_tmp else path
 
     def _change(self, raw: str, verb: Verb, given: str, real: str, attended: bool) -> list[Finding]:
-        ssh_config = real in self._ssh_config and verb == "Write"
-        # If that file is a link to a key, the key is what would be written.
-        names = [name for name in (given, real) if not (ssh_config and name == self._ssh_config[0])]
-        if ssh_config and posixpath.basename(real) == "config":
-            names = [name for name in names if name != self._resolved_ssh_config()]
+        # The folder may be a link. If the file is one, its target is judged for what it is.
+        folder = f"{self._site.user_home}/.ssh"
+        spared = (f"{folder}/config", f"{self._resolve(folder)}/config") if verb == "Write" else ()
+        ssh_config = real in map(self._resolve, spared)
+        names = [name for name in (given, real) if name not in spared]
         if any(re.match(self._unwritable, name, re.I) for name in names):
-            return [_denial("protected-path", verb, raw, _PROTECTED)]
+            return [protected(verb, raw)]
         if self._safe_roots and not within(real, self._spellings(self._safe_roots)):
             outside = f"is outside HERMES_WRITE_SAFE_ROOT ({':'.join(self._safe_roots)})."
             return [_denial("safe-root", verb, raw, outside)]
@@ -146,11 +156,8 @@ class PathGuard:
             return [_question("system-file", "changes the system's settings or programs", real)]
         return []
 
-    def _resolved_ssh_config(self) -> str:
-        return f"{self._resolve(posixpath.dirname(self._ssh_config[0]))}/config"
-
     def _resolve(self, path: str) -> str:
-        if not self._local:
+        if not self.local:
             return path
         behind = self.on_disk(path)
         real = os.path.realpath(behind)
@@ -164,10 +171,7 @@ class PathGuard:
     def _spellings(self, paths: Iterable[str]) -> list[str]:
         """Each path, and where it leads if a dotfile manager has made it a link."""
         paths = list(paths)
-        return list(dict.fromkeys((*paths, *map(os.path.realpath, paths if self._local else ()))))
-
-
-_DECISIVE = ("protected-path", "safe-root", "ssh-config")
+        return list(dict.fromkeys((*paths, *map(os.path.realpath, paths if self.local else ()))))
 
 
 def _exactly(folders: Iterable[str]) -> str:
@@ -182,6 +186,10 @@ def _beneath(folders: Iterable[str], exceptions: Iterable[str]) -> str:
         spared = [path for path in exceptions if within(path, [folder])]
         patterns.append(f"(?!{_exactly(spared)})" * bool(spared) + re.escape(folder.rstrip("/")))
     return f"(?:{'|'.join(patterns)}){_END}"
+
+
+def protected(verb: Verb, raw: str) -> Finding:
+    return _denial("protected-path", verb, raw, "is a protected system/credential file.")
 
 
 def _denial(rule: str, verb: Verb, raw: str, why: str) -> Finding:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from agent.files.change import PatchTool, WriteFileTool
+from agent.files.read import ReadFileTool, SearchFilesTool, references
 from agent.files.send import SendFileTool
 from core.people import Chat
 
@@ -14,4 +16,7 @@ async def install(gateway: "Gateway") -> None:
         adapter = gateway.platforms.adapter_for(chat)
         return adapter.limits.file_bytes if adapter else 0
 
+    tools = (ReadFileTool, SearchFilesTool, WriteFileTool, PatchTool)
+    gateway.builtin.add_tools(*(tool(gateway.machine) for tool in tools))
     gateway.builtin.add_tools(SendFileTool(gateway.machine, platform_limit))
+    gateway.builtin.expanders.append(references)

@@ -1,0 +1,190 @@
+"""Working out a file's new bytes, and showing the change. Nothing here does any I/O."""
+
+import difflib
+import json
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from agent.tools.base import ToolError
+from core.config.schema import Config
+from core.redaction import MASK, mask
+from core.textfiles import TextError, decode
+
+MAX_NESTING = 200
+_MAX_COMPARED_LINES = 2000  # Past this, a diff shows the changed stretch as gone and come anew.
+_ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_FORMATS = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}
+
+
+class Edit(Struct, frozen=True):
+    new: str
+    old: str | None = None  # None replaces the whole file; empty adds to its end.
+    everywhere: bool = False
+
+
+@dataclass(frozen=True)
+class _Saved:
+    """A file's text exactly as it is stored: with its byte order mark and its line ends."""
+
+    raw: str = ""
+    encoding: str = "utf-8"
+
+    @classmethod
+    def of(cls, data: bytes) -> "_Saved":
+        text = decode(data)
+        for encoding in _ENCODINGS:
+            with suppress(UnicodeError, TextError):
+                raw = data.decode(encoding)
+                if decode(f"\ufeff{raw}".encode()) == text:
+                    return cls(raw, encoding)
+        raise TextError("its encoding is not known.")
+
+    def fit(self, text: str) -> str:
+        """With the line end that the file uses most, if it has any."""
+        pairs = self.raw.count("\r\n")
+        counts = {
+            "\n": self.raw.count("\n") - pairs,
+            "\r\n": pairs,
+            "\r": self.raw.count("\r") - pairs,
+        }
+        end = max(counts, key=counts.__getitem__)
+        return re.sub(r"\r?\n", end, text) if counts[end] else text
+
+
+def apply(edit: Edit, data: bytes | None, path: str, readable: bool, config: Config) -> bytes:
+    """The new content. `data` is None for a new file. Raises `ToolError` or `TextError`."""
+    if data is None and edit.old:
+        raise ToolError(f"{path} does not exist.")
+    try:
+        saved = _Saved.of(data or b"")
+    except TextError:
+        if edit.old is not None:
+            raise
+        saved = _Saved()
+    new = saved.fit(edit.new)
+    if edit.old is None:
+        raw = "\ufeff" + new.removeprefix("\ufeff") if saved.raw.startswith("\ufeff") else new
+    elif not edit.old:
+        open_line = saved.raw.lstrip("\ufeff") and not saved.raw.endswith(("\n", "\r"))
+        raw = saved.raw + saved.fit("\n" if open_line else "") + new
+    else:
+        raw = _replace(saved.raw, edit.old, new, edit.everywhere, readable)
+    _keep_secrets(saved.raw, raw, readable, config)
+    # A file that never parsed is a dialect, such as JSON with comments, or is being mended.
+    if (fault := _fault(path, raw)) and not (saved.raw.strip() and _fault(path, saved.raw)):
+        raise ToolError(f"Not written: {path} would not be valid {fault}")
+    try:
+        return raw.encode(saved.encoding)
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"Not written: {path} is in {saved.encoding}, which has no {raw[error.start]!r}. "
+            "Convert the file to UTF-8 first."
+        ) from error
+
+
+def _replace(raw: str, old: str, new: str, everywhere: bool, readable: bool) -> str:
+    pattern = r"(?:\r\n|\r|\n)".join(map(re.escape, _LINE_END.split(old)))
+    if not readable:  # Matching part of a line would let its value be guessed.
+        pattern = rf"(?<![^\r\n\ufeff]){pattern}" + r"(?![^\r\n])" * (old[-1] not in "\r\n")
+    changed, count = re.subn(pattern, lambda _: new, raw)
+    if not count:
+        why = "Read the file, and copy the text exactly."
+        if MASK in old:
+            why = f"{MASK} stands for a secret: choose text beside it."
+        elif not readable:
+            why = "In a file that cannot be read, it must be whole lines."
+        raise ToolError(f"old_string is not in the file. {why}")
+    if count > 1 and not everywhere:
+        raise ToolError(f"old_string is there {count} times. Give more of it, or set replace_all.")
+    return changed
+
+
+def _keep_secrets(old: str, new: str, readable: bool, config: Config) -> None:
+    if MASK not in new or (readable and mask(old, config) == old):
+        return
+    if {line for line in new.splitlines() if MASK in line} - set(old.splitlines()):
+        raise ToolError(
+            f"Not written: {MASK} would replace a real value that you were not shown. "
+            "Use patch on the other lines."
+        )
+
+
+def _fault(path: str, text: str) -> str:
+    """The format, and why the text is not in it. Empty if all is well."""
+    name, text = _FORMATS.get(posixpath.splitext(path)[1].lower()), text.removeprefix("\ufeff")
+    try:
+        if name == "JSON":
+            json.loads(text, parse_constant=_no_constant, parse_int=str)
+        elif name == "TOML":
+            import tomllib
+
+            tomllib.loads(text)
+        elif name == "YAML":
+            _parse_yaml(text)
+    except (ValueError, RecursionError) as error:
+        return f"{name}: {error}"
+    return ""
+
+
+def _no_constant(word: str) -> None:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+def _parse_yaml(text: str) -> None:
+    """Builds no values, so a program's own tags pass and aliases cost nothing."""
+    import yaml
+
+    anchors, depth = set(), 0
+    try:
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING:
+                raise ValueError(f"it is nested more than {MAX_NESTING} deep")
+            if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
+                raise ValueError(f"the alias *{event.anchor} has no anchor")
+            anchors.add(getattr(event, "anchor", None))
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from error
+
+
+def requested(edit: Edit) -> str:
+    """The change as it was asked for, which says nothing of what the file holds."""
+    if edit.old is None:
+        heading = "The whole file becomes, whatever it holds now:"
+    elif not edit.old:
+        heading = "Added at the end:"
+    else:
+        heading = "Replaced everywhere:" if edit.everywhere else "Replaced in one place:"
+    return "\n".join([heading, *_signed("-", edit.old or ""), *_signed("+", edit.new)])
+
+
+def diff(old: str, new: str) -> str:
+    before, after = _lines(old), _lines(new)
+    head = len(posixpath.commonprefix([before, after]))
+    tail = len(posixpath.commonprefix([before[head:][::-1], after[head:][::-1]]))
+    head, tail = max(0, head - 2), max(0, tail - 2)
+    before, after = before[head : len(before) - tail], after[head : len(after) - tail]
+    groups = [[("replace", 0, len(before), 0, len(after))]]
+    if len(before) + len(after) <= _MAX_COMPARED_LINES:
+        groups = list(difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(2))
+    shown = []
+    for group in groups:
+        shown.append(f"@@ line {head + group[0][1] + 1} @@")
+        for deed, start, end, new_start, new_end in group:
+            shown += [(" " if deed == "equal" else "-") + line for line in before[start:end]]
+            shown += [f"+{line}" for line in after[new_start:new_end] if deed != "equal"]
+    return "\n".join(shown) or "No line changes."
+
+
+def _signed(sign: str, text: str) -> list[str]:
+    return [sign + line for line in _lines(text)]
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []

@@ -1,0 +1,183 @@
+"""The `read_file` and `search_files` tools, and the references in a message that call them."""
+
+import asyncio
+import json
+import re
+import secrets
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from agent.files.errors import explained
+from agent.models.base import ToolCall, ToolSpec
+from agent.tools.base import ToolContext, ToolError, ToolResult
+from approvals.actions import Action
+from approvals.grant import Grant
+from core.config.schema import Config
+from core.redaction import mask
+from core.textfiles import decode
+from sandbox.machine import Machine
+
+MAX_FILE_BYTES = 10 * 2**20
+MAX_SHOWN_CHARACTERS = 50_000
+MAX_PATTERN_CHARACTERS = 1000
+MAX_HITS = 500
+MAX_REFERENCES = 10
+SEARCH_SECONDS = 20
+_HIT_CHARACTERS = 300
+_REFERENCE = re.compile(
+    r"(?<![\w/@])@(file|folder):(?:[\"`“]([^\"`”\n]{1,4096})[\"`”]|(\S{1,4096}?))"
+    r"(?::(\d{1,9})(?:-(\d{1,9}))?)?(?:[,;!?)]{0,3}|(?<![./])\)?\.)(?=\s|\Z)"
+)
+_Pattern = Annotated[str, msgspec.Meta(max_length=MAX_PATTERN_CHARACTERS)]
+
+
+class _Read(msgspec.Struct):
+    path: str
+    offset: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+
+class _Search(msgspec.Struct):
+    pattern: _Pattern
+    target: Literal["content", "files"] | None = None
+    path: str | None = None
+    file_glob: _Pattern | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+
+class ReadFileTool:
+    spec = ToolSpec(
+        "read_file",
+        "Read a text file. Secrets in it appear as [REDACTED].",
+        {
+            "type": "object",
+            "properties": {
+                "path": {"type": "string"},
+                "offset": {"type": "integer", "description": "The first line, from 1."},
+                "limit": {"type": "integer", "description": "How many lines."},
+            },
+            "required": ["path"],
+        },
+    )
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
+        call = msgspec.convert(arguments, _Read, strict=False)
+        target = await self._machine.target(context.workspace, call.path)
+        return target.action(self.spec.name, "read", first=call.offset or 1, count=call.limit)
+
+    async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
+        first, count = grant.action.arguments["first"], grant.action.arguments["count"]
+        async with self._machine.files(grant, context.workspace) as files:
+            with explained(files.path, MAX_FILE_BYTES):
+                data = await files.read(MAX_FILE_BYTES)
+                return ToolResult(
+                    await asyncio.to_thread(_page, data, first, count, context.config)
+                )
+
+
+def _page(data: bytes, first: int, count: int | None, config: Config) -> str:
+    text = decode(data)
+    if "PRIVATE KEY" in text:  # Its lines are known for what they are only when seen together.
+        text = mask(text, config)
+    if not text:
+        return "[The file is empty.]"
+    lines = text.removesuffix("\n").split("\n")
+    if first > len(lines):
+        raise ToolError(f"The file has only {len(lines):,} lines.")
+    wanted = "\n".join(lines[first - 1 :][:count])
+    shown = mask(wanted[: 2 * MAX_SHOWN_CHARACTERS], config)
+    note = ""
+    if len(wanted) > MAX_SHOWN_CHARACTERS:
+        shown, whole_lines, _ = (cut := shown[:MAX_SHOWN_CHARACTERS]).rpartition("\n")
+        if not whole_lines:
+            shown, note = cut, f" It is cut at {MAX_SHOWN_CHARACTERS:,} characters."
+    last = first + shown.count("\n")
+    if (first, last, note) == (1, len(lines), ""):
+        return shown + "\n" * text.endswith("\n")
+    more = f" Go on with offset {last + 1}." if last < len(lines) else ""
+    return f"{shown}\n[Lines {first} to {last} of {len(lines)}.{note}{more}]"
+
+
+class SearchFilesTool:
+    spec = ToolSpec(
+        "search_files",
+        "Find lines that match a Python regular expression or, with target `files`, names that "
+        "match a glob (`*` lists a folder).",
+        {
+            "type": "object",
+            "properties": {
+                "pattern": {"type": "string"},
+                "target": {"enum": ["content", "files"], "type": "string"},
+                "path": {"type": "string", "description": "The folder or file to search."},
+                "file_glob": {"type": "string", "description": "Such as *.py"},
+                "limit": {"type": "integer"},
+            },
+            "required": ["pattern"],
+        },
+    )
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
+        call = msgspec.convert(arguments, _Search, strict=False)
+        names = call.target == "files"
+        pattern, glob = ("", call.pattern) if names else (call.pattern, call.file_glob)
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ToolError(f"The pattern is not a regular expression: {error}.") from error
+        target = await self._machine.target(context.workspace, call.path or ".")
+        query = {"pattern": pattern, "glob": glob or "*", "limit": min(call.limit or 100, MAX_HITS)}
+        return target.action(self.spec.name, f"search for {call.pattern!r} in", query=query)
+
+    async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
+        query = grant.action.arguments["query"]
+        async with self._machine.files(grant, context.workspace) as files:
+            with explained(files.path, MAX_FILE_BYTES):
+                found = await files.search(
+                    **query, seconds=SEARCH_SECONDS, file_bytes=MAX_FILE_BYTES
+                )
+        hits = found["hits"][: query["limit"]]
+        text = await asyncio.to_thread(lambda: "\n".join(_lines(hits, context.config)))
+        notes = [text[:MAX_SHOWN_CHARACTERS] or "Nothing found."]
+        if len(found["hits"]) > len(hits) or len(text) > MAX_SHOWN_CHARACTERS:
+            notes.append("[There are more. Narrow the search.]")
+        if not found["finished"]:
+            notes.append(f"[Stopped after {SEARCH_SECONDS} s. Narrow the search.]")
+        if found["skipped"]:
+            notes.append(f"[Not searched: {found['skipped']} large, linked or unreadable file(s).]")
+        return ToolResult("\n".join(notes))
+
+
+def _lines(hits: list[tuple[str, int, str, str]], config: Config) -> Iterator[str]:
+    for path, number, line, matched in hits:
+        name = path.encode(errors="replace").decode()  # It may not be UTF-8.
+        # A match inside a masked value would let it be guessed a letter at a time.
+        at = (line := mask(line, config)).find(matched)
+        if not number:
+            yield name
+        elif at >= 0:
+            start = max(0, min(at - _HIT_CHARACTERS // 3, len(line) - _HIT_CHARACTERS))
+            yield f"{name}:{number}: {line[start : start + _HIT_CHARACTERS]}"
+
+
+def references(text: str) -> Iterator[ToolCall]:
+    """`@file:a.py`, `@file:a.py:10-20`, `@file:"two words.txt"` and `@folder:src`."""
+    found = dict.fromkeys(_REFERENCE.findall(text)) if "@f" in text else ()
+    for kind, quoted, bare, first, last in islice(found, MAX_REFERENCES):
+        tool, arguments = "read_file", {"path": quoted or bare}
+        if kind == "folder":
+            tool, arguments = "search_files", arguments | {"pattern": "*", "target": "files"}
+        elif first:
+            arguments |= {
+                "offset": int(first),
+                "limit": max(1, int(last or first) - int(first) + 1),
+            }
+        yield ToolCall(f"ref_{secrets.token_hex(8)}", tool, json.dumps(arguments))

@@ -1,0 +1,129 @@
+"""Search names or contents beneath one folder, following no link and opening nothing withheld.
+
+This is run as a script where the files are, so it uses only the standard library of Python 3.8.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import re
+import signal
+import stat
+import sys
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+_NOISE = {".git", ".hg", ".venv", "node_modules", "__pycache__"}
+_NOT_FILES = ("/proc", "/sys", "/dev")
+_PRIVATE_KEY = re.compile(r"(?s)(?<=PRIVATE KEY-----).*?(?=-----END|\Z)")
+_MARGIN = 2000  # Sent on each side of a match, so that a secret is still whole when it is masked.
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def entries(root: str, withheld: re.Pattern[str]) -> Iterator[tuple[int, str, str]]:
+    """Each entry as (its folder's descriptor, its name, its path from the root)."""
+    is_folder = stat.S_ISDIR(os.lstat(root).st_mode)
+    start = root if is_folder else os.path.dirname(root)
+    os.chdir(start)
+    if os.getcwd() != start:
+        raise OSError(errno.ELOOP, "")
+    if not is_folder:
+        yield os.open(".", os.O_RDONLY), os.path.basename(root), os.path.basename(root)
+        return
+    for folder, folders, files, descriptor in os.fwalk("."):
+        inside = f"{folder}/"[2:]
+        names = sorted(
+            n for n in folders + files if not withheld.match(f"{root.rstrip('/')}/{inside}{n}")
+        )
+        inner = set(folders).intersection(names)
+        for name in names:
+            yield descriptor, name, inside + name + "/" * (name in inner)
+        folders[:] = [n for n in sorted(inner - _NOISE) if root + inside + n not in _NOT_FILES]
+
+
+def content(folder: int, name: str, limit: int) -> str | None:
+    """Empty for what is not text. None for a file that is too large or is a hard link."""
+    if not stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
+        return ""
+    with open(
+        os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb"
+    ) as file:
+        status = os.fstat(file.fileno())
+        if status.st_nlink > 1 or status.st_size > limit or not stat.S_ISREG(status.st_mode):
+            return None
+        data = file.read(limit)
+    if data.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
+        return data.decode("utf-32", "replace")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", "replace")
+    try:
+        return "" if b"\0" in data else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def matches(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str, str]]:
+    """Each as (the line's number, the line, the text that matched)."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = _PRIVATE_KEY.sub(lambda key: "\n" * key[0].count("\n"), text)
+    for number, line in enumerate(text.split("\n") if text else (), 1):
+        if found := pattern.search(line):
+            start = found.start()
+            yield number, line[max(0, start - _MARGIN) : start + _MARGIN], found[0][:200]
+
+
+def search(order: dict[str, Any], hits: list[Any], skipped: list[str]) -> None:
+    pattern = re.compile(order["pattern"]) if order["pattern"] else None
+    glob = order["glob"]
+    for folder, name, path in entries(order["root"], re.compile(order["withheld"], re.I)):
+        globs = (glob, glob.replace("**/", ""))
+        if not any(fnmatchcase(path if "/" in each else name, each) for each in globs):
+            continue
+        if pattern is None:
+            hits.append((path, 0, "", ""))
+        else:
+            try:
+                text = content(folder, name, order["file_bytes"])
+            except OSError:
+                text = None
+            skipped += [path] * (text is None)
+            for match in matches(text or "", pattern):
+                hits.append((path, *match))
+                if len(hits) > order["limit"]:
+                    break
+        if len(hits) > order["limit"]:
+            return
+
+
+def _give_up(*_: object) -> None:
+    raise OutOfTime
+
+
+def main(order: dict[str, Any]) -> int:
+    hits: list[Any] = []
+    skipped: list[str] = []
+    finished = True
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(order["seconds"])
+    try:
+        search(order, hits, skipped)
+        signal.alarm(0)
+    except OutOfTime:
+        finished = False
+    except OSError as error:
+        print(f"errno {error.errno}")
+        return 1
+    print(
+        "\x1e" + json.dumps({"hits": hits, "skipped": len(skipped), "finished": finished}) + "\x1e"
+    )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(json.loads(sys.argv[1])))
