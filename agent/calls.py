@@ -24,6 +24,7 @@ from sandbox.script import absolute
 
 MAX_ARGUMENTS = 4 * 1024 * 1024
 _FILE_WRITERS = ("write_file", "patch")
+_OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 
 

@@ -26,6 +26,7 @@ MAX_PATTERN_CHARACTERS = 1000
 MAX_HITS = 500
 MAX_REFERENCES = 10
 SEARCH_SECONDS = 20
+REFERENCE = "ref_"  # Begins the id of a call that a reference made.
 _HIT_CHARACTERS = 300
 _REFERENCE = re.compile(
     r"(?<![\w/@])@(file|folder):(?:[\"`“]([^\"`”\n]{1,4096})[\"`”]|(\S{1,4096}?))"
@@ -180,4 +181,4 @@ def references(text: str) -> Iterator[ToolCall]:
                 "offset": int(first),
                 "limit": max(1, int(last or first) - int(first) + 1),
             }
-        yield ToolCall(f"ref_{secrets.token_hex(8)}", tool, json.dumps(arguments))
+        yield ToolCall(REFERENCE + secrets.token_hex(8), tool, json.dumps(arguments))
