@@ -1,0 +1,1 @@
+"""How a running gateway is doing, for its operator, its supervisor and their monitoring."""

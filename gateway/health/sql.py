@@ -1,0 +1,46 @@
+"""The daemon's runs, and the totals that health reports."""
+
+from approvals import sql as requests
+from core.database import Db
+from core.people import Chat
+from gateway.health.report import Counts
+from gateway.mail import inbox, outbox
+
+RECENT_SECONDS = 600
+_KEPT_RUNS = 100
+
+
+def note_start(db: Db, now: float) -> None:
+    run = db.execute("INSERT INTO daemon_runs (started_at) VALUES (?)", (now,)).lastrowid or 0
+    db.execute("DELETE FROM daemon_runs WHERE id <= ?", (run - _KEPT_RUNS,))
+
+
+def note_stop(db: Db) -> None:
+    db.execute("UPDATE daemon_runs SET stopped = 1 WHERE id = (SELECT max(id) FROM daemon_runs)")
+
+
+def add_restart_request(db: Db, chat: Chat) -> None:
+    values = (chat.platform, chat.id, chat.thread)
+    db.execute("INSERT OR IGNORE INTO restart_requests VALUES (?, ?, ?)", values)
+
+
+def take_restart_requests(db: Db) -> list[Chat]:
+    rows = db.execute("DELETE FROM restart_requests RETURNING platform, chat, thread").fetchall()
+    return [Chat(*row) for row in rows]
+
+
+def counts(db: Db, now: float) -> Counts:
+    decisions: dict[str, dict[str, int]] = {}
+    for event, outcome, total in db.execute(
+        "SELECT event, outcome, sum(total) FROM audit_days GROUP BY 1, 2"
+    ):
+        decisions.setdefault(event, {})[outcome] = total
+    (crashes,) = db.execute(
+        "SELECT count(*) FROM daemon_runs"
+        " WHERE started_at > ? AND id < (SELECT max(id) FROM daemon_runs)"
+        " AND id > (SELECT ifnull(max(id), 0) FROM daemon_runs WHERE stopped)",
+        (now - RECENT_SECONDS,),
+    ).fetchone()
+    use = db.execute("SELECT total(calls), total(input_tokens), total(output_tokens) FROM usage")
+    queues = inbox.depth(db), outbox.depth(db), requests.count_pending(db)
+    return Counts(*queues, crashes, decisions, *map(int, use.fetchone()))
