@@ -1,0 +1,53 @@
+"""Examining an installation. It changes nothing, and works whether or not the gateway runs."""
+
+import asyncio
+from dataclasses import replace
+
+from core.checks import Check
+from core.config.schema import Config
+from core.config.source import ConfigSource
+from core.errors import GatehouseError
+from core.home import Home
+from core.redaction import mask
+from gateway.doctor import access, files, parts, upkeep
+
+
+async def examine(home: Home, *, offline: bool = False) -> list[Check]:
+    """Every finding, with secrets masked. `offline` calls neither platforms nor the model."""
+    return await asyncio.to_thread(_examine, home, offline)
+
+
+def _examine(home: Home, offline: bool) -> list[Check]:
+    """Has a thread and an event loop to itself, so that a gateway can examine its own home."""
+    if faults := files.home_folder(home):
+        return [*faults, *upkeep.advisories(Config())]
+    try:
+        source = ConfigSource(home)
+    except GatehouseError as error:
+        broken = Check("settings", "failure", str(error), "Then run `gatehouse doctor` again.")
+        found = [broken, *files.permissions(home), *upkeep.advisories(Config())]
+        return [_masked(each, None) for each in found]
+    config = source.current
+    health, running = upkeep.gateway(home)
+    found = [
+        *running,
+        *access.settings(config),
+        *asyncio.run(parts.examine(source, health, offline=offline)),
+        *files.database(home, lambda db: access.people(db, config)),
+        *access.approvals(config),
+        *files.permissions(home),
+        files.secrets(home, config),
+        files.workspace(home, config),
+        files.disk(home),
+        upkeep.account(health),
+        upkeep.limits(config, health),
+        upkeep.logs(home),
+        upkeep.updates(health),
+        *upkeep.advisories(config),
+    ]
+    return [_masked(each, config) for each in dict.fromkeys(found)]
+
+
+def _masked(check: Check, config: Config | None) -> Check:
+    detail, fix = (mask(text, config, always=True) for text in (check.detail, check.fix))
+    return replace(check, detail=detail, fix=fix)

@@ -1,0 +1,94 @@
+"""Who may talk, and what may run unasked."""
+
+import re
+from collections.abc import Iterator
+
+from approvals import policy
+from approvals.rules import RULE_KEYS
+from core.checks import Check
+from core.config.schema import Config
+from core.database import Db
+from core.errors import ConfigError
+from gateway import access_warnings, authorization
+from gateway.doctor.wording import finding
+from pairing import codes
+
+_EDIT = "Change it with `gatehouse config edit`."
+_RUNS_ANYTHING = re.compile(
+    r"(\S*/)?((ba|z|da)?sh|python[0-9.]*|perl|ruby|node|sudo|env|xargs|ssh|docker|rm)( -\w+)? ?\*?"
+)
+_SHOWN_ENTRIES = 5
+
+
+def settings(config: Config) -> Iterator[Check]:
+    try:
+        policy.check(config)
+    except ConfigError as error:
+        yield finding("settings", "failure", str(error), _EDIT)
+    else:
+        yield Check("settings", "ok", "config.yaml and .env are valid")
+    for text in config.warnings:
+        if not text.startswith("allow_all_users is on"):  # `people` reports it as a failure.
+            yield finding("settings", "warning", text, _EDIT)
+
+
+def people(db: Db, config: Config) -> Iterator[Check]:
+    paired, platforms = codes.paired(db), config.enabled_platforms()
+    if not platforms:
+        yield Check("allowlists", "ok", "no chat platform is on, so nobody can write")
+        return
+    openness = list(access_warnings.about_openness(config, anyone_paired=bool(paired)))
+    grave = [text for text in openness if "lets anyone" in text]
+    grave += access_warnings.about_entries(config)
+    yield from (finding("allowlists", "failure", text, _EDIT) for text in grave)
+    for text in authorization.warnings(db, config):
+        if text not in grave and text not in openness:
+            yield finding("owners", "warning", text, _EDIT)
+    if not (admitted := authorization.everyone(db, config)):
+        fix = "Run `gatehouse setup` to pair with the bot."
+        yield Check("allowlists", "warning", "nobody is listed or paired yet", fix)
+    elif not grave:
+        yield Check("allowlists", "ok", f"{len(admitted)} admitted, and strangers are not")
+
+    closed = [
+        name
+        for name in platforms
+        if name != "email"
+        and (config.platform(name).unauthorized_dm_behavior or config.unauthorized_dm_behavior)
+        not in (None, "pair")
+    ]
+    if closed:
+        detail = f"off on {', '.join(closed)}, so each person's id must be listed by hand"
+        yield Check("pairing", "warning", detail, "Set unauthorized_dm_behavior to pair.")
+    else:
+        yield Check("pairing", "ok", f"on, with {len(paired)} paired")
+
+
+def approvals(config: Config) -> Iterator[Check]:
+    chosen = config.approvals
+    unasked = {
+        "mode": (chosen.mode == "off", "smart"),
+        "yolo": (chosen.yolo, "false"),
+        "cron_mode": (chosen.cron_mode == "approve", "deny"),
+        "single_query_mode": (chosen.single_query_mode == "approve", "deny"),
+        "unattended_mode": (chosen.unattended_mode == "approve", "deny"),
+    }
+    loose = {f"approvals.{key}": safe for key, (is_loose, safe) in unasked.items() if is_loose}
+    for key, safe in loose.items():
+        fix = f"Set it to {safe} in {config.sources.get(key, 'config.yaml')}."
+        yield Check("approvals", "warning", f"{key} lets dangerous commands run unasked", fix)
+    if not loose:
+        yield Check("approvals", "ok", f"mode {chosen.mode}; nothing is approved unattended")
+
+    doubts = policy.warnings(config)
+    yield from (finding("command allowlist", "warning", text, _EDIT) for text in doubts)
+    entries = config.command_allowlist
+    broad = [e for e in entries if e in RULE_KEYS or _RUNS_ANYTHING.fullmatch(e.strip())]
+    review = "`gatehouse approvals grants` lists them"
+    if broad:
+        shown = ", ".join(map(repr, broad[:_SHOWN_ENTRIES]))
+        detail = f"{len(broad)} of {len(entries)} entries cover a whole kind of command: {shown}"
+        yield Check("command allowlist", "warning", detail, f"Prefer exact commands. {review}.")
+    elif not doubts:
+        detail = f"{len(entries)} entries; {review}" if entries else "empty"
+        yield Check("command allowlist", "ok", detail)

@@ -1,0 +1,77 @@
+"""The parts that are tried for real: platforms, the model, the sandbox and tirith."""
+
+import asyncio
+
+from agent.models.catalog import Models
+from approvals.tirith import Tirith
+from core.checks import Check
+from core.config.platforms import PlatformSettings
+from core.config.schema import Config
+from core.config.source import ConfigSource
+from core.errors import GatehouseError
+from gateway.doctor.wording import finding
+from gateway.health.report import Health
+from gateway.platforms import adapter_class
+from sandbox.machine import Machine
+
+PLATFORM_SECONDS = 30
+_SANDBOX_FIX = "Set terminal.sandbox to required, or terminal.backend to docker."
+
+
+async def examine(source: ConfigSource, health: Health | None, *, offline: bool) -> list[Check]:
+    config = source.current
+    names = config.enabled_platforms()
+    calls = [] if offline else [platform(name, config.platform(name)) for name in names]
+    groups = await asyncio.gather(*calls, *([] if offline else [model(config)]))
+    found = [check for group in groups for check in group]
+    if not names:
+        found.append(Check("platforms", "warning", "none is set up", "Run `gatehouse setup`."))
+    return [*found, *await sandbox(source, health), _tirith(source)]
+
+
+async def platform(name: str, settings: PlatformSettings) -> list[Check]:
+    try:
+        adapter = adapter_class(name)(settings)
+        try:
+            return await asyncio.wait_for(adapter.diagnose(), PLATFORM_SECONDS)
+        finally:
+            await adapter.close()
+    except TimeoutError:
+        detail = f"no answer in {PLATFORM_SECONDS} s"
+        return [Check(name, "failure", detail, "Check the network, and any proxy.")]
+    except Exception as error:  # It may be another package's adapter, and the rest must go on.
+        return [finding(name, "failure", str(error) or repr(error), f"Check platforms.{name}.")]
+
+
+async def model(config: Config) -> list[Check]:
+    models = Models()
+    try:
+        return [await models.check(config)]
+    finally:
+        await models.close()
+
+
+async def sandbox(source: ConfigSource, health: Health | None) -> list[Check]:
+    machine = Machine(source)
+    try:
+        await machine.start()
+        description, warnings = machine.description, machine.warnings
+    except GatehouseError as error:
+        return [finding("sandbox", "failure", str(error), _SANDBOX_FIX)]
+    finally:
+        await machine.close()
+    by_choice = source.current.terminal.sandbox == "off"
+    found = []
+    for text in warnings:
+        grave = text.startswith("No command") or (text.startswith("NO SANDBOX") and not by_choice)
+        text = text.removesuffix(" terminal.sandbox is off.")
+        found.append(finding("sandbox", "failure" if grave else "warning", text, _SANDBOX_FIX))
+    if health and health.runs_in != description:
+        detail = f"commands would run in {description}, but the gateway has {health.runs_in}"
+        fix = "Restart it. If that does not help, its service's restrictions are in the way."
+        found.append(Check("sandbox", "warning", detail, fix))
+    return found or [Check("sandbox", "ok", description)]
+
+
+def _tirith(source: ConfigSource) -> Check:
+    return Tirith(source.home).status(source.current)
