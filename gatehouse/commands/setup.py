@@ -1,0 +1,101 @@
+"""`gatehouse setup`."""
+
+import shutil
+import sys
+
+import click
+
+from core.errors import GatehouseError
+from core.home import Home
+
+_PROVIDERS = ("openrouter", "anthropic", "openai", "ollama", "llamacpp", "custom")
+
+
+@click.command("setup")
+@click.option("--provider", type=click.Choice(_PROVIDERS), help="Where the model runs.")
+@click.option(
+    "--model", "model_name", default="", metavar="NAME", help="Else the provider's usual."
+)
+@click.option("--base-url", default="", metavar="URL", help="An OpenAI-compatible server.")
+@click.option("--api-key", default="", metavar="KEY", help="Else from PROVIDER_API_KEY.")
+@click.option("--platform", "platform_name", type=click.Choice(["telegram", "discord", "slack"]))
+@click.option("--token", default="", metavar="TOKEN", help="Else from PLATFORM_BOT_TOKEN.")
+@click.option("--app-token", default="", metavar="TOKEN", help="Else from SLACK_APP_TOKEN.")
+@click.option("--owner", "owner_id", default="", metavar="ID", help="The owner's id there.")
+@click.option("--service/--no-service", default=None, help="Install and start the service.")
+def command(
+    provider: str | None,
+    model_name: str,
+    base_url: str,
+    api_key: str,
+    platform_name: str | None,
+    token: str,
+    app_token: str,
+    owner_id: str,
+    service: bool | None,
+) -> None:
+    """Set up a model, a chat platform, its owner and the service.
+
+    With a flag for the model or the platform, it asks no questions. Each key is checked with a
+    real call before it is saved. Run it again to change anything.
+    """
+    if (model_name or api_key) and not (provider or base_url):
+        raise click.UsageError("Say where the model runs, with --provider or --base-url.")
+    if (token or app_token or owner_id) and not platform_name:
+        raise click.UsageError("--token, --app-token and --owner need --platform.")
+
+    import structlog
+
+    from core.config.editing import create_home
+    from gatehouse.onboarding import model, owner, platform
+
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The checks say it all.
+    person = owner.parse(platform_name, owner_id) if platform_name and owner_id else None
+    home = Home.find()
+    create_home(home)
+    home.env.chmod(0o600)
+    click.echo(f"Setting up {home.path}")
+    if provider or base_url or platform_name:
+        chosen = provider or (base_url and "custom")
+        if chosen and not model.configure(home, chosen, model_name, base_url, api_key.strip()):
+            raise GatehouseError("The model did not answer, so nothing was saved.")
+        tokens = token.strip(), app_token.strip()
+        if platform_name and not platform.configure(home, platform_name, *tokens):
+            raise GatehouseError(f"The check of {platform_name} failed, so it was not saved.")
+        if person:
+            owner.appoint(home, person)
+        _finish(home, bool(service))
+    else:
+        try:
+            model.interview(home)
+            if working := platform.interview(home):
+                owner.interview(home, working)
+            _finish(home, service if working else bool(service))
+        except click.Abort:
+            raise GatehouseError(
+                "Set-up was cut short; the finished steps are saved. "
+                "`gatehouse setup --help` lists flags that need no questions."
+            ) from None
+
+
+def _finish(home: Home, install: bool | None) -> None:
+    from gatehouse.onboarding.questions import heading
+    from gatehouse.service import choose, control, find
+    from gatehouse.service.base import Options
+    from gateway import lock
+
+    service = find(home)
+    has_manager = shutil.which("launchctl" if sys.platform == "darwin" else "systemctl")
+    if install is None and has_manager and not service and lock.holder(home) is None:
+        heading("4. The service")
+        install = click.confirm("Install it, so that the bot keeps running?", default=True)
+    if install:
+        if not service:
+            service = choose(home, system=False)
+            control.install(service, Options(control.checked(home).gateway.drain_seconds))
+        control.start(service, control.WAIT_SECONDS)
+    program = "gatehouse" if home.path == home.root else f"gatehouse --profile {home.path.name}"
+    click.echo(f"\nDone. Settings are in {home.config}, and keys in {home.env}.")
+    if lock.holder(home) is None:
+        click.echo(f"Start the bot:     {program} gateway {'start' if service else 'run'}")
+    click.echo(f"Chat right here:   {program} chat\nCheck everything:  {program} doctor")

@@ -1,0 +1,43 @@
+"""Asking, and judging a check's result."""
+
+from collections.abc import Sequence
+
+import click
+
+from core.checks import Check
+from core.config.schema import Config
+from core.redaction import mask
+from gatehouse.findings import echo_checks
+
+
+def heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def choose(question: str, options: Sequence[str]) -> str:
+    """By number or by name."""
+    click.echo("  " + "   ".join(f"{number}) {name}" for number, name in enumerate(options, 1)))
+    names = {str(number): name for number, name in enumerate(options, 1)}
+    while True:
+        answer = ask(question, options[0]).lower()
+        if (answer := names.get(answer, answer)) in options:
+            return answer
+        click.echo(f"Type a number from 1 to {len(options)}, or a name.")
+
+
+def ask(question: str, default: str | None = None) -> str:
+    return str(click.prompt(question, default=default, show_default=bool(default))).strip()
+
+
+def ask_secret(question: str, default: str | None = None) -> str:
+    typed = click.prompt(f"{question} (hidden)", default, hide_input=True, show_default=False)
+    return str(typed).strip().strip("'\"")
+
+
+def passed(checks: Sequence[Check], config: Config) -> bool:
+    """Show the checks. `config` holds the secrets to keep off the screen."""
+    echo_checks(
+        Check(c.name, c.state, *(mask(text, config, always=True) for text in (c.detail, c.fix)))
+        for c in checks
+    )
+    return all(check.state != "failure" for check in checks)
