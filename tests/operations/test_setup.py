@@ -1,0 +1,114 @@
+import asyncio
+import subprocess
+
+import pexpect
+import pytest
+
+from core.config.source import load
+from core.database import reading
+from gateway import authorization, lock
+from tests.harness import make_world
+from tests.support import GATEHOUSE, clean_env, until
+
+KEY = "k3y-of-a-local-server"
+
+
+@pytest.fixture
+async def blank(home):
+    """Stand-ins, and settings that say only where Telegram is."""
+    async with make_world(home, "telegram") as world:
+        address = world.chat.settings()["base_url"]
+        home.config.write_text(f"# Mine.\nplatforms:\n  telegram:\n    base_url: {address}\n")
+        yield world
+
+
+def owners(home):
+    with reading(home) as db:
+        return [person.id for person in authorization.owners(db, load(home, {}))]
+
+
+async def test_a_newcomer_ends_with_a_paired_bot_under_a_service(home, blank, supervisors):
+    env = clean_env(home, PATH=supervisors.path)
+    terminal = pexpect.spawn(GATEHOUSE[0], [*GATEHOUSE[1:], "setup"], env=env, encoding="utf-8")
+    screen = []
+
+    async def answer(prompt, text=None):
+        await asyncio.to_thread(terminal.expect, prompt, 90)
+        screen.append(terminal.before)
+        if text is not None:
+            terminal.sendline(text)
+
+    try:
+        await answer("Provider", "custom")
+        await answer("Address", blank.model.url)
+        await answer("API key", KEY)
+        await answer("Model", "")
+        await answer(r"Platform \[", "")
+        await answer("Bot token", "123:mistyped")
+        await answer(r"Platform \[", "1")
+        await answer("Bot token", blank.chat.token)
+        await answer("Send your bot")
+        await blank.chat.say(blank.stranger, "hi")
+        await answer("owner\\?", "n")
+        await blank.chat.say(blank.owner, "hi")
+        await answer("owner\\?", "y")
+        await blank.chat.sees(blank.owner, "You are the owner")
+        await answer("Install it", "")
+        await answer(pexpect.EOF)
+    finally:
+        await asyncio.to_thread(terminal.close)
+    assert terminal.exitstatus == 0 and "receiving on telegram" in screen[-1]
+    assert owners(home) == [blank.owner] and lock.holder(home)
+    assert home.env.stat().st_mode & 0o777 == 0o600
+    for secret in (KEY, blank.chat.token):
+        assert secret not in "".join(screen) + home.config.read_text()
+    calls = len(blank.model.requests)
+    await blank.chat.say(blank.owner, "hello")
+    await until(lambda: len(blank.model.requests) > calls)
+    assert blank.model.headers[-1]["Authorization"] == f"Bearer {KEY}"
+
+
+async def test_flags_do_the_same_and_can_be_repeated(home, blank, gatehouse, monkeypatch):
+    monkeypatch.setenv("TELEGRAM_BOT_TOKEN", blank.chat.token)
+    flags = ("--base-url", blank.model.url, "--platform", "telegram", "--owner")
+    for person in (blank.owner, blank.owner, blank.user):
+        status, output = await gatehouse("setup", *flags, person)
+        assert status == 0, output
+    assert owners(home) == [blank.owner, blank.user]
+    assert home.config.read_text().startswith("# Mine.")
+
+
+async def test_a_new_owner_joins_those_that_an_allowlist_made(home, blank, gatehouse):
+    home.env.write_text(f"TELEGRAM_ALLOWED_USERS={blank.user}\n")
+    flags = ("--platform", "telegram", "--token", blank.chat.token, "--owner", blank.owner)
+    assert (await gatehouse("setup", *flags))[0] == 0
+    assert owners(home) == [blank.owner, blank.user]
+
+
+async def test_what_fails_its_check_is_not_saved(home, blank, gatehouse):
+    before = home.config.read_text()
+    for flags in (
+        ("--base-url", blank.model.url + "/nowhere", "--api-key", KEY),
+        ("--platform", "telegram", "--token", f"123:{KEY}"),
+        ("--platform", "telegram", "--token", blank.chat.token, "--owner", "@ana"),
+    ):
+        status, output = await gatehouse("setup", *flags)
+        assert status == 1 and KEY not in output + home.env.read_text()
+    assert home.config.read_text() == before and not load(home).enabled_platforms()
+
+
+async def test_without_answers_it_points_to_the_flags(gatehouse):
+    status, output = await gatehouse("setup")
+    assert status == 1 and "--help" in output
+
+
+def test_tab_completes_in_bash(home):
+    script = """
+        eval "$(gatehouse completion bash)"
+        COMP_WORDS=(gatehouse gateway sta) COMP_CWORD=2
+        _gatehouse_completion gatehouse
+        echo "${COMPREPLY[@]}"
+    """
+    env = clean_env(home, PATH=f"{GATEHOUSE[0].rpartition('/')[0]}:/usr/bin:/bin")
+    done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
+    assert done.stdout == "start status\n", done.stderr
