@@ -63,13 +63,13 @@ class Broker:
     async def keep_time(self) -> None:
         """Send reminders and end overdue requests, until cancelled."""
         while True:
-            due = self._store.peek(sql.next_due)
+            due, now = self._store.peek(sql.next_due), time.time()
             if due is None:
                 await self._alarm.sleep(None)
-            elif (wait := due - time.time()) > 0:
-                await self._alarm.sleep(min(wait, _LONGEST_SLEEP_SECONDS))
+            elif due <= now or self._store.peek(sql.from_the_future, now):
+                await self._store.write(self.tick, now)
             else:
-                await self._store.write(self.tick, time.time())
+                await self._alarm.sleep(min(due - now, _LONGEST_SLEEP_SECONDS))
 
     def open(self, db: Db, call: str, question: Question, now: float) -> Request:
         if existing := sql.for_call(db, call):

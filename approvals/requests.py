@@ -10,6 +10,7 @@ from approvals.actions import Action, Caller
 SHORT_ID = 6
 #: An approval at the last second may still start this much later, but no later.
 CLAIM_GRACE_SECONDS = 60
+CLOCK_SLACK_SECONDS = 30
 
 
 class State(StrEnum):
@@ -76,6 +77,9 @@ class Request:
         return self.id[:SHORT_ID]
 
     def overdue(self, now: float) -> bool:
+        # Once the clock has been set back, nobody knows how long this has been open.
+        if now < self.created_at - CLOCK_SLACK_SECONDS:
+            return self.state in (State.PENDING, State.APPROVED)
         if self.state is State.APPROVED:
             return now >= max(self.deadline, self.decided_at + CLAIM_GRACE_SECONDS)
         return self.state is State.PENDING and now >= self.deadline

@@ -4,7 +4,7 @@ import sqlite3
 
 import msgspec
 
-from approvals.requests import SHORT_ID, Choice, Question, Request, State, Vote
+from approvals.requests import CLOCK_SLACK_SECONDS, SHORT_ID, Choice, Question, Request, State, Vote
 from core.database import Db
 
 _QUESTION = msgspec.json.Decoder(Question)
@@ -84,7 +84,12 @@ def count_pending(db: Db) -> int:
 
 
 def due(db: Db, now: float) -> list[Request]:
-    return _select(db, "state = 'pending' AND due <= ? ORDER BY due LIMIT 100", now)
+    timely = _select(db, "state = 'pending' AND due <= ? ORDER BY due LIMIT 100", now)
+    return timely or from_the_future(db, now)
+
+
+def from_the_future(db: Db, now: float) -> list[Request]:
+    return _select(db, "state = 'pending' AND created_at > ? LIMIT 100", now + CLOCK_SLACK_SECONDS)
 
 
 def next_due(db: Db) -> float | None:

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from bench.stage import Screens, temporary_world
 from tests.harness import PLATFORMS
 from tests.standins.model import Step, follow_orders, turns
+from tests.support import until
 
 REPORTS = ("set it aside", "/retry")
 PLANS = {"talk": 78, "run": 9, "approve": 9, "deny": 3, "ignore": 1}
@@ -43,10 +44,11 @@ class Chaos:
         self.random = random.Random(options.seed)
         self.screens = Screens(world)
         self.errands, self.current, self.faults = [], {}, Counter()
-        self.calm = False
+        self.calm, self.model_calls = False, 0
         world.model.answer = self.answer
 
     def answer(self, body):
+        self.model_calls += 1
         self.world.model.requests.clear()
         self.world.model.headers.clear()
         step = follow_orders(body)
@@ -116,6 +118,7 @@ class Chaos:
         if self.world.home.database.exists():
             with closing(sqlite3.connect(self.world.home.database)) as db, db:
                 db.execute("DELETE FROM adapter_state WHERE key LIKE 'identif%'")
+        self.model_calls = 0
         program = [sys.executable, "-m", "bench.chaos_gateway"]
         await self.world.spawn(self.options.sabotage or "intact", program=program)
 
@@ -123,7 +126,9 @@ class Chaos:
         world, chat = self.world, self.random.choice(list(self.world.chats.values()))
         seconds = self.random.uniform(0.2, 1.5)
         if fault == "kill":
-            await asyncio.sleep(seconds)  # Long enough, most times, to be doing something.
+            if self.random.random() < 0.8:  # Otherwise it may still be starting.
+                await until(lambda: self.model_calls, seconds=120)
+            await asyncio.sleep(seconds)
             await world.kill()
             self.note_sends_in_flight()
             await self.start()

@@ -36,7 +36,7 @@ from gateway.platforms import Platforms
 from gateway.router import Router
 from gateway.slash.table import Slash
 from gateway.strangers import Strangers
-from gateway.tasks import Tasks, persistently
+from gateway.tasks import Tasks, forever
 from sandbox.machine import Machine
 from sandbox.processes import Processes
 
@@ -136,11 +136,11 @@ class Gateway:
         if self.gate.judge_fault:
             found.append(f"Smart mode is asking people instead: {self.gate.judge_fault}")
         if (tirith := self.gate.tirith.status(self.source.current)).state != "ok":
-            found.append(f"tirith: {tirith.detail} {tirith.fix}")
+            found.append(f"tirith: {tirith.detail.rstrip('.')}. {tirith.fix}")
         return found
 
     async def _start(self) -> None:
-        policy.check(self.source.current)
+        self.source.require(policy.check)
         await self.machine.start()
         if self.daemon:
             await self.platforms.follow_config()
@@ -153,7 +153,7 @@ class Gateway:
         self.changes.start()
         await self.conversations.recover()
         self.courier.resume()
-        self.tasks.spawn(persistently(self.broker.keep_time))
+        self.tasks.spawn(forever(self.broker.keep_time))
         self.platforms.start_receiving()
         self.tasks.spawn(self.models.preload(self.source.current))
         for callback in self.on_started:

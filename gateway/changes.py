@@ -17,7 +17,7 @@ from core.errors import GatehouseError
 from core.replies import Reply
 from gateway.authorization import authorize
 from gateway.desk.answers import outranks
-from gateway.tasks import persistently
+from gateway.tasks import forever
 from pairing import codes
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Changes:
     def start(self) -> None:
         self._gateway.source.on_change(self._edits.append)
         self._gateway.store.watch(self.follow_now)
-        self._gateway.tasks.spawn(persistently(self._follow))
+        self._gateway.tasks.spawn(forever(self._follow))
 
     def follow_now(self) -> None:
         self._due = True

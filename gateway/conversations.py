@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 MAX_QUEUED = 50
+#: Beyond this many busy conversations, only owners may start another.
+MAX_CONVERSATIONS = 10_000
 #: A message that was in hand at this many crashes in a row is set aside.
 MAX_CRASHES = 3
 Handler = Callable[[Item[Any]], Awaitable[None]]
@@ -136,18 +138,21 @@ class Conversations:
     ) -> None:
         queue.items.append(item)
         if queue.task is None:
-            queue.task = self._gateway.tasks.spawn(self._work(conversation, queue, handler))
+            work = self._work(conversation, self.lanes[conversation], queue, handler)
+            queue.task = self._gateway.tasks.spawn(work)
 
-    async def _work(self, conversation: Conversation, queue: _Queue, handler: Handler) -> None:
-        lane = self.lanes[conversation]
+    async def _work(
+        self, conversation: Conversation, lane: Lane, queue: _Queue, handler: Handler
+    ) -> None:
         try:
             while queue.items and not (self._draining and queue is lane.turns):
                 await self._handle(queue.items[0], handler)
                 queue.items.popleft()
         finally:
             queue.task = None
-            if not lane.arrivals.items and not lane.turns.items:
-                self.lanes.pop(conversation, None)
+            idle = not lane.arrivals.items and not lane.turns.items
+            if idle and self.lanes.get(conversation) is lane:
+                del self.lanes[conversation]
             self._changed.set()
 
     async def _handle(self, item: Item[Event], handler: Handler) -> None:

@@ -11,6 +11,7 @@ from adapters.base import SendError
 from approvals.actions import Action
 from approvals.refusals import Refused
 from core.database import Db
+from core.redaction import mask_known
 from core.replies import Block, Reply
 from core.visible import visible_line
 from gateway.slash.base import Invocation
@@ -100,13 +101,13 @@ class LiveReply:
 
     def _draft(self) -> None:
         step, text = self._step, "".join(self._pieces)
-        self._drafted = True
+        config, self._drafted = self._gateway.source.current, True
         # The last word may be half of something that will be masked once it is whole.
         whole = text.rsplit(None, 1)[0] if " " in text and text[-1].isascii() else text
 
         def put(db: Db) -> None:
             if step > self._said and not self._finished and whole.strip():
-                self._put(db, str(step), Reply.markdown(self._gateway.mask(whole)))
+                self._put(db, str(step), Reply.markdown(mask_known(whole, config)))
 
         self._gateway.tasks.spawn(self._gateway.store.write(put))
 

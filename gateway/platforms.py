@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 import structlog
 
 from adapters.base import Adapter, Fatal, Limits
-from core import extras
 from core.alarm import Alarm
 from core.config.platforms import PlatformSettings
 from core.errors import ConfigError
@@ -158,8 +157,6 @@ class Platforms:
                 await link.adapter.close()
         for name, settings in wanted.items():
             if name not in self.links:
-                if name == "email":
-                    await extras.ensure(name, config)
                 build = await asyncio.to_thread(adapter_class, name)
                 self.links[name] = Link(self._gateway, build(settings), settings)
                 self._start(self.links[name])

@@ -11,7 +11,7 @@ from core.people import Role
 from core.replies import Reply
 from gateway import strangers
 from gateway.authorization import _is_user_authorized
-from gateway.conversations import MAX_QUEUED, Lane
+from gateway.conversations import MAX_CONVERSATIONS, MAX_QUEUED, Lane
 from gateway.desk import cards
 from gateway.desk import sql as copies
 from gateway.desk.answers import bare_word
@@ -104,6 +104,10 @@ class Router:
             await call.reply(
                 f"{MAX_QUEUED} messages are queued, so this one was not. Wait, or /stop."
             )
+            return
+        crowded = len(gateway.conversations.lanes) > MAX_CONVERSATIONS
+        if crowded and not ahead and call.caller.role is not Role.OWNER:
+            await call.reply("Too many conversations are busy just now. Send that again later.")
             return
         if not call.item.recovered and gateway.platforms.limits(message.chat).notices:
             waiting = ahead and gateway.store.peek(requests.open_in, message.conversation.key)

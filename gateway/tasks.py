@@ -44,6 +44,16 @@ async def cancel(*tasks: asyncio.Task[Any]) -> None:
         await asyncio.wait(tasks)
 
 
+async def forever(service: Callable[[], Awaitable[object]]) -> None:
+    """Keep a loop going that the gateway cannot do without, whatever it raises."""
+    while True:
+        try:
+            await persistently(service)
+        except Exception:
+            log.exception("a background loop failed, and is started again")
+        await asyncio.sleep(1)
+
+
 async def persistently(
     attempt: Callable[[], Awaitable[T]], on_fault: Callable[[StoreError], object] | None = None
 ) -> T:

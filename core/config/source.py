@@ -42,7 +42,7 @@ class ConfigSource:
         environ: Mapping[str, str] = os.environ,
         check: Callable[[Config], object] = lambda config: None,
     ) -> None:
-        self._check = check  # Raises ConfigError for what the loader alone cannot know is wrong.
+        self._checks: list[Callable[[Config], object]] = []
         self.home = home
         self._environ = dict(environ)
         self._files = (str(home.config), str(home.env))
@@ -51,7 +51,7 @@ class ConfigSource:
         self._settled: Stamp | None = None  # The files' state, once it can be trusted.
         self._good = loading.read(home)
         self._config = loading.build(home, self._good, self._environ)
-        check(self._config)
+        self.require(check)
         self._problem = self._announced = ""
 
     @property
@@ -71,6 +71,11 @@ class ConfigSource:
         """Why the files on disk are not in force; empty when they are."""
         _ = self.current
         return self._problem
+
+    def require(self, check: Callable[[Config], object]) -> None:
+        """`check` raises ConfigError for what the loader can't know is wrong, now and on reload."""
+        check(self._config)
+        self._checks.append(check)
 
     def on_change(self, callback: Callable[[Change], object]) -> None:
         """Call back, on whichever thread noticed, after each reload and each new fault."""
@@ -125,7 +130,8 @@ class ConfigSource:
                 f"{cut_short} looks half-written: it stops early, which would loosen policy. "
                 "If it is complete, end its last line and save it again."
             )
-        self._check(config)
+        for check in self._checks:
+            check(config)
         # An adapter may go on using a replaced token, and an old key may still be valid.
         former = dict.fromkeys(secret_values(self._config))
         self._config = structs.replace(config, former_secrets=(*former,)[-MAX_FORMER_SECRETS:])

@@ -17,6 +17,7 @@ CREATE TABLE requests (
 );
 CREATE INDEX requests_by_turn ON requests (turn);
 CREATE INDEX requests_due ON requests (due) WHERE state = 'pending';
+CREATE INDEX requests_by_age ON requests (created_at) WHERE state = 'pending';
 CREATE INDEX requests_open ON requests (conversation) WHERE state IN ('pending', 'approved');
 
 CREATE TABLE votes (

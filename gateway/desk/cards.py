@@ -32,8 +32,8 @@ def card(
     if action.kind is Kind.CONFIRM:
         blocks, lines = [Block("plain", _shown(action.text, config))], []
     else:
-        title = "⚠️ Approval needed" if waiting else "Approval request"
-        blocks = [Block("plain", title), Block("code", _shown(action.text, config))]
+        blocks = [Block("plain", "⚠️ Approval needed")] if waiting else []
+        blocks.append(Block("code", _shown(action.text, config)))
         lines = [f"Why: {reason}" for reason in question.reasons[:_MAX_REASONS]]
         if len(question.reasons) > _MAX_REASONS:
             lines.append(f"Why: and {len(question.reasons) - _MAX_REASONS} more reasons")

@@ -1,5 +1,7 @@
 """Which words and taps answer which request."""
 
+import time
+
 import pytest
 
 from approvals.requests import Choice
@@ -166,6 +168,12 @@ async def test_a_reminder_comes_before_expiry(world):
     await world.gateway.store.write(world.gateway.broker.tick, due + 1)
     await world.chat.sees(world.owner, "expires in 59 s")
     assert card.buttons
+
+
+async def test_a_clock_that_is_set_back_does_not_keep_a_card_open(world):
+    _, card = await world.ask()
+    await world.gateway.store.write(world.gateway.broker.tick, time.time() - 600)
+    await until(lambda: "Expired" in card.text)
 
 
 async def test_each_decision_is_in_the_audit_log(world):

@@ -1,7 +1,9 @@
 """Strangers, bots, floods, and settings that change under a running gateway."""
 
+import pytest
 import structlog
 
+from gateway import router
 from gateway.intake import MAX_BOT_TURNS
 from gateway.refusal_log import LINES_A_MINUTE
 from tests.support import until
@@ -79,8 +81,9 @@ async def test_channel_lists_decide_where_the_bot_listens(world):
     assert "elsewhere" not in world.chat.screen(group)
 
 
-async def test_a_bad_edit_keeps_the_policy_and_tells_the_owner(world):
-    world.home.config.write_text("approvals: [unclosed\n")
+@pytest.mark.parametrize("approvals", ["[unclosed", "{rules: [{why: no key or program}]}"])
+async def test_a_bad_edit_keeps_the_policy_and_tells_the_owner(world, approvals):
+    world.home.config.write_text(f"approvals: {approvals}\n")
     await world.chat.sees(world.owner, "last good ones stay")
     await world.chat.say(world.owner, "/status")
     await world.chat.sees(world.owner, "Degraded")
@@ -103,3 +106,10 @@ async def test_an_old_message_is_confirmed_before_it_is_acted_on(world):
     assert not world.model.requests
     await world.chat.press(world.owner, card, "once")
     await world.chat.sees(world.owner, "echo: from last night")
+
+
+async def test_a_crowded_gateway_still_serves_its_owners(world, monkeypatch):
+    monkeypatch.setattr(router, "MAX_CONVERSATIONS", 0)
+    await world.chat.say(world.user, "hello")
+    await world.chat.sees(world.user, "Too many conversations")
+    await served(world)
