@@ -20,7 +20,7 @@ MAX_FILES = 100_000
 #: At the top of a home. Another profile's, or what a running gateway makes again by itself.
 _NOT_KEPT = (
     *("profiles", "backups", "logs", "bin", "tirith", "cache", "sandboxes"),
-    *("state.db-*", "*.lock", "*.sock", "*.url", "*.tmp", "draft-*"),
+    *("state.db-*", "*.lock", "*.sock", "*.url", "control.key", "*.tmp", "draft-*"),
 )
 
 

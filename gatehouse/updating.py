@@ -61,7 +61,8 @@ async def upgrade(source: Source) -> str:
     if source.editable:
         target = ["--editable", f"{source.path}{parts}"]
     else:
-        target = [f"{installer.DISTRIBUTION}{parts} @ {source.url}"]
+        url = source.url.replace("+file:///", "+file://localhost/")  # An older pip needs a host.
+        target = [f"{installer.DISTRIBUTION}{parts} @ {url}"]
     await installer.install(["--upgrade", *target], pins)
     # New code under an unchanged version number would be skipped otherwise.
     await installer.install(["--force-reinstall", "--no-deps", *target])

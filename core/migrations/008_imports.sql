@@ -1,5 +1,5 @@
 -- What has come from Hermes, so that importing again undoes no later edit, deletion or revocation.
 CREATE TABLE imported (
-    item TEXT PRIMARY KEY,  -- `file:PATH`, `person:PLATFORM:ID` or `job:ID`.
-    digest TEXT NOT NULL    -- Of a file, as it was written.
+    item TEXT PRIMARY KEY,  -- `file:PATH`, `person:PLATFORM:ID`, `job:ID` or `owners`.
+    value TEXT NOT NULL     -- A file's digest as it was written, or the owners that were named.
 ) WITHOUT ROWID;

@@ -30,7 +30,9 @@ def command() -> None:
 @click.option("--owner", "owners", multiple=True, metavar="PLATFORM:ID", help="Name an owner.")
 @click.option("--replace", is_flag=True, help="Back up, then overwrite files that differ here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
-def hermes(path: Path, dry_run: bool, owners: tuple[str, ...], replace: bool, as_json: bool) -> None:
+def hermes(
+    path: Path, dry_run: bool, owners: tuple[str, ...], replace: bool, as_json: bool
+) -> None:
     """Copy settings, paired users, jobs, skills, SOUL.md and profiles from Hermes Agent.
 
     PATH is its home: by default $HERMES_HOME, else ~/.hermes. It is never changed. Importing

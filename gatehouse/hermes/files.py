@@ -9,6 +9,7 @@ from core import textfiles
 from core.config.schema import Config
 from core.errors import GatehouseError
 from gatehouse.hermes.move import MAX_FILE_BYTES, Move
+from gatehouse.hermes.people import FOLDERS
 from sandbox.mounts import refusal
 
 MAX_SKILL_FILES = 20_000
@@ -43,9 +44,8 @@ def carry(move: Move, config: Config) -> None:
         path = move.source / name
         if path.is_file() or any(path.glob("*")):
             move.report.left.append(f"{name}: {why}.")
-    if any(move.read_json(path) for path in move.source.glob("*/pairing/*-pending.json")) or any(
-        move.read_json(path) for path in move.source.glob("pairing/*-pending.json")
-    ):
+    pending = (path for each in FOLDERS for path in (move.source / each).glob("*-pending.json"))
+    if any(path.stat().st_size > len("{}\r\n") for path in pending):
         move.report.left.append("Pairing codes not yet approved. Those people can ask again.")
 
 

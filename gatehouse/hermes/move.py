@@ -51,11 +51,11 @@ class Move:
             raise GatehouseError(f"{path} is nested too deeply. Mend it.") from None
 
     def recall(self, item: str) -> str | None:
-        row = self.db.execute("SELECT digest FROM imported WHERE item = ?", (item,)).fetchone()
+        row = self.db.execute("SELECT value FROM imported WHERE item = ?", (item,)).fetchone()
         return str(row[0]) if row else None
 
-    def remember(self, item: str, digest: str = "") -> None:
-        self.db.execute("REPLACE INTO imported VALUES (?, ?)", (item, digest))
+    def remember(self, item: str, value: str = "") -> None:
+        self.db.execute("REPLACE INTO imported VALUES (?, ?)", (item, value))
 
     def came_before(self, name: str, content: bytes) -> bool:
         return self.recall(f"file:{name}") == _digest(content)

@@ -9,6 +9,7 @@ from gatehouse.hermes.move import Move
 from gateway import authorization
 from pairing import codes, ids
 
+FOLDERS = ("platforms/pairing", "pairing")  # Hermes merges them, and the second wins.
 _BY = "hermes"
 #: A platform's other name in Hermes.
 PLATFORM_NAMES = {"whatsapp_cloud": "whatsapp"}
@@ -17,7 +18,7 @@ PLATFORM_NAMES = {"whatsapp_cloud": "whatsapp"}
 def read(move: Move) -> dict[tuple[str, str], codes.Paired]:
     """By platform and id. Raises `GatehouseError`."""
     found = {}
-    for folder in ("platforms/pairing", "pairing"):  # Hermes merges them, and the second wins.
+    for folder in FOLDERS:
         for path in sorted((move.source / folder).glob("*-approved.json")):
             platform = path.name.removesuffix("-approved.json")
             platform = PLATFORM_NAMES.get(platform, platform)

@@ -1,6 +1,7 @@
 """config.yaml and `.env`: copied with their comments, and changed only to keep their meaning."""
 
 import io
+import json
 import os
 from collections.abc import Collection
 from importlib.resources import files
@@ -47,8 +48,9 @@ class Settings:
         self._narrow_allowlist()
         self._leave_old_workspace()
         self._add_routes()
-        if owners:
-            self._set(("gateway", "owners"), list(owners))
+        if owners := list(owners) or json.loads(self._move.recall("owners") or "[]"):
+            self._move.remember("owners", json.dumps(owners))
+            self._set(("gateway", "owners"), owners)
         texts = self._save()
         try:
             config = loading.build(self._move.home, texts, os.environ)
@@ -119,7 +121,7 @@ class Settings:
             self._report.review.append(
                 "As in Hermes, these command_allowlist entries let a whole class of commands run "
                 f"unasked, even on the host: {'; '.join(rules)}. "
-                "See `gatehouse approvals list`, and revoke those that you do not need."
+                "See `gatehouse approvals grants`, and revoke those that you do not need."
             )
 
     def _meaning(self, entry: str) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ def write():
     from cron import jobs
     from gateway.pairing import PairingStore
     from hermes_cli import config, profiles
-    from tools import approval
+    from tools import approval, skill_manager_tool
 
     config.ensure_hermes_home()
     # Every default is written out, so that each key that Hermes has is tried.
@@ -31,6 +31,8 @@ def write():
     jobs.create_job("Say good morning", "0 9 * * 1-5", name="morning", origin=origin)
     jobs.create_job("Remind me", "2h", name="once", deliver="telegram:1001")
     jobs.pause_job(jobs.create_job("Check the disk", "every 90m", name="disk", repeat=5)["id"])
+    skill = "---\nname: greet\ndescription: Say hello.\n---\nSay hello.\n"
+    assert '"success": true' in skill_manager_tool.skill_manage("create", "greet", skill, "social")
     profiles.create_profile("work", clone_config=True, no_alias=True)
 
 

@@ -1,0 +1,53 @@
+"""Writes this version's fixture: `python -m tests.core.databases.regenerate`.
+
+Run it for each release that adds a migration. Never change a released version's fixture.
+"""
+
+import asyncio
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from core.database import reading, transaction
+from core.home import Home
+from core.people import Person
+from gateway.cron import jobs, schedule
+from pairing import codes
+from tests.harness import make_world
+
+
+async def live(home):
+    """Leaves history, a grant, a paired user, a job and an open card."""
+    async with make_world(home, "telegram") as world:
+        await world.start()
+        await world.chat.say(world.owner, "Remember the heron.")
+        _, card = await world.ask(world.user)
+        await world.chat.press(world.user, card, "session")
+        await world.chat.sees(world.user, "exit ")
+        await world.idle()
+        with transaction(home) as db:
+            now = time.time()
+            offer = codes.request(db, Person("telegram", "1005"), now)
+            codes.approve(db, "telegram", offer.code, by="terminal:cli", now=now)
+            jobs.add(db, jobs.Job(prompt="Hello", schedule=schedule.parse("@yearly", "", now)), now)
+        await world.ask(world.other)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.clear()
+        os.environ.update(HOME=folder, PATH=os.defpath)
+        home = Home(Path(folder, ".gatehouse"))
+        home.create()
+        asyncio.run(live(home))
+        with reading(home) as db:
+            (version,) = db.execute("SELECT max(number) FROM migrations").fetchone()
+            db.row_factory = None
+            path = Path(__file__).with_name(f"{version:03}.sql")
+            path.write_text("\n".join(db.iterdump()) + "\n")
+    print(path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from core.database import connect, transaction
+from gateway.cron import jobs
+from tests.harness import make_world
+from tests.support import ROOT, cli
+
+FIXTURES = sorted(Path(__file__).with_name("databases").glob("*.sql"))
+
+
+def load(fixture, home):
+    with closing(sqlite3.connect(home.database)) as db:
+        db.executescript(fixture.read_text())
+
+
+def test_this_version_has_a_fixture():
+    newest = max((ROOT / "core/migrations").glob("*.sql")).name[:3]
+    assert FIXTURES[-1].stem == newest, "run: python -m tests.core.databases.regenerate"
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+async def test_a_database_of_each_version_is_upgraded_and_carries_on(home, fixture):
+    load(fixture, home)
+    async with make_world(home, "telegram") as world:
+        with transaction(home) as db:
+            assert [job.prompt for job in jobs.every(db)] == ["Hello"]
+            db.execute("UPDATE inbox SET key = 'old ' || key")  # The stand-in counts from 1 again.
+        await world.start()
+        await world.chat.say(world.owner, "Which bird?")
+        await world.chat.sees(world.owner, "Which bird?")
+        assert any("heron" in str(request) for request in world.model.requests)
+        await world.chat.say("1005", "Am I paired?")
+        await world.chat.sees("1005", "echo: Am I paired?")
+        assert (await world.cli("audit", "verify")).returncode == 0
+
+
+def test_a_database_from_a_newer_version_is_refused_untouched(home):
+    with closing(connect(home)) as db:
+        db.execute("INSERT INTO migrations VALUES (999)")
+    before = home.database.read_bytes()
+    result = cli(home, "gateway", "run")
+    assert result.returncode == 78 and "newer gatehouse" in result.stderr
+    assert home.database.read_bytes() == before
