@@ -42,7 +42,9 @@ def origin(tmp_path):
     return origin
 
 
-@pytest.mark.parametrize(("kind", "way"), [("pipx", "git"), ("uv", "git"), ("uv", "checkout"), ("uv", "wheel")])
+@pytest.mark.parametrize(
+    ("kind", "way"), [("pipx", "git"), ("uv", "git"), ("uv", "checkout"), ("uv", "wheel")]
+)
 def test_update_backs_up_and_takes_new_code_from_where_it_came(home, origin, kind, way):
     venv = Venv(home, kind)
     git(origin.parent, "clone", "origin", "checkout")
