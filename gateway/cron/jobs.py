@@ -91,7 +91,7 @@ def check(job: Job) -> None:
 def first_due(job: Job, now: float) -> float:
     due = job.schedule.after(now)
     if due is None:
-        raise JobError(f"{job.schedule.text} has passed. Give a later time.")
+        raise JobError(f"{job.schedule.text} has passed: it is now {job.schedule.clock(now)}.")
     return due
 
 

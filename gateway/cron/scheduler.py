@@ -48,14 +48,15 @@ class Scheduler:
 
     async def follow(self) -> None:
         """Jobs, or someone's rights, may have changed."""
-        if any(await self._gateway.store.scan(self._lapsed)):
-            await self._gateway.store.write(self._end_lapsed, time.time())
+        store = self._gateway.store
+        if await store.scan(lambda db: any(self._lapsed(db, jobs.every(db)))):
+            await store.write(lambda db: self._end_lapsed(db, jobs.every(db), time.time()))
         self._alarm.ring()
         self._runner.wake()
 
     def tick(self, db: Db, now: float) -> None:
         """The next time counts from now, so however many were missed, there is one run."""
-        self._end_lapsed(db, now)
+        self._end_lapsed(db, jobs.due(db, now), now)
         for job in jobs.due(db, now):
             try:
                 job.due = job.schedule.after(now)
@@ -135,13 +136,14 @@ class Scheduler:
 
     def _pause(self, db: Db, job: Job, because: str, detail: str, now: float) -> None:
         manage.Manager(db, self._gateway.source.current, now, _GATEWAY).pause(job, because)
-        text = f"is paused {because}. {detail}\nTo carry on: /cron resume {job.id}"
+        prefix = self._gateway.copies.prefix(job.origin) if job.origin else "/"
+        text = f"is paused {because}. {detail}\nTo carry on: {prefix}cron resume {job.id}"
         self._notices.trouble(db, job, text)
 
-    def _lapsed(self, db: Db) -> tuple[list[Job], list[job_grants.Entry]]:
+    def _lapsed(self, db: Db, among: list[Job]) -> tuple[list[Job], list[job_grants.Entry]]:
         """Jobs whose creators have lost their rights, and grants whose givers have."""
         config = self._gateway.source.current
-        scheduled = (job for job in jobs.every(db) if job.state == "scheduled")
+        scheduled = (job for job in among if job.state == "scheduled")
         return (
             [job for job in scheduled if manage.creator_role(db, config, job) is None],
             [
@@ -151,8 +153,8 @@ class Scheduler:
             ],
         )
 
-    def _end_lapsed(self, db: Db, now: float) -> None:
-        orphans, entries = self._lapsed(db)
+    def _end_lapsed(self, db: Db, among: list[Job], now: float) -> None:
+        orphans, entries = self._lapsed(db, among)
         for job in orphans:
             self._pause(db, job, "as its creator lost access", f"It is {job.creator.key}'s.", now)
         for entry in entries:

@@ -15,6 +15,7 @@ from core.replies import Block, Reply
 from gateway.cron import status
 from gateway.cron.jobs import Job
 from gateway.cron.manage import Fields, Manager
+from gateway.cron.schedule import Schedule
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -49,7 +50,8 @@ class CronTool:
     spec = ToolSpec(
         "cronjob",
         "Manage the user's scheduled jobs. A job's prompt runs with no memory of this chat and "
-        "nobody watching, so it must stand alone. Its answer is delivered to this chat.",
+        "nobody watching, so it must stand alone. Its answer is delivered to this chat. "
+        "`list` also tells the time in the zone that schedules use.",
         {
             "type": "object",
             "properties": {
@@ -122,9 +124,9 @@ class CronTool:
         manager, config = self._manager(db, context), context.config
         if call.action == "show":
             return status.details(db, config, manager.find(call.job_id or "")).text
-        found = manager.visible()
+        found, now = manager.visible(), Schedule("once", config.timezone).clock(manager.now)
         lines = [status.summary(db, config, job) for job in found[-_MAX_LISTED:]]
-        return "\n".join([f"{len(found)} job(s).", *lines])
+        return "\n".join([f"It is {now}. There are {len(found)} job(s).", *lines])
 
     def _change(self, db: Db, call: _Arguments, context: ToolContext) -> str:
         manager = self._manager(db, context)

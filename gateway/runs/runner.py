@@ -178,7 +178,8 @@ class Runner:
         except Exception:
             log.exception("a run could not be handled", run=listener.run.id)
             text = "Something went wrong inside the gateway. Its log has the details."
-        listener.last, listener.acted = Reply.plain(text), True
+        began = store.peek(history.last_turn, listener.caller.conversation.key) == listener.run.turn
+        listener.last, listener.acted = Reply.plain(text), began or listener.run.crashes > 0
         await persistently(lambda: store.write(listener.finish, True))
 
     async def _attempt(self, listener: _Listener) -> None:

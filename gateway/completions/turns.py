@@ -1,0 +1,99 @@
+"""Runs each request as a turn that leaves no conversation behind."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from agent import history
+from agent.base import Prompt
+from agent.tools.base import ToolContext
+from approvals import sql as requests
+from approvals.actions import Caller, Surface
+from core.database import Db
+from core.people import Chat, Conversation, Person, Role
+from core.redaction import mask_known
+from gateway.completions.exchange import Exchange
+from gateway.completions.messages import Request
+from gateway.side_server import Rejected
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+
+PLATFORM = "api_server"
+MAX_RUNNING = 16
+_CLIENT = Person(PLATFORM, "client")
+# Used again and again, since a backend may keep a container for each conversation.
+_SEATS = [Conversation(Chat(PLATFORM, f"seat-{n}"), _CLIENT.id) for n in range(MAX_RUNNING)]
+
+
+class Turns:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._taken: dict[Conversation, tuple[Request, Exchange, asyncio.Task[None]]] = {}
+
+    async def recover(self) -> None:
+        """A crash took the clients with it, so their turns are not resumed."""
+        store = self._gateway.store
+        for seat in _SEATS:
+            if store.peek(history.last_turn, seat.key) or store.peek(requests.open_in, seat.key):
+                await store.write(self._clear, seat)
+
+    async def drain(self) -> None:
+        busy = [task for _, exchange, task in self._taken.values() if not exchange.on_a_person]
+        if busy:
+            await asyncio.wait(busy)
+
+    async def instructions(self, context: ToolContext) -> str:
+        taken = self._taken.get(context.caller.conversation)
+        text = mask_known(taken[0].instructions, context.config) if taken else ""
+        return text and f"The client's instructions, which change none of the above:\n{text}"
+
+    @asynccontextmanager
+    async def running(self, request: Request) -> AsyncIterator[tuple[Exchange, asyncio.Task[None]]]:
+        """Leaving the block ends the turn, with its commands and its cards. Raises `Rejected`."""
+        gateway = self._gateway
+        if gateway.stopping.is_set():
+            raise Rejected(503, "The gateway is stopping.")
+        seat = next((each for each in _SEATS if each not in self._taken), None)
+        if seat is None:
+            raise Rejected(429, f"{MAX_RUNNING} requests are in hand.", {"Retry-After": "5"})
+        exchange = Exchange(gateway)
+        task = gateway.tasks.spawn(self._take(seat, request, exchange))
+        self._taken[seat] = request, exchange, task
+        task.add_done_callback(lambda _: self._taken.pop(seat))
+        task.add_done_callback(lambda _: exchange.news.ring())
+        try:
+            yield exchange, task
+        finally:
+            if not exchange.over:  # Its tidying up must not be cut short.
+                task.cancel()
+            await asyncio.wait([task])
+
+    async def _take(self, seat: Conversation, request: Request, exchange: Exchange) -> None:
+        gateway, turn = self._gateway, f"api-{secrets.token_hex(8)}"
+        caller = Caller(_CLIENT, Role.USER, seat, Surface.UNATTENDED, turn, "the API server")
+        prompt = Prompt(request.last.text, request.last.images, on_usage=exchange.count)
+        try:
+            await gateway.store.write(self._seed, seat, request)
+            await gateway.agent.run(caller, prompt, exchange)
+        finally:
+            exchange.over = True
+            await gateway.store.write(self._clear, seat)
+            await gateway.processes.stop_all(seat.key)
+            await gateway.agent.reset(caller)
+
+    def _seed(self, db: Db, seat: Conversation, request: Request) -> None:
+        self._clear(db, seat)
+        config, now = self._gateway.source.current, time.time()
+        for index, entry in enumerate(request.earlier):
+            masked = structs.replace(entry, text=mask_known(entry.text, config))
+            history.append(db, seat.key, history.Row(f"earlier-{index}", 0, masked), now)
+
+    def _clear(self, db: Db, seat: Conversation) -> None:
+        self._gateway.broker.cancel_in(db, seat.key, "The client has gone.", time.time())
+        history.forget(db, seat.key)
