@@ -1,41 +1,66 @@
 """Fetching a file whose address came with a message."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import aiohttp
 from yarl import URL
 
 from adapters.base import Permanent, Unavailable
+from sandbox import url_guard_http
+from sandbox.url_guard import UrlBlocked, UrlGuard
 
 DOWNLOAD_SECONDS = 120
+_guard: ContextVar[UrlGuard | None] = ContextVar("guard", default=None)
+
+
+@contextmanager
+def guarded(guard: UrlGuard) -> Iterator[None]:
+    """The gateway puts this round `Adapter.download`, since adapters know no security settings."""
+    before = _guard.set(guard)
+    try:
+        yield
+    finally:
+        _guard.reset(before)
 
 
 async def fetch(address: str, origins: Collection[str], limit: int, token: str = "") -> bytes:
     """At most `limit` bytes from one of `origins`. `token` follows no redirect."""
-    try:
-        url = URL(address)
-        trusted = url.user is None and url.origin() in [URL(known).origin() for known in origins]
-    except ValueError:
-        trusted = False
-    if not trusted:
+    if not _is_on(address, origins):
         raise Permanent("the file is not on the platform's own file host")
-    too_large = Permanent(f"the file is larger than {limit} bytes")
+    guard = _guard_for(address)
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
+        url = await guard.check(address) if guard else URL(address)
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(DOWNLOAD_SECONDS)) as session,
+            asyncio.timeout(DOWNLOAD_SECONDS),
+            url_guard_http.session(guard) as session,
             session.get(url, headers=headers, allow_redirects=False) as response,
         ):
             if response.status != 200:
                 failure = Unavailable if response.status in (429, *range(500, 600)) else Permanent
                 raise failure(f"the file could not be fetched (HTTP {response.status})")
-            if (response.content_length or 0) > limit:
-                raise too_large
-            content = bytearray()
-            async for chunk in response.content.iter_any():
-                content += chunk
-                if len(content) > limit:
-                    raise too_large
-            return bytes(content)
+            return await url_guard_http.read(response, limit)
+    except (UrlBlocked, url_guard_http.TooLarge) as error:
+        raise Permanent(str(error)) from None
     except (aiohttp.ClientError, OSError) as error:
         raise Unavailable(f"the file could not be fetched ({type(error).__name__})") from None
+
+
+def _guard_for(address: str) -> UrlGuard | None:
+    """None for a `base_url`, which the operator chose and which may well be private."""
+    if guard := _guard.get():
+        config = guard.settings()
+        if _is_on(address, [config.platform(name).base_url for name in config.enabled_platforms()]):
+            return None
+    return guard
+
+
+def _is_on(address: str, origins: Collection[str]) -> bool:
+    try:
+        url = URL(address)
+        return url.user is None and url.origin() in [URL(each).origin() for each in origins if each]
+    except ValueError:
+        return False

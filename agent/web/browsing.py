@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_TYPED_CHARACTERS = 10_000
 _LOAD_SECONDS = 10  # One slow advertisement must not hide the rest of a page.
+_FRAME_SECONDS = 3
 _Ref = Annotated[str, Meta(pattern=r"^@?(f[0-9]{1,6})?e[0-9]{1,9}$")]
 
 
@@ -140,11 +141,7 @@ class _BrowserTool:
         status = ""
         try:
             if isinstance(step, _Navigate):
-                url = await self.access.guard.check(step.url)
-                page = session.page if session.context.pages else await session.context.new_page()
-                response = await page.goto(str(url), wait_until="commit")
-                if response and not response.ok:
-                    status = f" (HTTP {response.status})"
+                status = await _go(session, str(await self.access.guard.check(step.url)))
             elif isinstance(step, _Click):
                 if session.page.url != action.arguments["page"]:
                     raise ToolError("The page has changed. Take a new snapshot.")
@@ -155,6 +152,19 @@ class _BrowserTool:
         offset = step.offset if isinstance(step, _Snapshot) else 0
         shown = part(outline, offset, tool="browser_snapshot")
         return ToolResult(f"URL: {session.page.url[:2000]}{status}\n{shown}", bool(status))
+
+
+async def _go(session: Session, url: str) -> str:
+    """Returns a note on the status, if it is a bad one."""
+    from playwright.async_api import Error
+
+    page = session.page if session.context.pages else await session.context.new_page()
+    try:
+        response = await page.goto(url, wait_until="commit")
+    except Error:
+        await page.close()  # Chromium's error page comes late, and would cut off the next visit.
+        raise
+    return f" (HTTP {response.status})" if response and not response.ok else ""
 
 
 async def _act(step: _Click, element: "Locator") -> None:
@@ -179,4 +189,8 @@ async def _outline(session: Session) -> str:
         await page.wait_for_load_state(timeout=_LOAD_SECONDS * 1000)
     except StillLoading:
         note = "[The page is still loading.]\n"
-    return f"{note}Title: {(await page.title())[:300]}\n{await page.aria_snapshot(mode='ai')}"
+    try:  # It waits out its whole timeout for a frame that never loads, and then leaves it out.
+        outline = await page.aria_snapshot(mode="ai", timeout=_FRAME_SECONDS * 1000)
+    except StillLoading:
+        outline = await page.aria_snapshot(mode="ai")
+    return f"{note}Title: {(await page.title())[:300]}\n{outline}"

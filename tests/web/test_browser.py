@@ -117,6 +117,7 @@ async def test_nothing_that_a_page_starts_gets_round_the_guard(world, net, tmp_p
     assert world.audit(event="decision", outcome="blocked")
 
     assert "url-private" in await call(world, "browser_navigate", url="http://example.com/bounce")
+    assert "content of /a" in await call(world, "browser_navigate", url="http://example.com/a")
     answers = iter([[PUBLIC]])
     net.names["rebind.com"] = lambda: next(answers, ["127.0.0.1"])
     assert "url-private" in await call(world, "browser_navigate", url="http://rebind.com/")
