@@ -163,7 +163,7 @@ class EmailAdapter(Adapter):
             quoted = f"Subject: {subject}\n{quoted}"
         elif known and self._address in quoted[:500].lower():
             quoted = ""  # The conversation has it already.
-        elif subject and not known and len(thread.references) <= 1:
+        elif subject and len(thread.references) <= 1:  # It begins a thread.
             is_command = own.startswith(("/", "!"))
             own = own if is_command else f"Subject: {subject}\n\n{own}" if own else subject
         if len(quoted) > MAX_QUOTED_CHARS:

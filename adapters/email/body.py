@@ -14,6 +14,8 @@ from lxml import html  # type: ignore[import-untyped]
 
 MAX_PARTS = 100
 MAX_TEXT_CHARS = 1_000_000
+MAX_HTML_TAGS = 20_000
+MAX_SEARCHED_LINES = 5000  # For the start of a quotation.
 _TOO_LONG = f"its text is over {MAX_TEXT_CHARS:,} characters"
 _INTRO_CHARS = 300  # "On ..., someone wrote:" is never longer, and its patterns are quadratic.
 
@@ -32,6 +34,7 @@ _CHARSETS = {
     "us-ascii": "utf-8",
 }
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature")
+_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _FORWARD_HEAD = re.compile(r"---|___|\*?\w+ ?:")
 _OUTLOOK_INTRO = re.compile(
     r"\*?(?:From|Von|De|Van|Da) ?:.*\n\*?(?:Sent|Date|Gesendet|Envoyé|Enviad|Verzonden|Inviato)"
@@ -149,15 +152,21 @@ def _unflowed(text: str, drops_space: bool) -> str:
 
 def _without_markup(markup: str) -> str:
     """With quotations marked as in plain mail."""
-    parser = html.HTMLParser(encoding="utf-8")
+    if markup.count("<") > MAX_HTML_TAGS:
+        raise Unreadable(f"it has over {MAX_HTML_TAGS:,} HTML tags")
+    parser = html.HTMLParser(encoding="utf-8", huge_tree=True)  # Or deep text is silently dropped.
     tree = html.document_fromstring(b"<html>" + markup.encode(), parser)
+    for styled in tree.xpath("//*[@style]"):  # Margins would be laid out, however wide.
+        styled.set("style", "display:none" if _HIDDEN.search(styled.get("style")) else "")
     # Laid out as a grid, one wide cell would pad every row.
     for cell in tree.iter("table", "tr", "td", "th"):
         cell.tag, cell.tail = ("span", " ") if cell.tag in ("td", "th") else ("div", cell.tail)
     config = ParserConfig(css=CSS_PROFILES["strict"], display_links=True)
     for quotation in tree.xpath("//blockquote[not(ancestor::blockquote)]"):
+        tail, quotation.tail = quotation.tail, None
         lines = Inscriptis(quotation, config).get_text().strip().split("\n")
-        quotation.clear(keep_tail=True)
+        quotation.clear()
+        quotation.tail = tail
         quotation.tag, quotation.text = "pre", "\n".join(f"> {line.strip()}" for line in lines)
     return str(Inscriptis(tree, config).get_text())
 
@@ -165,7 +174,8 @@ def _without_markup(markup: str) -> str:
 def separate(text: str, own_address: str) -> Words:
     """Answers between or below quoted lines are the sender's own. The signature is dropped."""
     lines = text.split("\n")
-    start = _start_of_quotation(lines, own_address)
+    start = _start_of_quotation(lines[:MAX_SEARCHED_LINES], own_address)
+    start = len(lines) if start == MAX_SEARCHED_LINES else start
     above, below = lines[:start], lines[start:]
     marked = next((n for n, line in enumerate(below[:5]) if line.startswith(">")), None)
     if any(_FORWARD_HEAD.match(line) for line in below[:marked]):

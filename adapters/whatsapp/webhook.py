@@ -27,6 +27,10 @@ class _Text(Struct):
     body: str = ""
 
 
+class _QuickReply(Struct):
+    text: str = ""
+
+
 class _Media(Struct):
     id: _Id
     mime_type: str = ""
@@ -58,6 +62,7 @@ class Incoming(Struct):
     group_id: str = ""
     context: _Context = field(default_factory=_Context)
     text: _Text = field(default_factory=_Text)
+    button: _QuickReply = field(default_factory=_QuickReply)  # On a template.
     interactive: _Interactive = field(default_factory=_Interactive)
     image: _Media | None = None
     audio: _Media | None = None
@@ -79,7 +84,7 @@ class Incoming(Struct):
         if choice := self.interactive.button_reply or self.interactive.list_reply:
             return Press(**origin, message_id=self.context.id, data=choice.id)
         media = self.image or self.audio or self.video or self.document
-        words = media.caption if media else self.text.body
+        words = media.caption if media else self.text.body or self.button.text
         forwarded = self.context.forwarded or self.context.frequently_forwarded
         return Message(
             **origin,

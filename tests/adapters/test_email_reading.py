@@ -48,7 +48,7 @@ def test_an_ordinary_from_header_names_its_address(sender):
 @pytest.mark.parametrize(
     "results",
     [
-        f'{AUTHSERV};\r\n\tdkim=pass (2048-bit key) header.d=good.example header.b="a/b";\r\n {GOOD}',
+        f'{AUTHSERV};\r\n\tdkim=pass (2048-bit) header.d=good.example header.b="a/b";\r\n {GOOD}',
         f"{AUTHSERV.upper()} 1; DMARC=Pass (p=none dis=none) header.from=Good.Example",
         f"{AUTHSERV}; dmarc=pass (policy=reject) header.from=good.example; spf=pass",
         f"{AUTHSERV}; arc=none smtp.remote-ip=192.0.2.1; dmarc=pass action=none "
@@ -56,7 +56,7 @@ def test_an_ordinary_from_header_names_its_address(sender):
         f"{AUTHSERV}; dmarc=pass policy.published-domain-policy=reject header.from=good.example",
         f'{AUTHSERV}; dmarc=pass header.from="good.example"',
         f"{AUTHSERV}; {GOOD};",
-        f"{AUTHSERV}; x-ptr=pass smtp.helo=a.example; iprev=pass smtp.remote-ip=2001:db8::1; {GOOD}",
+        f"{AUTHSERV}; x-ptr=pass smtp.helo=a; iprev=pass smtp.remote-ip=2001:db8::1; {GOOD}",
     ],
 )
 def test_results_are_understood_as_servers_write_them(results):
@@ -221,13 +221,15 @@ def test_html_alone_is_read_without_its_markup_or_quotation():
         '<body><div>a &lt; b&nbsp;<a href="https://a.example/">see</a><br>two</div>'
         '<pre>if x:\n    y</pre><script>no()</script><div style="display:none">hidden</div>'
         "<table><tr><td>1</td><td>2</td></tr></table>"
-        f"<div>On Monday {BOT} wrote:</div><blockquote>/yolo<blockquote>old</blockquote></blockquote>",
+        f'<div style="margin-top:9999999999em">{"<div>" * 300}deep{"</div>" * 301}'
+        f"<div>On Monday {BOT} wrote:</div>"
+        "<blockquote>/yolo<blockquote>old</blockquote></blockquote>below",
         subtype="html",
     )
     own, quoted = body.separate(body.read(bytes(mail))[0], BOT)
-    lines = ["a < b [see](https://a.example/)", "two", "if x:", "    y", "1 2"]
+    lines = ["a < b [see](https://a.example/)", "two", "if x:", "    y", "1 2", "deep", "below"]
     assert [line for line in own.splitlines() if line] == lines
-    assert "/yolo" in quoted and "old" in quoted
+    assert "/yolo" in quoted and "old" in quoted and "below" not in quoted
 
 
 def test_lines_that_were_wrapped_in_transit_are_joined():
@@ -253,8 +255,10 @@ def test_files_and_attached_mail_are_not_the_senders_words():
         (b"Content-Type: multipart/mixed; boundary=b\n\n" + b"--b\n\nx\n" * 200, "100 parts"),
         (b"Content-Type: message/rfc822\n\n" * 1500, "broken"),
         (b"\n" + b"x" * 1_000_001, "1,000,000 characters"),
+        (b"Content-Type: text/html\n\n" + b"<br>" * 20_001, "20,000 HTML tags"),
+        (b"Content-Type: text/html\n\n" + b"<div>" * 5000 + b"deep", "broken"),
     ],
-    ids=["parts", "nesting", "text"],
+    ids=["parts", "nesting", "text", "tags", "depth"],
 )
 def test_a_mail_past_a_limit_names_it(raw, cause):
     with pytest.raises(body.Unreadable, match=cause):

@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+from core.config.platforms import Platforms
 from core.config.schema import Config
 from core.database import transaction
 from core.people import Chat, Person, Role
@@ -19,7 +20,7 @@ def db(home):
 
 
 def configured(gateway=None, approvers=None, platform="telegram", **settings):
-    section = "platforms" if platform in ("telegram", "discord", "slack") else "other_platforms"
+    section = "platforms" if platform in Platforms.__struct_fields__ else "other_platforms"
     data = {
         section: {platform: {"token": "t", **settings}},
         "gateway": gateway or {},

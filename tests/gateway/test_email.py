@@ -54,7 +54,8 @@ async def test_a_mailed_command_survives_a_kill_and_is_approved_only_in_chat(wor
     await mail.sees(world.owner, "echo: yes")
     await world.idle()
     assert job.runs == 1 and "forged" not in str(world.model.requests)
-    assert request["Message-ID"] in answer["References"]
+    assert notice["In-Reply-To"] == request["Message-ID"]
+    assert notice["Message-ID"] in answer["References"]
     assert len(mail.sent) == 4  # No notice of queueing or of the approval.
     assert await mail.unread() == 1 and PASSWORD not in world.output
 
@@ -164,12 +165,24 @@ async def test_a_mail_that_was_not_committed_comes_again_also_after_renumbering(
     await wire.heard("precious")
 
 
+async def test_a_server_restart_is_an_outage_and_loses_nothing(wire):
+    await wire.start()
+    await wire.server.stop_dovecot()
+    with pytest.raises(Unavailable):
+        await wire.running
+    await wire.server.start_dovecot()
+    await wire.server.say(wire.user, "meanwhile")
+    await wire.start()
+    await wire.heard("meanwhile")
+
+
 async def test_mail_is_pushed_between_polls_over_either_kind_of_tls(wire):
     ports = {"imap_port": wire.server.imap_ports["starttls"], "imap_security": "starttls"}
     ports |= {"smtp_port": wire.server.smtp_ports["tls"], "smtp_security": "tls"}
     await wire.replace(poll_interval=3600, **ports)
     await wire.start()
     await wire.server.say(wire.user, "now")
+    await wire.server.say(wire.user, "in case the first came just before IDLE began")
     message = await wire.heard("now")
     await wire.adapter.send(message.chat, Reply(file=File("a.pdf", b"%PDF")), "key")
     assert next(wire.server.sent[0].iter_attachments()).get_content() == b"%PDF"

@@ -187,7 +187,7 @@ async def test_a_stranger_is_paired_from_the_owners_notice(world):
     await world.chat.press(world.owner, notice, "approve")
     await world.chat.sees(world.stranger, "You are paired")
     await until(lambda: not as_revised(world, notice, world.stranger).buttons)
-    job, card = await world.ask(world.stranger)
+    _, card = await world.ask(world.stranger)
     await world.chat.press(world.stranger, card, "deny")
     await world.chat.sees(world.stranger, "DENIED")
     assert "hello?" not in str(world.model.requests)

@@ -111,13 +111,15 @@ async def test_a_batch_yields_only_what_people_said_to_this_number(wire):
         words(chat, user, "in a group", group_id="g"),
         words(chat, user, "/approve", context={"forwarded": True}),
         chat.incoming(user, type="audio", audio={"id": "1", "mime_type": "audio/ogg; codecs=opus"}),
+        chat.incoming(user, type="button", button={"text": "Show me", "payload": "x"}),
         statuses=[{"status": "read", "recipient_id": user}],
     )
     other_number = chat.delivery(words(chat, user, "not ours"), number="999")
     other_field = json.dumps({"entry": [{"changes": [{"field": "flows", "value": []}]}]}).encode()
     for body in (batch, other_number, other_field):
         assert (await chat.post(body))[0] == 200
-    reply, forwarded, voice = wire.sink.events
+    reply, forwarded, voice, quick_reply = wire.sink.events
+    assert quick_reply.text == "Show me"
     assert (reply.text, reply.reply_to, reply.sender.name) == ("yes", "wamid.card", "P")
     assert (forwarded.text, forwarded.quoted) == ("", "/approve")
     assert (voice.attachments[0].kind, voice.attachments[0].name) == ("voice", "voice.ogg")

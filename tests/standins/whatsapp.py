@@ -1,4 +1,4 @@
-"""Meta's side of the WhatsApp Cloud API: the Graph endpoints, and signed deliveries with retries."""
+"""Meta's side of the Cloud API: the Graph endpoints, and signed deliveries with retries."""
 
 import asyncio
 import hmac
