@@ -155,12 +155,13 @@ def _manager(*, writes: bool = True) -> Iterator["Manager"]:
 
 def _change(done: str, change: Callable[["Manager"], Any]) -> None:
     from core.home import Home
+    from gateway import lock
     from gateway.cron import status
 
     with _manager() as manager:
         line = status.outcome(manager.db, manager.config, change(manager), done)
     click.echo(line)
-    if done in ("Scheduled", "Resumed", "Queued") and not Home.find().url.exists():
+    if done in ("Scheduled", "Resumed", "Queued") and lock.holder(Home.find()) is None:
         click.echo("No gateway is running, so it waits for `gatehouse gateway run`.", err=True)
 
 

@@ -36,7 +36,7 @@ def command(target: str, text: str, markdown: bool, wait: float | None) -> None:
     from core.home import Home
     from core.redaction import mask
     from core.replies import Reply
-    from gateway import targets
+    from gateway import lock, targets
     from gateway.mail import outbox
 
     home = Home.find()
@@ -49,7 +49,7 @@ def command(target: str, text: str, markdown: bool, wait: float | None) -> None:
             raise GatehouseError(f"{target!r} names no chat. Write PLATFORM:CHAT.")
         letters = [outbox.put(db, chat, reply, now) for chat in chats]
         audit.record(db, "send", now=now, person="terminal:cli", subject=target, outcome="queued")
-    if not home.url.exists():
+    if lock.holder(home) is None:
         click.echo("Queued. It goes out once `gatehouse gateway run` is running.", err=True)
     if wait is not None:
         _await_delivery(home, letters, wait)

@@ -90,7 +90,8 @@ def status(db: Db, config: Config, job: Job) -> JobStatus:
 
 def summary(db: Db, config: Config, job: Job) -> str:
     zone = f" ({job.schedule.zone})" if job.schedule.zone and job.schedule.kind == "cron" else ""
-    facts = [f"{_state(db, job)} {job.paused_because}".strip(), f"{job.schedule.text}{zone}"]
+    facts = ["running or queued"] if _state(db, job) == "running" else []
+    facts += [f"{job.state} {job.paused_because}".strip(), f"{job.schedule.text}{zone}"]
     facts += [f"next {job.schedule.clock(job.due)}"] if job.due else []
     facts += [f"last run {job.last_outcome}"] if job.last_outcome else []
     return visible_line(mask(f"{job.id} {job.name}: {'; '.join(facts)}", config))

@@ -87,6 +87,8 @@ class Receiver:
         if not db.execute(remember, (name, key, now + keep)).rowcount:
             return "duplicate"
         chats = routes.chats_of(db, gateway.source.current, route)
+        if route.deliver_only and not chats:
+            raise TargetError(f"The route {name} names no chat just now.")
         if runs.waiting(db, routes.KIND, name) >= MAX_QUEUED:
             text = f"{MAX_QUEUED} deliveries are waiting on this route. Send it again later."
             raise Rejected(429, text, {"Retry-After": str(_MINUTE)})
