@@ -47,6 +47,11 @@ def cli(context: click.Context, profile: str | None, yolo: bool) -> None:
     """Message an AI agent that has a shell, and decide who may talk and what may run."""
     if profile is not None:
         os.environ["GATEHOUSE_HOME"] = str(Home.find().existing(profile).path)
+    if context.invoked_subcommand not in ("doctor", "hook", "completion"):
+        from core import advisories
+
+        if line := advisories.banner(Home.find()):
+            click.echo(line, err=True)
     if yolo and context.invoked_subcommand not in (None, "chat"):
         raise click.UsageError("--yolo applies only to chat.")
     if yolo:

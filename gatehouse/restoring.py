@@ -32,8 +32,14 @@ _END_OPEN_WORK = (
     "UPDATE runs SET outcome = 'cancelled', input = '' WHERE outcome IS NULL",
     "UPDATE cards SET open = 0 WHERE open",
     "DELETE FROM session_grants",
+    "UPDATE client_requests SET state = 'cancelled', reason = :why, asked = NULL,"
+    " decided_at = :now WHERE state IN ('pending', 'allowed', 'approved')",
+    "DELETE FROM daemon_runs",
+    "DELETE FROM restart_requests",
     # From an old position, an adapter would fetch every message sent since, and act on it again.
-    "DELETE FROM adapter_state",
+    "UPDATE adapter_state SET value = '0 0 ' || :now WHERE platform = 'email'"
+    " AND key GLOB 'cursor/*'",
+    "DELETE FROM adapter_state WHERE platform NOT IN ('email', 'telegram', 'whatsapp')",
 )
 
 
@@ -114,7 +120,7 @@ def _end_open_work(db: Db, name: str, now: float) -> None:
                 details={"request": request.id, "why": _WHY},
             )
     for statement in _END_OPEN_WORK:
-        db.execute(statement)
+        db.execute(statement, {"now": now, "why": _WHY})
     codes.clear_pending(db, by="restore", now=now)
     for job in jobs.due(db, now):
         job.due = job.schedule.after(now)
@@ -148,6 +154,7 @@ def _standing(db: Db) -> set[str]:
     return {
         *(f"{each.person.label} is paired" for each in codes.paired(db)),
         *(f"{job.label} is scheduled" for job in jobs.every(db) if job.state == "scheduled"),
+        *(f"token {name} ({id}) works" for id, name in db.execute("SELECT id, name FROM tokens")),
         *(f"job {job} has the grant {grant}" for job, grant in granted),
     }
 

@@ -44,7 +44,7 @@ class Venv:
         (self.site / "lent.pth").write_text("\n".join(map(str, lent)))
         tools = home.path.parent / "tools"
         tools.mkdir()
-        for name in ("git", *(["uv"] if kind == "uv" else [])):
+        for name in ("git", "sed", "basename", "uname", *(["uv"] if kind == "uv" else [])):
             (tools / name).symlink_to(program(name))
         self.env = clean_env(
             home,

@@ -9,6 +9,7 @@ from core.errors import GatehouseError
 from core.home import DEFAULT_PROFILE, Home
 from gatehouse import homes
 from gatehouse.listing import echo_table
+from gateway import lock
 
 
 @click.group("profile")
@@ -25,8 +26,16 @@ def list_(as_json: bool) -> None:
         click.echo(json.dumps(rows, indent=2))
         return
     echo_table(
-        ("PROFILE", "PLATFORMS", "HOME"),
-        ((row["name"], ", ".join(row["platforms"]) or "none", row["home"]) for row in rows),
+        ("PROFILE", "GATEWAY", "PLATFORMS", "HOME"),
+        (
+            (
+                row["name"],
+                "running" if row["running"] else "stopped",
+                ", ".join(row["platforms"]) or "none",
+                row["home"],
+            )
+            for row in rows
+        ),
     )
     for row in rows:
         if row["problem"]:
@@ -43,6 +52,7 @@ def _describe(home: Home) -> dict[str, Any]:
     return {
         "name": home.profile,
         "home": str(home.path),
+        "running": lock.holder(home) is not None,
         "platforms": platforms,
         "problem": problem,
     }
@@ -71,11 +81,16 @@ def delete(name: str, yes: bool) -> None:
     import shutil
 
     from core.config.terminal import TerminalSettings
+    from gatehouse import service
     from sandbox.folders import Folders
 
     if name == DEFAULT_PROFILE:
         raise GatehouseError("The default profile holds the others, so it cannot be deleted.")
     home = Home.find().existing(name)
+    if (installed := service.find(home)) and installed.installed_for() == home:
+        raise GatehouseError(
+            f"It has a service. Remove that first: gatehouse --profile {name} gateway uninstall"
+        )
     with homes.unused(home), homes.explained("The profile was not fully deleted"):
         if not yes:
             click.confirm(f"Delete {home.path} and all in it, its backups included?", abort=True)

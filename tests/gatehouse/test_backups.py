@@ -18,7 +18,7 @@ from gateway import lock
 from gateway.cron import jobs
 from gateway.cron.schedule import Schedule
 from gateway.runs import sql as runs
-from tests.harness import make_world
+from tests.harness import PLATFORMS, make_world
 from tests.support import cli, need_root
 
 
@@ -34,7 +34,7 @@ def used(home):
     return home
 
 
-@pytest.mark.parametrize("platform", ["telegram", "discord"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 async def test_what_was_open_at_the_backup_is_never_run_again(home, platform):
     async with make_world(home, platform) as world:
         chat = world.chat

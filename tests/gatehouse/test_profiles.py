@@ -57,11 +57,11 @@ def test_a_shared_process_gives_its_settings_to_the_default_profile_alone(home):
 
 @pytest.fixture
 async def pair(home):
-    """Makes two worlds on one platform: the default profile, and `work`."""
+    """Makes two worlds on one platform: the default profile, and `second`."""
     async with AsyncExitStack() as stack:
 
         async def make(platform):
-            work = home.named("work")
+            work = home.named("second")
             homes.make(work)
             first = await stack.enter_async_context(make_world(home, platform))
             second = await stack.enter_async_context(make_world(work, platform))
