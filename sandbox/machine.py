@@ -11,9 +11,9 @@ from approvals.grant import Grant
 from core import redaction
 from core.config.schema import Config
 from core.config.source import ConfigSource
-from core.errors import ConfigError
+from core.errors import ConfigError, GatehouseError
 from core.people import Conversation, Role
-from sandbox import advice, confinement
+from sandbox import advice, confinement, fileops
 from sandbox.backend import Backend, BackendError, Launch, Workspace
 from sandbox.environment import passed_through
 from sandbox.files import Files
@@ -191,6 +191,18 @@ class Machine:
     async def target(self, workspace: Workspace, path: str) -> Target:
         """Judge a path that is to be read. Raises `InvalidAction` or `BackendError`."""
         return await asyncio.to_thread((await self.path_guard(workspace)).judge, path)
+
+    async def glance(self, workspace: Workspace, name: str, limit: int) -> bytes:
+        """A file in `workspace.root`, if `read_file` could have it. Raises `OSError`."""
+        path, leases = str(workspace.root / name), self._setup.leases
+        if not (leases and isinstance(backend := leases.backend, LocalBackend)):
+            # A link means something else on the backend, so none is followed.
+            return await asyncio.to_thread(fileops.read, path, limit, sole_name=True)
+        try:
+            guard = await asyncio.to_thread(backend.path_guard, self.site(workspace), workspace)
+            return await asyncio.to_thread(lambda: guard.glance(guard.judge(path), limit))
+        except GatehouseError as error:
+            raise OSError(str(error)) from error
 
     @asynccontextmanager
     async def files(self, grant: Grant, workspace: Workspace) -> AsyncIterator[Files]:

@@ -48,6 +48,11 @@ def mounts(config: Config, home: Home, workspace: Workspace) -> dict[Path, str]:
         real = folder.resolve()
         in_home = real.is_relative_to(home.root) and not real.is_relative_to(home.skills)
         if real.is_dir() and not in_home and not home.root.is_relative_to(real):
-            inside = folder.is_relative_to(home.skills)
-            found[real] = str(folder.relative_to(home.path)) if inside else f"skills/{folder.name}"
+            found[real] = skill_name(home, folder)
     return found
+
+
+def skill_name(home: Home, folder: Path) -> str:
+    """Where a skill's folder appears under the home of a backend."""
+    inside = folder.is_relative_to(home.skills)
+    return str(folder.relative_to(home.path)) if inside else f"skills/{folder.name}"

@@ -29,3 +29,11 @@ def put(path, content="decoy-content\n"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+async def system_prompt(world, user=None):
+    before = len(world.model.requests)
+    await world.chat.say(user or world.owner, "hello")
+    await until(lambda: len(world.model.requests) > before)
+    await world.idle()
+    return world.model.requests[before]["messages"][0]["content"]

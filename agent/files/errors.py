@@ -12,7 +12,7 @@ _WHY = {
     errno.EISDIR: "is a folder; search_files lists one",
     errno.EINVAL: "is not a regular file",
     errno.EMLINK: "is a hard link, and its other name may be a protected file",
-    errno.ELOOP: "was replaced by a link after it was checked",
+    errno.ELOOP: "is a link that cannot be followed, or became one after it was checked",
     errno.ENOTDIR: "is beneath something that is not a folder",
     errno.EEXIST: "cannot be moved onto a file that exists",
 }
@@ -23,7 +23,7 @@ def explained(path: str, limit: int) -> Iterator[None]:
     try:
         yield
     except TextError as error:
-        raise ToolError(f"{path} is not a text file: {error}") from error
+        raise ToolError(f"{path} is not a text file that can be read: {error}") from error
     except OSError as error:
         if error.errno == errno.EFBIG:
             raise ToolError(f"{path} is over the limit of {limit:,} bytes.") from error

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class SkillSettings(Struct, frozen=True, kw_only=True):
-    external_dirs: tuple[str, ...] = ()
+    external_dirs: tuple[str, ...] = ()  # More folders of skills, where the agent cannot write.
 
 
 class DisplaySettings(Struct, frozen=True, kw_only=True):

@@ -194,7 +194,8 @@ async def test_the_footer_and_the_approved_diff_survive_a_kill(home, tmp_path):
         assert outside.read_text() == "new\n"
 
 
-async def test_a_write_outside_the_workspace_asks_and_shows_its_diff(world, tmp_path):
+async def test_a_write_outside_the_workspace_asks_and_shows_its_diff(world, tmp_path, monkeypatch):
+    monkeypatch.setattr("agent.files.change.MAX_CARD_CHARACTERS", 200)
     lines = [f"line {n}\n" for n in range(30)]
     path = put(tmp_path / "outside/notes.txt", "".join(lines))
     (world.workspace / "link").symlink_to(path)
@@ -206,7 +207,7 @@ async def test_a_write_outside_the_workspace_asks_and_shows_its_diff(world, tmp_
     await world.chat.press(world.owner, card, "always")
     assert "Changed" in await result() and path.read_text() == "".join(lines)
     assert "Changed" in await call(world, "patch", path=str(path), old_string="", new_string="x")
-    huge = {"path": str(path.with_name("other")), "content": "x\n" * 20_000}
+    huge = {"path": str(path.with_name("other")), "content": "x\n" * 100}
     assert "smaller steps" in await call(world, "write_file", **huge)
 
 

@@ -1,0 +1,1 @@
+"""What joins the system prompt: context files and memory, after a scan."""
