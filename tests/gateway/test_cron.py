@@ -291,3 +291,29 @@ async def test_a_clean_stop_leaves_a_run_for_the_next_start(world):
     world.model.release()
     await world.start()
     await world.chat.sees(world.owner, "echo: patience")
+
+
+async def test_a_command_cut_off_by_sigkill_is_not_run_again(home):
+    async with make_world(home, "telegram") as world:
+        id, marker = add(world, "run: echo x >> marker; sleep 20"), world.workspace / "marker"
+        make_due(world, id)
+        await world.spawn()
+        await until(lambda: marker.exists() and marker.read_text())
+        await world.kill()
+        await world.start()
+        await world.chat.sees(world.owner, "may or may not have finished")
+        assert (marker.read_text(), len(outcomes(world, id))) == ("x\n", 1)
+
+
+@pytest.mark.parametrize("platform", ["discord", "slack"])
+async def test_a_job_is_made_and_granted_on_other_platforms(home, platform):
+    async with make_world(home, platform) as world:
+        await world.start()
+        deed = world.job()
+        await world.chat.say(world.owner, f"/cron add in 1s | run: {deed.command}")
+        offer = await world.card(world.owner, "was blocked", label="grant")
+        await world.chat.press(world.owner, offer, "grant")
+        await world.chat.sees(world.owner, "Granted to job")
+        [(id,)] = world.query("SELECT id FROM jobs")
+        await world.chat.say(world.owner, f"/cron run {id}")
+        await until(lambda: deed.runs == 1)

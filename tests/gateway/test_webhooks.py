@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import hmac
 import json
@@ -206,3 +207,23 @@ def test_any_body_is_read_or_refused(body, content_type):
         assert refusal.status == 400
     else:
         assert payloads.fill("{0.a} {__raw__}", payload, "").encode()
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"X-Gitlab-Token: \xff\xfe\r\nContent-Length: 2\r\n\r\n{}",
+        b"webhook-signature: \xff\r\nwebhook-id: \xff\r\nwebhook-timestamp: 1\r\n\r\n",
+        b"Content-Type: \xff;;=\r\nX-GitHub-Event: \xff\r\nX-Gitlab-Token: SECRET\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\nzz\r\n",
+        b"Content-Length: -1\r\n\r\n",
+    ],
+)
+async def test_malformed_http_is_never_a_server_error(hooks, rest):
+    port = hooks.config["platforms"]["webhook"]["port"]
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    head = b"POST /webhooks/ci HTTP/1.1\r\nHost: x\r\n"
+    writer.write(head + rest.replace(b"SECRET", SECRET.encode()))
+    status = (await reader.readline()).split()[1]
+    writer.close()
+    assert status in (b"400", b"401")
