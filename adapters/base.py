@@ -29,6 +29,8 @@ COMMANDS = (
     ("grants", "List what may run without asking"),
     ("revoke", "Revoke a grant: id"),
     ("cron", "List and manage scheduled jobs"),
+    ("skill", "Load a skill: name [request]"),
+    ("restart", "Restart the gateway"),
     ("yolo", "Switch approval prompts off or on here"),
 )
 

@@ -67,6 +67,8 @@ class Link:
     state: Literal["connecting", "connected", "retrying", "failed", "ended"] = "connecting"
     last_alive: float | None = None
     problem: str = ""
+    #: When each recent problem was last reported. It outlasts a reconnect, so that flapping shows.
+    troubles: dict[str, float] = field(default_factory=dict)
     task: asyncio.Task[None] | None = None
     retry_now: Alarm = field(default_factory=Alarm)
     _watchdog: asyncio.Timeout | None = None
@@ -101,6 +103,7 @@ class Link:
             log.warning("platform problem", platform=self.adapter.name, problem=problem)
             self.gateway.announce(f"{self.adapter.name}: {problem}")
         self.problem = problem
+        self.troubles = dict([*self.troubles.items()][-2:]) | {problem: time.time()}
 
     async def supervise(self) -> None:
         pause = _FIRST_PAUSE
