@@ -30,6 +30,8 @@ COMMANDS = (
     ("revoke", "Revoke a grant: id"),
     ("cron", "List and manage scheduled jobs"),
     ("skill", "Load a skill: name [request]"),
+    ("memory", "Show what is remembered about you: [clear]"),
+    ("reload-mcp", "Restart the MCP servers"),
     ("restart", "Restart the gateway"),
     ("yolo", "Switch approval prompts off or on here"),
 )

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 
+from adapters import downloads
 from adapters.base import SendError
+from agent.images import MAX_IMAGE_BYTES, image_type
 from agent.instructions import untrusted
 from agent.models.base import Image, ModelError
 from approvals.actions import Action, Kind
@@ -11,16 +13,10 @@ from core.errors import GatehouseError, StoreError
 from core.events import Attachment
 from core.replies import Reply
 from gateway.slash.base import Invocation
+from sandbox.url_guard import UrlGuard
 
 MAX_ATTACHMENTS = 10
-MAX_IMAGE_BYTES = 3_750_000  # Encoded, this is the 5 MB that providers take.
 FOLDER = "received"
-_SIGNATURES = {
-    "image/png": re.compile(rb"\x89PNG"),
-    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
-    "image/gif": re.compile(rb"GIF8"),
-    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
-}
 
 
 def safe_name(name: str) -> str:
@@ -51,7 +47,7 @@ async def receive_attachments(call: Invocation) -> tuple[list[str], tuple[Image,
             tag = f"{call.caller.turn}/file/{index}"
             await call.gateway.courier.post(call.message.chat, Reply.plain(problem), tag)
             continue
-        kind = next((kind for kind, start in _SIGNATURES.items() if start.match(content)), None)
+        kind = image_type(content)
         if kind and len(content) <= MAX_IMAGE_BYTES:
             images.append(Image(kind, content))
         elif kind:
@@ -67,7 +63,9 @@ async def _download(call: Invocation, attachment: Attachment) -> bytes:
         raise GatehouseError("its platform has been switched off")
     if attachment.size > limit:
         raise GatehouseError(f"it is over the limit of {megabytes:g} MB; send a smaller one")
-    return await adapter.download(attachment, limit)
+    source = call.gateway.source
+    with downloads.guarded(UrlGuard(lambda: source.current, source.home.path)):
+        return await adapter.download(attachment, limit)
 
 
 async def _save(call: Invocation, name: str, content: bytes) -> str:

@@ -66,9 +66,8 @@ class TelegramAdapter(Adapter):
         if self._menu_is_set:
             return
         commands = [
-            {"command": name, "description": clip(description, 256)}
-            for name, description in COMMANDS
-            if re.fullmatch(r"[a-z0-9_]{1,32}", name)  # One other name would void the menu.
+            {"command": name.replace("-", "_"), "description": clip(description, 256)}
+            for name, description in COMMANDS  # One name with a dash would void the menu.
         ]
         try:
             self._menu_is_set = await self._api.call("setMyCommands", bool, commands=commands)

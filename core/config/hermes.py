@@ -38,6 +38,7 @@ VARIABLES = {
     "TIRITH_TIMEOUT": "security.tirith_timeout",
     "GATEHOUSE_ALLOW_LAZY_INSTALLS": "security.allow_lazy_installs",
     "GATEHOUSE_ALLOW_PRIVATE_URLS": "security.allow_private_urls",
+    "GATEHOUSE_FILE_MUTATION_VERIFIER": "display.file_mutation_verifier",
     "GATEHOUSE_LOG_LEVEL": "gateway.log_level",
     "GATEHOUSE_REDACT_SECRETS": "security.redact_secrets",
     "GATEHOUSE_TIMEZONE": "timezone",
