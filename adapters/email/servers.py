@@ -190,6 +190,7 @@ def check_smtp(settings: EmailSettings) -> None:
 
 
 def submit(settings: EmailSettings, recipient: str, mail: bytes) -> None:
+    words: bytes | str
     with _smtp(settings) as server:
         try:
             server.sendmail(settings.address, [recipient], mail)
@@ -197,6 +198,6 @@ def submit(settings: EmailSettings, recipient: str, mail: bytes) -> None:
         except smtplib.SMTPRecipientsRefused as error:
             code, words = error.recipients[recipient]
         except smtplib.SMTPResponseException as error:
-            code, words = error.args
+            code, words = error.smtp_code, error.smtp_error
         failure = Permanent if code >= 500 else Unavailable
-        raise failure(f"the SMTP server said {code} {words[:200].decode(errors='replace')}")
+        raise failure(f"the SMTP server said {code} {os.fsdecode(words[:200])!a}")
