@@ -1,5 +1,6 @@
 """Restarting in place. The process keeps its id, so it needs no supervisor and upsets none."""
 
+import asyncio
 import signal
 import time
 from types import FrameType
@@ -8,13 +9,15 @@ from typing import TYPE_CHECKING
 from approvals import policy
 from core import audit
 from core.database import Db
-from core.errors import GatehouseError
+from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from core.replies import Reply
 from gateway.health import sql
 from gateway.mail import inbox
+from gateway.platforms import adapter_class
 from gateway.running import SHARED
 from gateway.slash.base import Command, Invocation
+from sandbox.machine import Machine
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -22,15 +25,28 @@ if TYPE_CHECKING:
 _wanted: set[Home] = set()
 
 
-def check(gateway: "Gateway") -> None:
-    """Raises `GatehouseError` if the next run would refuse its settings."""
-    problem = gateway.source.problem
+async def check(gateway: "Gateway") -> None:
+    """Raises `GatehouseError` if the next run would refuse settings that this one puts up with."""
+    from gateway.completions import server
+    from gateway.webhooks import routes
+
+    source, config = gateway.source, gateway.source.current
     try:
-        policy.check(gateway.source.current)
-    except GatehouseError as error:
-        problem = str(error)
-    if problem:
-        raise GatehouseError(f"Not restarted, because it would not come back. {problem}")
+        if source.problem:
+            raise ConfigError(source.problem)
+        policy.check(config)
+        server.binding(config)
+        await gateway.store.scan(routes.binding, config)
+        for name in config.enabled_platforms():
+            await asyncio.to_thread(adapter_class, name)
+        if config.terminal.backend == "local":  # No other backend's fault stops a start.
+            machine = Machine(source)
+            try:
+                await machine.start()
+            finally:
+                await machine.close()
+    except ConfigError as error:
+        raise GatehouseError(f"Not restarted, because it would not come back. {error}") from error
 
 
 def begin(gateway: "Gateway") -> None:
@@ -68,7 +84,7 @@ def _give_way_to(number: int) -> None:
 
 async def _restart(call: Invocation, _: str) -> None:
     gateway = call.gateway
-    check(gateway)
+    await check(gateway)
 
     def accept(db: Db) -> None:
         # Finished before anything stops, so that a second delivery is only a repeat.

@@ -166,6 +166,11 @@ def restart(wait: int) -> None:
     home = service.home if service else Home.find()
     if service and (service.is_active() or lock.holder(home) is None):
         control.start(service, wait, afresh=True)
+    elif lock.holder(home) is None:
+        raise client.NotRunning(
+            f"No gateway is running on {home.path}, and no service is installed. "
+            "Run `gatehouse gateway install` or `gatehouse gateway run`."
+        )
     else:
         before = client.ask(home, "restart")
         control.report(client.wait_until_receiving(home, wait, since=before.started_at))

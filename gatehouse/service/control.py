@@ -10,7 +10,7 @@ import click
 
 from core.config.schema import Config
 from core.config.source import load
-from core.errors import GatehouseError
+from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from gatehouse import service as services
 from gatehouse.service.base import Options, Service
@@ -23,10 +23,10 @@ _MATTERS = re.compile(r"(OPENROUTER|OPENAI|ANTHROPIC)_(API_KEY|BASE_URL)|HTTPS?_
 
 
 def checked(home: Home) -> Config:
-    """The settings as a service will see them, which is without this shell's variables."""
+    """Raises `ConfigError` for settings that a gateway would refuse."""
     from approvals import policy
 
-    config = load(home, {})
+    config = load(home)
     policy.check(config)
     return config
 
@@ -65,6 +65,10 @@ def install(service: Service, options: Options, *, force: bool = False) -> None:
     click.echo(f"Installed {service.path}\nIts PATH is {service.environment()['PATH']}")
     if names := _only_in_this_shell(home):
         warn(f"The service will not have {', '.join(names)}. Put what it needs in {home.env}.")
+    try:
+        load(home, {name: os.environ.get(name, "") for name in ("HOME", "USER", "LOGNAME", "PATH")})
+    except ConfigError as error:
+        warn(f"Without this shell's variables, the service will not start. {error}")
     if shortfall := service.shortfall():
         warn(shortfall)
 

@@ -1,11 +1,13 @@
-"""Examining an installation. It changes nothing, and works whether or not the gateway runs."""
+"""Examining an installation. It works whether or not the gateway runs."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import replace
 
 from core.checks import Check
 from core.config.schema import Config
 from core.config.source import ConfigSource
+from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
@@ -29,11 +31,18 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         return [_masked(each, None) for each in found]
     config = source.current
     health, running = upkeep.gateway(home)
+
+    def records(db: Db) -> Iterator[Check]:
+        yield from access.people(db, config)
+        yield from access.listeners(db, config)
+        yield from upkeep.jobs(db, config)
+        yield upkeep.logs(home, db, config)
+
     found = [
         *running,
         *access.settings(config),
         *asyncio.run(parts.examine(source, health, offline=offline)),
-        *files.database(home, lambda db: access.people(db, config)),
+        *files.database(home, records),
         *access.approvals(config),
         *files.permissions(home),
         files.secrets(home, config),
@@ -41,7 +50,6 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         files.disk(home),
         upkeep.account(health),
         upkeep.limits(config, health),
-        upkeep.logs(home),
         upkeep.updates(health),
         *upkeep.advisories(config),
     ]

@@ -10,7 +10,9 @@ from core.config.schema import Config
 from core.database import Db
 from core.errors import ConfigError
 from gateway import access_warnings, authorization
+from gateway.completions import server
 from gateway.doctor.wording import finding
+from gateway.webhooks import routes
 from pairing import codes
 
 _EDIT = "Change it with `gatehouse config edit`."
@@ -62,6 +64,19 @@ def people(db: Db, config: Config) -> Iterator[Check]:
         yield Check("pairing", "warning", detail, "Set unauthorized_dm_behavior to pair.")
     else:
         yield Check("pairing", "ok", f"on, with {len(paired)} paired")
+
+
+def listeners(db: Db, config: Config) -> Iterator[Check]:
+    hosts = {"gateway.http_host": config.gateway.http_host}
+    try:
+        bindings = {"webhook": routes.binding(db, config), "api_server": server.binding(config)}
+        hosts |= {f"platforms.{name}.host": each.host for name, each in bindings.items() if each}
+    except ConfigError as error:
+        yield finding("settings", "failure", str(error), _EDIT)
+    for key, host in hosts.items():
+        if host not in ("127.0.0.1", "::1", "localhost"):
+            fix = "Set it to 127.0.0.1, or keep its port behind a proxy with TLS."
+            yield Check("network", "warning", f"{key} is {host}, served without TLS", fix)
 
 
 def approvals(config: Config) -> Iterator[Check]:

@@ -12,8 +12,11 @@ from pathlib import Path
 from core import advisories as catalogue
 from core.checks import Check
 from core.config.schema import Config
+from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
+from gateway import authorization
+from gateway.cron.status import statuses
 from gateway.doctor.wording import finding
 from gateway.health import client
 from gateway.health.report import Health
@@ -78,7 +81,14 @@ def _read(path: Path) -> str:
         return ""
 
 
-def logs(home: Home) -> Check:
+def jobs(db: Db, config: Config) -> Iterator[Check]:
+    for job in statuses(db, config):
+        if job.failures:
+            detail = f"job {job.id} has failed {job.failures} time(s) in a row, and is {job.state}"
+            yield Check("cron", "warning", detail, f"See `gatehouse cron show {job.id}`.")
+
+
+def logs(home: Home, db: Db, config: Config) -> Check:
     since = (datetime.now(UTC) - timedelta(days=1)).isoformat()
     refused: Counter[str] = Counter()
     for name in ("gateway.log.1", "gateway.log"):
@@ -93,11 +103,13 @@ def logs(home: Home) -> Check:
                     )
             except (ValueError, KeyError, TypeError):
                 continue  # A crash cut the line short.
+    for each in authorization.everyone(db, config):
+        del refused[each.person.key]  # Their first message came before they were paired.
     if not refused:
         return Check("logs", "ok", "no unauthorized attempt in the last day")
     most = ", ".join(f"{person} ({count})" for person, count in refused.most_common(3))
     detail = f"{refused.total()} unauthorized attempt(s) in the last day, most from {most}"
-    fix = "All were refused. Someone's first message, before they pair, counts too. " + _SEE_LOGS
+    fix = f"All were refused. {_SEE_LOGS}"
     return Check("logs", "warning", detail, fix)
 
 

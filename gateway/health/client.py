@@ -17,6 +17,8 @@ from gateway.health.report import Health
 
 ANSWER_SECONDS = 10
 POLL_SECONDS = 0.2
+#: A running gateway takes a moment to notice that a refused token has been replaced.
+_FAILED_SECONDS = 3
 
 
 class Unreachable(GatehouseError):
@@ -57,7 +59,7 @@ def wait_until_receiving(
     home: Home, seconds: float, *, since: float = 0, gave_up: Callable[[], str] = str
 ) -> Health:
     """Wait for a run that began after `since`. `gave_up` says why none is coming, if it knows."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while True:
         try:
             health = ask(home)
@@ -72,9 +74,10 @@ def wait_until_receiving(
                 return health
             else:
                 why = " ".join(health.faults)
-                if any(each.state == "failed" for each in health.platforms.values()):
+                failed = any(each.state == "failed" for each in health.platforms.values())
+                if failed and time.monotonic() > began + _FAILED_SECONDS:
                     raise GatehouseError(f"The gateway is running, but {why}")
-        if time.monotonic() > deadline:
+        if time.monotonic() > began + seconds:
             raise GatehouseError(f"The gateway is not receiving after {seconds:g} s. {why}")
         time.sleep(POLL_SECONDS)
 

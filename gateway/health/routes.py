@@ -66,7 +66,7 @@ class Routes:
             if verb == "stop":
                 self._stop()
             elif verb == "restart":
-                restart.check(gateway)
+                await restart.check(gateway)
                 restart.begin(gateway)
         except GatehouseError as error:
             raise web.HTTPConflict(text=gateway.mask(str(error))) from error

@@ -51,6 +51,8 @@ async def test_a_sound_installation_passes_and_covers_the_whole_checklist(world,
         ("gateway: {allow_all_users: true}", "allowlists", "failure", "anyone"),
         ("gateway: {allowed_users: ['@ana']}", "allowlists", "failure", "never match"),
         ("terminal: {sandbox: 'off'}", "sandbox", "warning", "NO SANDBOX"),
+        ("gateway: {http_host: 0.0.0.0}", "network", "warning", "without TLS"),
+        ("platforms: {api_server: {enabled: true}}", "settings", "failure", "API_SERVER_KEY"),
         ("terminal: {cwd: /etc}", "workspace", "warning", "terminal.cwd"),
         ("terminal: {cwd: '~'}", "workspace", "warning", "terminal.cwd"),
         ("unauthorized_dm_behavior: ignore", "pairing", "warning", "telegram"),
@@ -111,7 +113,10 @@ def test_recent_unauthorized_attempts_are_counted(home):
     (home.logs / "gateway.log").write_text(
         lines + line(now, more_in_the_last_minute=5) + line(now)[:-3]
     )
-    assert doctor.upkeep.logs(home).detail.startswith("7 unauthorized")
+    with transaction(home) as db:
+        assert doctor.upkeep.logs(home, db, load(home)).detail.startswith("7 unauthorized")
+        home.env.write_text("TELEGRAM_ALLOWED_USERS=9\nTELEGRAM_BOT_TOKEN=1:a\n")
+        assert doctor.upkeep.logs(home, db, load(home)).detail.startswith("5 unauthorized")
 
 
 async def test_fix_closes_files_and_installs_tirith_but_changes_no_setting(

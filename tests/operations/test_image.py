@@ -60,6 +60,7 @@ def image():
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": str(ROOT / ".tools/image/wheels"),
             "PIP_COMPILE": "0",
+            "PIP_QUIET": "1",
         }
         for step in instructions(root)["RUN"]:
             if "apt-get" not in step:

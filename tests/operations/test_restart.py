@@ -77,14 +77,29 @@ async def test_the_command_line_restarts_and_stops_a_gateway_in_a_terminal(home,
         assert await world.process.wait() == 0
 
 
-async def test_restart_is_refused_to_a_user_and_on_settings_that_would_not_start(world, gatehouse):
+async def test_only_an_owner_may_restart(world):
     await world.chat.say(world.user, "/restart")
     await world.chat.sees(world.user, "Only an owner")
-    world.configure(approvals={"mode": "manual", "timeout": "soon"})
+    assert not world.gateway.stopping.is_set()
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"approvals": {"timeout": "soon"}}, "timeout"),
+        ({"terminal": {"cwd": "~/.gatehouse/work"}}, "terminal.cwd"),
+        ({"platforms": {"api_server": {"enabled": True}}}, "API_SERVER_KEY"),
+        ({"platforms": {"webhook": {"routes": {"ci": {"prompt": "hi"}}}}}, "secret"),
+    ],
+)
+async def test_restart_is_refused_on_settings_that_would_not_start(
+    world, gatehouse, settings, named
+):
+    world.configure(**settings)
     await world.chat.say(world.owner, "/restart")
     await world.chat.sees(world.owner, "would not come back")
     status, output = await gatehouse("gateway", "restart")
-    assert status == 1 and "timeout" in output
+    assert status == 1 and named in output
     assert not world.gateway.stopping.is_set()
 
 
