@@ -1,14 +1,12 @@
 """Asking a running gateway for leave, from Python. Only the standard library is imported."""
 
-import http.client
 import json
 import os
 import socket
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from core import local_socket
 from core.errors import GatehouseError
@@ -57,7 +55,7 @@ _Answer = tuple[int, bytes] | OSError
 class _Exchange:
     """One request from start to decision, without I/O, so that both clients share it."""
 
-    def __init__(self, token: str, asked: dict[str, str], key: str | None, timeout: float | None):
+    def __init__(self, token: str, asked: dict[str, Any], key: str | None, timeout: float | None):
         self._body = json.dumps(asked).encode()
         self._headers = {
             "Authorization": f"Bearer {token}",
@@ -79,7 +77,7 @@ class _Exchange:
             method, body = ("GET", None) if self._id else ("POST", self._body)
             seconds = min(wait + _SLACK_SECONDS, left + 1)
             answer = yield _Call(method, path, body, self._headers, seconds, pause)
-            if isinstance(answer, OSError) or answer[0] == 503:
+            if isinstance(answer, OSError) or answer[0] in (502, 503, 504):  # A proxy's too.
                 absent = isinstance(answer, ConnectionRefusedError | FileNotFoundError)
                 first = not self._id and away_since is None
                 away_since, pause = away_since or time.monotonic(), _RETRY_SECONDS
@@ -110,15 +108,17 @@ class _Base:
         home: str | os.PathLike[str] | None = None,
         tool: str = "",
         session: str = "",
+        guarded: Sequence[str] = (),
     ) -> None:
         """By default it uses `GATEHOUSE_TOKEN`, and `GATEHOUSE_URL` or else the home's socket.
 
-        `tool` names the caller on cards. `session` is what a Session grant is limited to.
+        `tool` names the caller on cards. `session` is what a Session grant is limited to. A change
+        to one of the `guarded` files is blocked. An empty `url` insists on the socket.
         """
         self._token = (token or os.environ.get("GATEHOUSE_TOKEN", "")).strip()
-        self._url = (url or os.environ.get("GATEHOUSE_URL", "")).rstrip("/")
+        self._url = (os.environ.get("GATEHOUSE_URL", "") if url is None else url).rstrip("/")
         self._home = os.path.expanduser(home or os.environ.get("GATEHOUSE_HOME") or "~/.gatehouse")
-        self._labels = {"tool": tool, "session": session}
+        self._labels = {"tool": tool, "session": session, "guarded": list(guarded)}
         if not self._token:
             raise ClientError("Set GATEHOUSE_TOKEN. `gatehouse token create NAME` makes a token.")
         if self._url and not self._url.startswith(("http://", "https://")):
@@ -177,24 +177,53 @@ class Client(_Base):
 
     def _make(self, call: _Call) -> _Answer:
         time.sleep(call.pause)
-        url = urlsplit(self._url or "http://localhost")
+        try:
+            return _over_tcp(self._url, call) if self._url else _over_socket(self._home, call)
+        except OSError as error:
+            return error
+
+
+def _over_socket(home: str, call: _Call) -> tuple[int, bytes]:
+    """Importing `http.client` would double a hook's time. HTTP/1.0 needs no framing."""
+    body = call.body or b""
+    headers = {**call.headers, "Host": "localhost", "Content-Length": len(body)}
+    lines = [f"{call.method} {call.path} HTTP/1.0", *(f"{k}: {v}" for k, v in headers.items())]
+    with socket.socket(socket.AF_UNIX) as connection, local_socket.address(home) as address:
+        connection.settimeout(call.seconds)
+        connection.connect(address)
+        # A refusal may come before the whole body is sent, and is still there to be read.
+        with suppress(BrokenPipeError):
+            connection.sendall("\r\n".join([*lines, "", ""]).encode() + body)
+        with connection.makefile("rb") as stream:
+            status, size = stream.readline()[9:12], -1
+            while line := stream.readline().strip():
+                if line.lower().startswith(b"content-length:"):
+                    size = int(line.partition(b":")[2])
+            answer = stream.read(size)
+    if not status.isdigit() or len(answer) != size:
+        raise ConnectionResetError("the answer was cut short")
+    return int(status), answer
+
+
+def _over_tcp(address: str, call: _Call) -> tuple[int, bytes]:
+    import http.client
+    from urllib.parse import urlsplit
+
+    try:
+        url = urlsplit(address)
         kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         connection = kind(url.netloc, timeout=call.seconds)
-        try:
-            if not self._url:
-                connection.sock = socket.socket(socket.AF_UNIX)
-                connection.sock.settimeout(call.seconds)
-                with local_socket.address(self._home) as address:
-                    connection.sock.connect(address)
-            # A refusal may come before the whole body is sent, and is still there to be read.
-            with suppress(BrokenPipeError):
-                connection.request(call.method, url.path + call.path, call.body, call.headers)
-            response = connection.getresponse()
-            return response.status, response.read()
-        except (OSError, http.client.HTTPException) as error:
-            return error if isinstance(error, OSError) else ConnectionResetError(repr(error))
-        finally:
-            connection.close()
+    except (ValueError, http.client.InvalidURL) as error:
+        raise ClientError(f"The gateway's URL is malformed: {error}.") from None
+    try:
+        with suppress(BrokenPipeError):
+            connection.request(call.method, url.path + call.path, call.body, call.headers)
+        response = connection.getresponse()
+        return response.status, response.read()
+    except http.client.HTTPException as error:
+        raise ConnectionResetError(repr(error)) from None
+    finally:
+        connection.close()
 
 
 class AsyncClient(_Base):
@@ -270,5 +299,5 @@ def _read(status: int, body: bytes) -> Decision:
 
 
 def _unreachable(answer: _Answer) -> Unreachable:
-    cause = answer.strerror or repr(answer) if isinstance(answer, OSError) else "its database fails"
+    cause = answer.strerror or repr(answer) if isinstance(answer, OSError) else f"HTTP {answer[0]}"
     return Unreachable(f"The gateway cannot be reached ({cause}). See `gatehouse gateway status`.")

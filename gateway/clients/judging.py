@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import structlog
@@ -11,18 +9,16 @@ import structlog
 from agent.meter import Meter
 from agent.models.base import Entry, ModelError
 from approvals import sql as requests
-from approvals.actions import Action, Caller, Finding, Kind, Place, Site, Surface
+from approvals.actions import Caller, Surface
 from approvals.refusals import UNKNOWN, Refused
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.people import Chat, Conversation, Person, Role
 from gateway.clients import sql, tokens
+from gateway.clients.describing import describe
 from gateway.clients.shapes import Asked, Outcome
 from gateway.clients.tokens import Token
 from gateway.tasks import cancel, persistently
-from sandbox.backend import Workspace
-from sandbox.path_guard import PathGuard
-from sandbox.sites import default_site
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -68,7 +64,9 @@ class Judging:
         caller = Caller(person, Role.USER, conversation, Surface.CLIENT, call, source)
         outcome, reason = "", ""
         try:
-            site, action = await asyncio.to_thread(self._describe, asked)
+            site, action = await asyncio.to_thread(
+                describe, asked, gateway.source.current, gateway.source.home
+            )
             await gateway.gate.decide(
                 call, caller, action, lambda: site, judge=lambda *words: self._ask(person, *words)
             )
@@ -88,28 +86,6 @@ class Judging:
             outcome = "approved" if card else "allowed"
             reason = f"Approved by {card.decided_by}." if card else "The policy allows it."
         await gateway.store.write(self._settle, request_id, cast(Outcome, outcome), reason)
-
-    def _describe(self, asked: Asked) -> tuple[Site, Action]:
-        """The client acts by itself, so there is no sandbox to count on."""
-        config, home = self._gateway.source.current, self._gateway.source.home
-        site = default_site(config, home, asked.directory or None)
-        # A client's word on its directory must not make a workspace of the gateway's own files.
-        if any(Path(site.directory).is_relative_to(path) for path in site.gateway_paths):
-            site = replace(site, writable=default_site(config, home).writable)
-        site = replace(site, place=Place.HOST, has_host=False, backend="the client's machine")
-        kind = {"command": Kind.COMMAND, "write": Kind.WRITE, "action": Kind.QUESTION}[asked.kind]
-        text = asked.text
-        findings: tuple[Finding, ...] = ()
-        if kind is Kind.WRITE:
-            root = Path(site.writable[0])
-            workspace = Workspace("client", "token", root, root, root)
-            guard = PathGuard(site, config, home, workspace, local=True)
-            target = guard.judge(asked.text, "Write", attended=True)
-            text, findings = f"write {target.path}", target.findings
-        tool = asked.tool or "a script"
-        return site, Action(
-            kind, tool, text, asked.directory, Place.HOST, asked.detail, {}, findings
-        )
 
     async def _ask(self, person: Person, system: str, question: str) -> str:
         gateway, config = self._gateway, self._gateway.source.current

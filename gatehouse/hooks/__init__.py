@@ -1,0 +1,1 @@
+"""Hooks that put Claude Code, Codex and Gemini behind the gate."""
