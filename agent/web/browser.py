@@ -82,6 +82,7 @@ class Browsers:
                 await self._open(key, config.web)
             session = self.sessions[key]
             session.busy = True
+            session.context.set_default_timeout(config.web.timeout * 1000)
         from playwright.async_api import Error
 
         try:
@@ -130,7 +131,6 @@ class Browsers:
                     service_workers="block",
                 )
                 stack.push_async_callback(context.close)
-                context.set_default_timeout(settings.timeout * 1000)
                 context.on("page", _limit_tabs)
                 self.sessions[key] = Session(context, proxy, stack.pop_all())
         except api.Error as error:

@@ -27,9 +27,7 @@ def calls(tmp_path):
 
 
 @pytest.fixture
-def serving(world, calls, monkeypatch):
-    monkeypatch.setattr(servers, "STARTING_SECONDS", 60)
-
+def serving(world, calls):
     def configure(**more):
         world.configure(mcp_servers={"demo": mcp_server.settings(calls.path, **more)})
 
@@ -121,8 +119,9 @@ async def test_errors_are_redacted_even_with_masking_off(world, serving, tool):
 
 
 async def test_a_hang_times_out_and_a_crash_reconnects_without_repeating(world, serving, calls):
-    serving(tools=ALLOWED, timeout=1.5)
-    assert "no answer in 1.5 s" in await call(world, "mcp_demo_hang")
+    serving(tools=ALLOWED, timeout=0.3)
+    assert "no answer in 0.3 s" in await call(world, "mcp_demo_hang")
+    serving(tools=ALLOWED, timeout=60)
     assert "may or may not" in await call(world, "mcp_demo_crash")
     assert await call(world, "mcp_demo_echo", text="back") == "back"
     assert calls.made == ["hang", "crash", "echo"]
@@ -200,7 +199,6 @@ async def test_an_open_card_outlives_a_restart(world, serving, calls, monkeypatc
 
 @pytest.mark.slow
 async def test_the_protocols_own_test_server(world, monkeypatch):
-    monkeypatch.setattr(servers, "STARTING_SECONDS", 60)
     monkeypatch.setenv("DECOY_TOKEN", "decoy-token-value")
     server = {"command": program("mcp-server-everything"), "args": ["stdio"], "tools": ALLOWED}
     world.configure(mcp_servers={"demo": {**server, "env": {"GIVEN": "on purpose"}}})
