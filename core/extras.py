@@ -22,10 +22,6 @@ EXTRAS = {
     "acp": Extra("Other agents and editors, over ACP", ("agent-client-protocol>=1.1,<2",)),
     "browser": Extra("The browser tools", ("playwright>=1.59,<2",)),
     "daytona": Extra("The Daytona backend", ("daytona>=2.17,<3",)),
-    "email": Extra(
-        "The email platform",
-        ("authres>=1.2,<2", "imapclient>=4.1,<5", "inscriptis>=2.7,<3", "quotequail>=0.5.4,<0.6"),
-    ),
     "mcp": Extra("MCP servers", ("mcp>=2.4,<3",)),
     "modal": Extra("The Modal backend", ("modal>=1.7,<2",)),
     "vercel": Extra("The Vercel Sandbox backend", ("vercel-sandbox>=0.10,<0.11",)),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from core.home import Home
+from core.home import DEFAULT_PROFILE, Home
 from core.visible import visible_line
 
 if TYPE_CHECKING:
@@ -56,8 +56,10 @@ def hermes(
         if dry_run:
             click.echo("This was a dry run: nothing was changed.")
         elif not failed:
+            profile = reports[0].profile
+            program = "gatehouse" + f" --profile {profile}" * (profile != DEFAULT_PROFILE)
             click.echo("Next: stop Hermes's gateway, which uses the same bots, and run")
-            click.echo("`gatehouse doctor`, then `gatehouse gateway run`.")
+            click.echo(f"`{program} doctor`, then `{program} gateway run`.")
     sys.exit(int(failed))
 
 

@@ -18,7 +18,7 @@ _STAYS = {
     "auth.json": "sign-ins and key pools. Put an API key in .env",
     "gateway.json": "older gateway settings. Write them in config.yaml",
     "mcp-tokens": "sign-ins to MCP servers",
-    "memories": "gatehouse keeps no memory across conversations. Put what matters in SOUL.md",
+    "memories": "each person has their own here. Tell the bot again, or put it in SOUL.md",
     "scripts": "jobs run no scripts of their own",
     "hooks": "gatehouse runs no Hermes hooks",
     "plugins": "gatehouse runs no Hermes plugins",

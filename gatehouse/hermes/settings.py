@@ -21,6 +21,8 @@ from core.config.schema import Config
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from gatehouse.hermes.move import Move
+from gateway.completions import server as completions
+from gateway.webhooks import routes as webhooks
 from pairing import ids
 
 _STARTERS = {"config.yaml": "starter.yaml", ".env": "starter.env"}
@@ -170,6 +172,11 @@ class Settings:
                 holder = self._given(key[:3])  # Two spellings of `routes` would not be merged.
                 texts = {k: escape(v) if isinstance(v, str) else v for k, v in route.items()}
                 self._set((*holder.path, name) if holder and holder.path else key, texts)
+        switch = ("platforms", "webhook", "enabled")
+        has_routes = routes or self._given(("platforms", "webhook", "routes"))
+        if has_routes and not (self._given(switch) or self._variable("WEBHOOK_ENABLED")):
+            self._set(switch, False)  # Here a route alone would open the port.
+            self._report.review.append("Webhooks stay off, as they were: set WEBHOOK_ENABLED.")
 
     def _review(self, config: Config) -> None:
         report = self._report
@@ -183,6 +190,11 @@ class Settings:
             values = value if isinstance(value, list | tuple) else str(value).split(":")
             if any(self._in_old_home(str(each)) for each in values):
                 report.review.append(f"{key} still names a path in Hermes's home. Move it out.")
+        try:
+            webhooks.binding(self._move.db, config)
+            completions.binding(config)
+        except ConfigError as error:
+            report.errors.append(f"{error} The gateway will not start until that is mended.")
         if config.platforms.whatsapp.active and not config.platforms.whatsapp.token:
             report.review.append("WhatsApp works through Meta's Cloud API only, not the bridge.")
 

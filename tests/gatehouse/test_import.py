@@ -222,9 +222,18 @@ def test_routes_and_named_files_come_along_and_links_and_restrictions_are_report
     report = bring(old, home)
     routes = load(home).platforms.webhook.routes
     assert {name: route.prompt for name, route in routes.items()} == {"ci": "Cost: ${amount}"}
+    assert load(home).platforms.webhook.enabled is False
     assert (home.path / "google.json").exists() and not (home.path / "auth.json").exists()
     assert [path.name for path in (home.skills / "a").iterdir()] == ["SKILL.md"]
     assert "disabled_toolsets is NOT enforced" in " ".join(report.review)
+
+
+def test_a_route_that_would_stop_the_start_is_an_error(home, old):
+    routes = {"pr": {"secret": "s", "deliver": "github_comment"}}
+    report = bring(
+        old, home, {".env": "WEBHOOK_ENABLED=true", "webhook_subscriptions.json": routes}
+    )
+    assert "routes.pr.deliver" in report.errors[0]
 
 
 @pytest.mark.parametrize(
