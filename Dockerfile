@@ -1,4 +1,4 @@
-FROM python:3.13-slim-bookworm AS build
+FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY requirements/run.txt requirements/run.txt
 RUN python -m venv --without-pip /opt/gatehouse \
@@ -8,7 +8,7 @@ COPY . .
 ARG EXTRAS=""
 RUN python -m pip --python /opt/gatehouse/bin/python install --no-cache-dir -c requirements/dev.txt ".${EXTRAS:+[$EXTRAS]}"
 
-FROM python:3.13-slim-bookworm
+FROM python:3.11-slim-bookworm
 # Debian drops a package's version once it has a security fix, so a pin would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \

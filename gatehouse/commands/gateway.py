@@ -97,6 +97,8 @@ def install(
 
     if run_as and not system:
         raise click.UsageError("--run-as needs --system.")
+    if all_profiles and Home.find().path != Home.find().root:
+        raise click.UsageError("--all-profiles serves them all, so leave out --profile.")
     user, home = control.system_account(Home.find(), run_as) if system else ("", Home.find())
     service = choose(home, system=system)
     options = Options(control.checked(home).gateway.drain_seconds, all_profiles, no_sudo, user)
@@ -127,10 +129,7 @@ def start(wait: int) -> None:
     from gatehouse.service import control, find
 
     if not (service := find(Home.find())):
-        raise GatehouseError(
-            f"No service is installed for {Home.find().path}. Run `gatehouse gateway install`, "
-            "or `gatehouse gateway run` to stay in this terminal."
-        )
+        raise GatehouseError(_no_service(Home.find()))
     control.start(service, wait)
 
 
@@ -167,10 +166,7 @@ def restart(wait: int) -> None:
     if service and (service.is_active() or lock.holder(home) is None):
         control.start(service, wait, afresh=True)
     elif lock.holder(home) is None:
-        raise client.NotRunning(
-            f"No gateway is running on {home.path}, and no service is installed. "
-            "Run `gatehouse gateway install` or `gatehouse gateway run`."
-        )
+        raise client.NotRunning(f"No gateway is running. {_no_service(home)}")
     else:
         before = client.ask(home, "restart")
         control.report(client.wait_until_receiving(home, wait, since=before.started_at))
@@ -183,6 +179,7 @@ def status(as_json: bool) -> None:
     import msgspec
 
     from gatehouse.service import find
+    from gatehouse.service.base import program
     from gateway.health import client
 
     service = find(Home.find())
@@ -192,7 +189,8 @@ def status(as_json: bool) -> None:
     except client.Unreachable as error:
         down = isinstance(error, client.NotRunning)
         state = {"running": not down, "ready": False, "faults": [str(error)], "service": installed}
-        advice = f" Start it with `gatehouse gateway {'start' if service else 'run'}`." * down
+        verb = "start" if service else "run"
+        advice = f" Start it with `{program(Home.find())} gateway {verb}`." * down
         click.echo(json.dumps(state, indent=2) if as_json else f"{error}{advice}")
         sys.exit(error.exit_status)
     if as_json:
@@ -203,6 +201,15 @@ def status(as_json: bool) -> None:
     else:
         _show(health, installed)
     sys.exit(0 if health.ready else 1)
+
+
+def _no_service(home: Home) -> str:
+    from gatehouse.service.base import program
+
+    return (
+        f"No service is installed for {home.path}. Run `{program(home)} gateway install`, "
+        f"or `{program(home)} gateway run` to stay in this terminal."
+    )
 
 
 def _show(health: "Health", service: str | None) -> None:
@@ -227,11 +234,10 @@ def _show(health: "Health", service: str | None) -> None:
         heard = f"{local_time(at)} ({max(0, time.time() - at):.0f} s ago)" if at else "never"
         rows.append((name, f"{each.state}, last good round trip {heard}"))
     if not health.platforms:
-        rows.append(("Platforms", "none; `gatehouse setup` adds one"))
+        rows.append(("Platforms", "none"))
     if counts.recent_crashes:
         rows.append(("Crashes", f"{counts.recent_crashes} in the last ten minutes"))
     since = local_time(health.started_at)
     echo_table(("Gateway", f"{verdict}, process {health.pid}, since {since}"), rows)
-    noted = (each.problem for each in health.platforms.values() if each.state == "connected")
-    for line in filter(None, (*health.faults, *noted, *health.problems)):
+    for line in (*health.faults, *health.platform_warnings, *health.problems):
         click.echo(f"⚠ {visible_line(line)}")

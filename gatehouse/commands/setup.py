@@ -81,7 +81,7 @@ def command(
 def _finish(home: Home, install: bool | None) -> None:
     from gatehouse.onboarding.questions import heading
     from gatehouse.service import choose, control, find
-    from gatehouse.service.base import Options
+    from gatehouse.service.base import Options, program
     from gateway import lock
 
     service = find(home)
@@ -94,8 +94,8 @@ def _finish(home: Home, install: bool | None) -> None:
             service = choose(home, system=False)
             control.install(service, Options(control.checked(home).gateway.drain_seconds))
         control.start(service, control.WAIT_SECONDS)
-    program = "gatehouse" if home.path == home.root else f"gatehouse --profile {home.path.name}"
+    run = program(home)
     click.echo(f"\nDone. Settings are in {home.config}, and keys in {home.env}.")
     if lock.holder(home) is None:
-        click.echo(f"Start the bot:     {program} gateway {'start' if service else 'run'}")
-    click.echo(f"Chat right here:   {program} chat\nCheck everything:  {program} doctor")
+        click.echo(f"Start the bot:     {run} gateway {'start' if service else 'run'}")
+    click.echo(f"Chat right here:   {run} chat\nCheck everything:  {run} doctor")

@@ -72,6 +72,12 @@ class Service(ABC):
     def shortfall(self) -> str:
         """Why it would not outlast a logout or a reboot, with the fix; or nothing."""
 
+    def served(self) -> list[Home]:
+        """The homes that it runs a gateway on, once it is installed."""
+        if b"--all-profiles" not in self.path.read_bytes():
+            return [self.home]
+        return [each for each in self.home.profiles() if each.config.exists() or each.env.exists()]
+
     def environment(self) -> dict[str, str]:
         """A relative entry in PATH would mean whatever folder a command runs in."""
         folders = filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep))
@@ -93,6 +99,11 @@ class Service(ABC):
             raise GatehouseError(
                 f"Cannot change {self.path}: {error.strerror}. A system service needs sudo."
             ) from error
+
+
+def program(home: Home) -> str:
+    """How to begin a command that is meant for this home."""
+    return "gatehouse" if home.path == home.root else f"gatehouse --profile {home.profile}"
 
 
 def attempt(*argv: str) -> subprocess.CompletedProcess[str]:

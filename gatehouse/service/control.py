@@ -13,7 +13,7 @@ from core.config.source import load
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from gatehouse import service as services
-from gatehouse.service.base import Options, Service
+from gatehouse.service.base import Options, Service, program
 from gateway import lock
 from gateway.health import client
 from gateway.health.report import Health
@@ -59,7 +59,7 @@ def install(service: Service, options: Options, *, force: bool = False) -> None:
             f"{service.path} serves another home, {served.path}. Use a profile, or --force."
         )
     if (other := services.find(home)) and other.path != service.path:
-        raise GatehouseError(f"{other.path} serves this home. Run `gatehouse gateway uninstall`.")
+        raise GatehouseError(f"{other.path} serves this home. Uninstall it first.")
     create_home(home)
     service.install(options)
     click.echo(f"Installed {service.path}\nIts PATH is {service.environment()['PATH']}")
@@ -79,20 +79,23 @@ def start(service: Service, seconds: float, *, afresh: bool = False) -> None:
     if (pid := lock.holder(home)) is not None and not service.is_active():
         raise GatehouseError(
             f"A gateway (process {pid}) is running outside the service. "
-            "Run `gatehouse gateway stop`, then `gatehouse gateway start`."
+            f"Run `{program(home)} gateway stop`, then `{program(home)} gateway start`."
         )
     if afresh:
         service.stop()
         since = time.time()
     service.start()
-    report(client.wait_until_receiving(home, seconds, since=since))
+    for each in service.served():
+        if each != home:
+            click.echo(f"Profile {each.profile}:")
+        report(client.wait_until_receiving(each, seconds, since=since))
 
 
 def report(health: Health) -> None:
     if health.platforms:
         click.echo(f"The gateway is receiving on {', '.join(health.platforms)}.")
     else:
-        click.echo("The gateway is running, with no chat platform. `gatehouse setup` adds one.")
+        click.echo("The gateway is running, with no chat platform.")
 
 
 def warn(text: str) -> None:

@@ -37,7 +37,7 @@ class Systemd(Service):
             lambda line: f"{line[1]}={values[line[1]]}",
             template[template.index("[Unit]") :],
         )
-        parts = [f"{_HOME}{self.home.path}\n# Change it with `systemctl edit`.\n{unit}"]
+        parts = [f"{_HOME}{self.home.path}/\n# Change it with `systemctl edit`.\n{unit}"]
         if options.no_sudo:
             parts += map(_template, ["no-sudo.conf", *["no-sudo.system.conf"] * self.system])
         return "\n".join(parts)

@@ -39,9 +39,7 @@ def gateway(home: Home) -> tuple[Health | None, list[Check]]:
         detail = f"it has crashed {crashes} time(s) in ten minutes"
         looping = crashes >= CRASH_LOOP
         found.append(Check("gateway", "failure" if looping else "warning", detail, _SEE_LOGS))
-    for name, each in health.platforms.items():
-        if each.problem and each.state == "connected":
-            found.append(finding(name, "warning", each.problem, _SEE_LOGS))
+    found += [finding("gateway", "warning", text, _SEE_LOGS) for text in health.platform_warnings]
     return health, found or [Check("gateway", "ok", f"running as process {health.pid}")]
 
 

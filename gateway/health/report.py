@@ -7,6 +7,8 @@ class PlatformHealth(Struct, frozen=True):
     state: str  # Only `connected` is receiving. `failed` needs the operator.
     last_round_trip: float | None
     problem: str
+    #: Faults of the last few minutes. Two pollers on one token each look well between them.
+    recent_faults: tuple[str, ...] = ()
 
 
 class Counts(Struct, frozen=True):
@@ -45,6 +47,15 @@ class Health(Struct, frozen=True):
             f"{name} is not receiving ({each.state}). {each.problem}".strip()
             for name, each in self.platforms.items()
             if each.state != "connected"
+        ]
+
+    @property
+    def platform_warnings(self) -> list[str]:
+        return [
+            f"{name}, lately: {text}"
+            for name, each in self.platforms.items()
+            for text in dict.fromkeys((*each.recent_faults, each.problem))
+            if text and (each.state == "connected" or text != each.problem)
         ]
 
     @property

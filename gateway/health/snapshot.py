@@ -27,10 +27,16 @@ async def take(gateway: "Gateway") -> Health:
                 fault = f"The disk that holds {home.path} is full. Free some space."
     except StoreError as error:
         fault = str(error)
+    since = time.time() - sql.RECENT_SECONDS
     # One that could not even be built has no link, and must not pass for healthy.
     missing = PlatformHealth("failed", None, "It could not be started: see `gatehouse logs`.")
     platforms = dict.fromkeys(gateway.source.current.enabled_platforms(), missing) | {
-        name: PlatformHealth(link.state, link.last_alive, link.problem)
+        name: PlatformHealth(
+            link.state,
+            link.last_alive,
+            link.problem,
+            tuple(text for text, at in link.troubles.items() if at > since),
+        )
         for name, link in gateway.platforms.links.items()
         if link.settings
     }

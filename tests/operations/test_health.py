@@ -107,3 +107,14 @@ def test_asking_who_holds_the_lock_never_keeps_a_gateway_from_starting(home):
     finally:
         done.set()
         asker.join()
+
+
+async def test_a_rival_poller_is_reported_even_after_the_reconnect(world, gatehouse):
+    link = world.gateway.platforms.links["telegram"]
+    address = f"{world.chat.settings()['base_url']}{world.chat.token}/getUpdates"
+    async with aiohttp.ClientSession() as rival:
+        while not link.troubles:
+            (await rival.post(address, data={"allowed_updates": '["message"]'})).release()
+    await in_state(world, "connected")
+    for words in (("gateway", "status"), ("doctor", "--offline")):
+        assert "another program polls" in (await gatehouse(*words))[1]

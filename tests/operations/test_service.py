@@ -4,9 +4,13 @@ import pwd
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from core.errors import GatehouseError
 from core.home import Home
 from gatehouse import service
 from gatehouse.service.base import Options
@@ -114,3 +118,27 @@ async def test_a_system_service_runs_as_the_owner_of_its_home(home, gatehouse, s
     assert (await gatehouse(*install, "--run-as", "nobody"))[0] == 0
     assert "\nUser=nobody\n" in service.find(home).path.read_text()
     assert "systemctl enable gatehouse-gateway.service" in supervisors.calls
+
+
+@pytest.mark.slow
+async def test_one_service_for_all_profiles_waits_for_each(home, gatehouse):
+    work = home.named("work")
+    work.create()
+    work.config.write_text("gateway: {http_port: 0}\n")
+    home.config.write_text("gateway: {http_port: 0}\n")
+    assert "Profile work" in (await gatehouse("gateway", "install", "--all-profiles"))[1]
+    assert lock.holder(home) == lock.holder(work) is not None
+    assert "stop together" in (await gatehouse("--profile", "work", "gateway", "stop"))[1]
+
+
+@given(st.text(st.sampled_from("a \"'\\%$#;=[]é\n\r"), min_size=1, max_size=12))
+def test_a_folders_name_stays_text_in_a_unit_or_is_refused(name):
+    home = Home(Path("/srv", name))
+    unit = Systemd(home, system=False)
+    if not name.isprintable():
+        with pytest.raises(GatehouseError, match="cannot hold"):
+            unit.render(Options(8))
+        return
+    text = unit.render(Options(8))
+    assert unit_words(text, "Environment")[0] == f"GATEHOUSE_HOME={home.path}"
+    assert not re.search(r"(?m)\\$", text)  # That would join a line to the next.
