@@ -3,6 +3,7 @@ import pytest
 from adapters import downloads
 from adapters.base import Permanent
 from sandbox.url_guard import UrlGuard
+from tests.harness import make_world
 from tests.standins.internet import PUBLIC
 
 
@@ -22,3 +23,15 @@ async def test_media_passes_the_url_guard_unless_the_operator_named_its_host(wor
         await fetch(world.chat.url)
     world.configure(security={"allow_private_urls": True})
     assert await fetch("http://files.com") == b"content of /a"
+
+
+async def test_a_file_host_that_leads_inside_is_not_dialled(home, net):
+    net.names["cdn.discordapp.com"] = ["169.254.169.254"]
+    async with make_world(home, "discord") as world:
+        net.admit(world.model.url, own := world.chat.url)
+        await world.start()
+        world.chat.url = "https://cdn.discordapp.com"  # The stand-in builds the link from this.
+        await world.chat.say(world.owner, "look", file=("a.txt", "text/plain", b"hello"))
+        world.chat.url = own
+        await world.chat.sees(world.owner, "is a private or internal address")
+    assert net.dialled == []
