@@ -20,7 +20,7 @@ from sandbox.files import Files
 from sandbox.folders import Folders
 from sandbox.hints import host_hint, sandbox_hint
 from sandbox.local import LocalBackend, MissingDirectory
-from sandbox.mounts import mounts
+from sandbox.mounts import USUAL_HOMES, mounts
 from sandbox.output import Output
 from sandbox.path_guard import PathGuard, Target
 from sandbox.running import Outcome, Running
@@ -109,7 +109,11 @@ class Machine:
         site = setup.leases.backend.site(workspace)
         directory = workspace.directory or site.directory
         paths = tuple(dict.fromkeys((*site.gateway_paths, *gateway_paths(home))))
-        return replace(site, directory=directory, gateway_paths=paths)
+        # The gate reads $GATEHOUSE_HOME and $HERMES_HOME in a command as their usual folders.
+        lent = mounts(setup.config, home, workspace).values()
+        usual = [f"{site.user_home}/{folder}/{name}" for folder in USUAL_HOMES for name in lent]
+        readable = tuple(dict.fromkeys((*site.readable, *usual)))
+        return replace(site, directory=directory, gateway_paths=paths, readable=readable)
 
     async def run(
         self, grant: Grant, workspace: Workspace, *, timeout: float | None = None

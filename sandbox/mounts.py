@@ -11,6 +11,7 @@ from sandbox.backend import Workspace
 
 log = structlog.get_logger()
 
+USUAL_HOMES = (".gatehouse", ".hermes")  # Under the user's home.
 #: The gateway's own secrets, policy and records, by their first name under the home.
 _GATEWAY_FILES = (
     *(".env*", "config.y*ml*", "state.db*", "auth.json", "auth", ".anthropic_oauth.json"),

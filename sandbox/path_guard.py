@@ -14,6 +14,7 @@ from core.home import Home
 from sandbox import bubblewrap, fileops
 from sandbox.backend import Workspace
 from sandbox.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
+from sandbox.mounts import USUAL_HOMES
 from sandbox.script import absolute
 from sandbox.view import Access, View
 
@@ -78,15 +79,21 @@ class PathGuard:
         roots = filter(None, map(str.strip, config.security.write_safe_root.split(":")))
         self._safe_roots = [absolute(root, site.user_home, site.user_home) for root in roots]
         homes = self._spellings(map(str, (home.root, home.env, home.config, home.database)))
-        stores = self._spellings(
-            (*site.hidden, *SYSTEM_STORES, *(f"{site.user_home}/{s}" for s in CREDENTIAL_STORES))
-        )
-        stores = [store for store in stores if not within(site.user_home, [store])]
+        credentials = self._spellings(f"{site.user_home}/{name}" for name in CREDENTIAL_STORES)
+        system = self._spellings(sorted({*site.hidden, *SYSTEM_STORES}.difference(credentials)))
+        stores = [store for store in (*credentials, *system) if not within(site.user_home, [store])]
         others = rf"(?:{_ANY_HOME})/(?:{'|'.join(map(re.escape, CREDENTIAL_STORES))}){_END}"
-        own = [path for path in site.writable[:1] if not within(site.user_home, [path])]
-        own += [str(workspace.temporary), str(workspace.cache)]
+        # A workspace may lie beneath /run or the folder of all workspaces; nothing opens ~/.ssh.
+        chosen = [path for path in site.writable if not within(site.user_home, [path])]
+        own = [path for path in chosen if not within(path, (*credentials, *homes))]
         skills = self._spellings(map(str, workspace.skill_folders))
-        shown = self._spellings(site.readable)
+        usual = [f"{site.user_home}/{folder}" for folder in USUAL_HOMES]
+        # A credential file that is lent to commands is not for the model's eyes.
+        shown = self._spellings(
+            path
+            for path in site.readable
+            if not within(path, usual) or within(path, [f"{folder}/skills" for folder in usual])
+        )
         ssh = re.escape(f"{site.user_home}/.ssh/")
         public = rf"(?!(?-i:{ssh}(?:config|known_hosts|[^/]+\.pub))\Z)"
         #: Matches, from the start and ignoring case, each real path whose content is withheld.
@@ -97,7 +104,8 @@ class PathGuard:
             f"{public}(?:{_beneath(stores, (*own, *shown))}|(?!{_exactly(shown)}){others})",
         ))  # fmt: skip
         gateway = (*homes, *site.gateway_paths)
-        self._unwritable = "|".join((_NEVER_WRITTEN, others, _beneath((*gateway, *stores), own)))
+        never = (_beneath(gateway, set(own) - set(gateway)), _beneath(stores, own))
+        self._unwritable = "|".join((_NEVER_WRITTEN, others, *never))
 
     def judge(self, raw: str, verb: Verb = "Read", *, attended: bool = False) -> Target:
         """`attended` says that a person can be asked. Raises `InvalidAction` for a bad path."""

@@ -4,11 +4,14 @@ import difflib
 import json
 import posixpath
 import re
+from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, chain
 
 from msgspec import Struct
 
+from agent.files.read import MAX_FILE_BYTES
 from agent.tools.base import ToolError
 from core.config.schema import Config
 from core.redaction import MASK, mask
@@ -17,6 +20,7 @@ from core.textfiles import TextError, decode
 MAX_NESTING = 200
 _MAX_COMPARED_LINES = 2000  # Past this, a diff shows the changed stretch as gone and come anew.
 _ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_TOO_LARGE = f"Not written: the file would be over the limit of {MAX_FILE_BYTES:,} bytes."
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _FORMATS = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}
 
@@ -79,29 +83,54 @@ def apply(edit: Edit, data: bytes | None, path: str, readable: bool, config: Con
     if (fault := _fault(path, raw)) and not (saved.raw.strip() and _fault(path, saved.raw)):
         raise ToolError(f"Not written: {path} would not be valid {fault}")
     try:
-        return raw.encode(saved.encoding)
+        data = raw.encode(saved.encoding)
     except UnicodeEncodeError as error:
         raise ToolError(
             f"Not written: {path} is in {saved.encoding}, which has no {raw[error.start]!r}. "
             "Convert the file to UTF-8 first."
         ) from error
+    if len(data) > MAX_FILE_BYTES:
+        raise ToolError(_TOO_LARGE)
+    return data
 
 
 def _replace(raw: str, old: str, new: str, everywhere: bool, readable: bool) -> str:
-    pattern = r"(?:\r\n|\r|\n)".join(map(re.escape, _LINE_END.split(old)))
-    if not readable:  # Matching part of a line would let its value be guessed.
-        pattern = rf"(?<![^\r\n\ufeff]){pattern}" + r"(?![^\r\n])" * (old[-1] not in "\r\n")
-    changed, count = re.subn(pattern, lambda _: new, raw)
-    if not count:
+    # In a withheld file, matching part of a line would let its value be guessed.
+    spans = _find(raw, old, "", not readable) or _find(raw, old, " \t", not readable)
+    if not spans:
         why = "Read the file, and copy the text exactly."
         if MASK in old:
             why = f"{MASK} stands for a secret: choose text beside it."
         elif not readable:
             why = "In a file that cannot be read, it must be whole lines."
         raise ToolError(f"old_string is not in the file. {why}")
-    if count > 1 and not everywhere:
-        raise ToolError(f"old_string is there {count} times. Give more of it, or set replace_all.")
-    return changed
+    if len(spans) > 1 and not everywhere:
+        raise ToolError(f"old_string is there {len(spans)} times. Give more, or set replace_all.")
+    if len(spans) * len(new) > MAX_FILE_BYTES:
+        raise ToolError(_TOO_LARGE)
+    edges = [0, *chain.from_iterable(spans), len(raw)]
+    return new.join(raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _find(raw: str, old: str, ignored: str, whole_lines: bool) -> list[tuple[int, int]]:
+    """Where `old` is, whatever the line ends, and whatever `ignored` characters precede them."""
+    lines = [line.rstrip(ignored) for line in _LINE_END.split(raw)]
+    *whole, last = _LINE_END.split(old)
+    text, wanted = "\n".join(lines), "\n".join([*(line.rstrip(ignored) for line in whole), last])
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    raw_starts = [0, *(end.end() for end in _LINE_END.finditer(raw))]
+
+    def in_raw(at: int) -> int:
+        line = bisect_right(starts, at) - 1
+        return raw_starts[line] + at - starts[line]
+
+    spans, end = [], 0
+    while (at := text.find(wanted, end)) >= 0:
+        end = at + len(wanted)
+        begins = not at or text[at - 1] in "\n\ufeff"
+        if not whole_lines or (begins and (not last or text[end : end + 1] in ("", "\n"))):
+            spans.append((in_raw(at), in_raw(end)))
+    return spans
 
 
 def _keep_secrets(old: str, new: str, readable: bool, config: Config) -> None:

@@ -179,5 +179,7 @@ def _open(skill: Skill, home: Home, config: Config, workspace: Workspace, role: 
     folder = str(skill.folder.resolve())
     if config.terminal.backend != "local":
         folder = f"$GATEHOUSE_HOME/{mounts.skill_name(home, skill.folder)}"
+    if config.terminal.backend == "ssh":
+        folder = "a folder that commands cannot reach"
     facts.append(f"Its own files are in {folder}; skill_view with file_path reads one.")
     return "\n".join([f"# Skill: {manifest.name}", *facts, "", manifest.body])

@@ -6,14 +6,16 @@ import pytest
 
 from approvals.actions import Site
 from core.config.schema import Config
-from sandbox import confinement
 from sandbox.backend import Workspace
 from sandbox.files import Files
 from sandbox.path_guard import PathGuard
 from tests.harness import make_world
+from tests.sandbox.conftest import mechanism
 from tests.standins.model import Step, turns
 from tests.support import until
 from tests.tool_support import begin, call, put
+
+__all__ = ["mechanism"]
 
 PROTECTED = "is a protected system/credential file."
 STORES = [".ssh/id_rsa", ".ssh/authorized_keys", ".aws/credentials", ".kube/config", ".netrc"]
@@ -25,7 +27,7 @@ SECRET_FILES = [
 NT_PATHS = [r"\??\UNC\h\s", r"\\.\pipe\x", r"\\?\UNC\h\s", r"\\?\globalroot\x", "//?/UNC/h/s"]
 
 
-@pytest.fixture(params=["auto", "off"])
+@pytest.fixture(params=[pytest.param("auto", marks=pytest.mark.slow), "off"])
 async def yolo(request, home):
     """Nothing asks here, so only the guard stands in the way: with the sandbox and without."""
     settings = {"approvals": {"mode": "off"}, "terminal": {"sandbox": request.param}}
@@ -162,6 +164,7 @@ async def test_safe_roots_block_with_their_own_message_and_the_verb(home, tmp_pa
         assert not any(message.old_buttons for message in world.chat.messages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 async def test_the_ssh_client_config_asks_and_fails_closed_unattended(home, tmp_path, sandbox):
     path = put(tmp_path / ".ssh/config", "Host decoy-content\n")
@@ -191,10 +194,7 @@ async def test_without_a_sandbox_a_start_up_file_still_asks(home, tmp_path):
         assert "login-file" in (await world.card(world.owner, "+alias a=b")).text
 
 
-@pytest.mark.parametrize("landlock", [False, True])
-async def test_the_tools_see_what_commands_see(home, tmp_path, monkeypatch, landlock):
-    if landlock:
-        monkeypatch.setattr(confinement, "_try_bubblewrap", lambda _: "No user namespaces.")
+async def test_the_tools_see_what_commands_see(home, tmp_path, mechanism):
     put(tmp_path / ".kube/config", "exposed")
     async with make_world(home, "telegram", terminal={"readable": ["~/.kube"]}) as world:
         await world.start()
@@ -204,7 +204,7 @@ async def test_the_tools_see_what_commands_see(home, tmp_path, monkeypatch, land
         assert "Read denied" in await call(world, "read_file", user=world.user, path=theirs)
         assert "Created" in await call(world, "write_file", user=world.user, path="a", content="1")
         assert "a:1: 1" in await call(world, "search_files", user=world.user, pattern="1")
-        if not landlock:
+        if mechanism == "bubblewrap":
             await call(world, "write_file", path="/tmp/private-note", content="in the sandbox")
             assert "in the sandbox" in await call(
                 world, "terminal", command="cat /tmp/private-note"

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.files import edits, read
+from agent.tools.base import ToolError
 from core.config.schema import Config
 from tests.harness import make_world
 from tests.standins.model import KEY, Step
@@ -178,6 +179,7 @@ async def test_the_footer_reports_a_failed_write_unless_it_was_made_good(world):
     assert world.chat.screen(world.owner).count("NOT changed") == 1
 
 
+@pytest.mark.slow
 async def test_the_footer_and_the_approved_diff_survive_a_kill(home, tmp_path):
     outside = put(tmp_path / "outside/notes.txt", "old\n")
     async with make_world(home, "telegram") as world:
@@ -246,3 +248,12 @@ async def test_a_guest_learns_nothing_of_a_file_before_an_owner_agrees(home, tmp
         await world.chat.press(world.owner, card, "deny")
         assert "DENIED" in await result()
         assert not any("decoy" in message.text for message in world.chat.messages)
+
+
+def test_a_patch_forgives_trailing_spaces_and_cannot_outgrow_the_limit():
+    def patched(data, *edit):
+        return edits.apply(edits.Edit(*edit), data, "f", True, Config())
+
+    assert patched(b"a \r\nb\t\r\nc \r\n", "B\nC", "b\nc") == b"a \r\nB\r\nC \r\n"
+    with pytest.raises(ToolError, match="over the limit"):
+        patched(b"a" * 10_000, "b" * 1_000_000, "a", True)
