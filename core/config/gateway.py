@@ -1,8 +1,14 @@
 """The `gateway` section."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+_CONSOLE_URL = re.compile(
+    r"(https://([a-z0-9.-]+|\[[0-9a-f:]+\])|http://(localhost|127\.0\.0\.1|\[::1\]))(:[0-9]{1,5})?/?",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 class GatewaySettings(Struct, frozen=True, kw_only=True):
@@ -18,6 +24,17 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     #: Where health, the approval API and the console are served. Unset takes 8640 if it is free.
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    #: Whether the web console is served. It answers only this machine, unless `console_url` is set.
+    console: bool = True
+    #: The console's address behind a TLS proxy, such as https://gatehouse.example.com.
+    console_url: str = ""
     #: History and handled messages older than this are deleted. 0 keeps them.
     retention_days: Annotated[float, Meta(ge=0)] = 0
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    def __post_init__(self) -> None:
+        if self.console_url and not _CONSOLE_URL.fullmatch(self.console_url):
+            raise ValueError(
+                "console_url must be like https://gatehouse.example.com, with no path. "
+                "Plain http is only for localhost"
+            )

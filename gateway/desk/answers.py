@@ -17,7 +17,7 @@ from core.people import Chat, Person, Role
 from core.replies import Block, Reply
 from gateway.authorization import authorize
 from gateway.desk import cards, sql
-from gateway.desk.audience import Approver
+from gateway.desk.audience import Approver, Audience
 from gateway.mail import outbox
 from gateway.mail.inbox import Item
 from gateway.mail.outbox import Receipt
@@ -33,7 +33,12 @@ _SCOPES = (Choice.ONCE, Choice.SESSION, Choice.ALWAYS)
 #: Platforms round their timestamps, and their clocks are not ours.
 _CLOCK_SLACK_SECONDS = 5
 _MAX_LISTED = 20
+_CONSOLE = "console"
 NOT_YOURS = "This is not yours to answer."
+NEEDS_NAMES = (
+    "This needs different approvers, none of them the requester, so this sign-in can only deny "
+    "it. An approver can answer in their chat, or sign in with: gatehouse console --as PLATFORM:ID"
+)
 
 
 @dataclass(frozen=True)
@@ -109,21 +114,30 @@ class Answers:
         return self._answer_one(db, message, named, Choice(scope), "")
 
     def decide(
-        self, db: Db, request: Request, person: Person, choice: Choice, reason: str = ""
+        self,
+        db: Db,
+        request: Request,
+        person: Person,
+        choice: Choice,
+        reason: str = "",
+        *,
+        counts_as: Person | None = None,
     ) -> str:
-        """Record this person's answer if they may give it now. Returns what to tell them."""
+        """Record this person's answer if they may give it now. Returns what to tell them.
+
+        `counts_as` is the approver whom a console's sign-in link was made for.
+        """
         gateway, now = self._gateway, time.time()
         request = gateway.broker.current(db, request, now)
         if request.state is not State.PENDING:
             return f"Already decided: {cards.outcome(request)}"
         caller = request.question.caller
         audience = gateway.copies.audience(db, request)
-        # Whoever is signed in to the console answers as an owner, without being sent a card.
-        console = Approver("console", person, caller.conversation.chat, True)
-        approver = console if person.platform == console.name else audience.find(person)
+        in_console = person.platform == _CONSOLE
+        approver = at_console(audience, choice, counts_as) if in_console else audience.find(person)
         if approver is None:
             self._note_refusal(db, request, person)
-            return NOT_YOURS
+            return NEEDS_NAMES if in_console else NOT_YOURS
         if not request.question.offers(choice):
             return f"This request does not offer {choice.title()}. Nothing was approved."
         if choice is Choice.ALWAYS and not approver.is_owner:
@@ -133,7 +147,7 @@ class Answers:
             why = "The requester's access has changed."
             return cards.outcome(gateway.broker.cancel(db, request, why, now))
         vote = Vote(approver.name, person.key, person.label, choice)
-        names = (*audience.names, console.name)
+        names = (*audience.names, approver.name)
         request = gateway.broker.vote(
             db, request, vote, now, quorum=audience.quorum, approvers=names, reason=reason
         )
@@ -197,6 +211,17 @@ class Answers:
             outcome="refused",
             details={"request": request.id},
         )
+
+
+def at_console(audience: Audience, choice: Choice, counts_as: Person | None) -> Approver | None:
+    """Whoever is signed in answers as an owner, without being sent a card.
+
+    That may be the requester, or someone who has voted already. So a yes joins a quorum only as
+    the one vote of a named approver.
+    """
+    if audience.quorum > 1 and choice is not Choice.DENY:
+        return audience.find(counts_as) if counts_as else None
+    return Approver(_CONSOLE, Person(_CONSOLE, ""), Chat(_CONSOLE, ""), True)
 
 
 def outranks(was: Role, now: Role | None) -> bool:

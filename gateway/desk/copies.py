@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from approvals import sql as requests
@@ -25,8 +26,10 @@ class Copies:
 
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        #: Set while an owner is watching by other means than a chat, and so can be asked too.
-        self.watched = False
+        #: Until when someone is signed in to the console, and so can be asked without a card.
+        self.watched_until = 0.0
+        #: Each is called on the event loop once a request has opened or changed.
+        self.on_change: list[Callable[[], object]] = []
 
     def audience(self, db: Db, request: Request) -> Audience:
         return audience_for(db, self._gateway.source.current, request.question, self._can_answer)
@@ -34,10 +37,11 @@ class Copies:
     def opened(self, db: Db, request: Request) -> None:
         audience, caller = self.audience(db, request), request.question.caller
         chat = caller.conversation.chat
+        self._tell_watchers()
         own = audience.find(caller.person)
         if caller.surface is Surface.CHAT and (own is None or own.chat != chat):
             self._show(db, request, audience, chat, "", False)
-        if len(audience.names) + self.watched < audience.quorum:
+        if len(audience.names) < audience.quorum and not self._console_suffices(audience):
             raise NobodyToAsk(
                 f"It needs {audience.quorum} approver(s), and {len(audience.names)} can be reached."
                 ' Name people in gateway.owners or approvals.approvers, such as "telegram:1001".'
@@ -46,6 +50,7 @@ class Copies:
             self._show(db, request, audience, each.chat, each.person.key, each.is_owner)
 
     def changed(self, db: Db, request: Request) -> None:
+        self._tell_watchers()
         if request.state is not State.PENDING:
             sql.close(db, request.id)
         audience = self.audience(db, request)
@@ -86,7 +91,8 @@ class Copies:
             outbox.receipt(db, c.message) for c in sql.of_request(db, request.id) if c.person
         ]
         hopeful = sum(receipt.delivered or not receipt.failure for receipt in receipts)
-        if hopeful + self.watched < self.audience(db, request).quorum:
+        audience = self.audience(db, request)
+        if hopeful < audience.quorum and not self._console_suffices(audience):
             why = f"The card could not be sent: {reason}"
             self._gateway.broker.end(db, request, State.UNDELIVERABLE, time.time(), reason=why)
 
@@ -100,6 +106,14 @@ class Copies:
     def prefix(self, chat: Chat) -> str:
         adapter = self._gateway.platforms.adapter_for(chat)
         return adapter.limits.command_prefix if adapter else "/"
+
+    def _console_suffices(self, audience: Audience) -> bool:
+        """The console adds nobody to a quorum: see `answers.at_console`."""
+        return audience.quorum == 1 and time.time() < self.watched_until
+
+    def _tell_watchers(self) -> None:
+        for callback in self.on_change:
+            self._gateway.store.after_commit(callback)
 
     def _can_answer(self, chat: Chat) -> bool:
         return self._gateway.platforms.limits(chat).answers_approvals

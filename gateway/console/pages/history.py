@@ -1,0 +1,134 @@
+"""The audit log. Its days and times are UTC, as the log counts them."""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+from collections.abc import Generator
+from datetime import UTC, date, datetime
+from typing import Any
+
+from aiohttp import web
+
+from core import audit, audit_export
+from core.database import Db, reading
+from core.errors import GatehouseError
+from core.home import Home
+from gateway.console.chain import FRESH_SECONDS
+from gateway.console.visit import Visit
+
+PAGE = 50
+CHART_DAYS = 30
+#: The rules that ask most are counted over at most this many of the latest requests.
+COUNTED_REQUESTS = 5000
+_DAY = 86_400
+_NAMES = ("person", "rule", "outcome", "event")
+_SERIES = ("allowed", "approved", "denied", "blocked")
+_EXPORTS = {
+    "jsonl": (audit_export.json_lines, "application/jsonl"),
+    "csv": (audit_export.csv_lines, "text/csv; charset=utf-8"),
+}
+
+
+async def _page(visit: Visit) -> web.Response:
+    filters, before = _filters(visit), visit.number("before") or None
+    end = filters["until"] or (time.time() // _DAY + 1) * _DAY
+    start = end - CHART_DAYS * _DAY
+
+    def read(db: Db) -> dict[str, object]:
+        entries = audit.search(db, **filters, before_id=before, limit=PAGE + 1)
+        return {
+            "entries": entries[:PAGE],
+            "older": entries[PAGE - 1].id if len(entries) > PAGE else 0,
+            "days": _days(db, start, end),
+            "rules": _asking_rules(db, start, end),
+            "outcomes": [row[0] for row in db.execute("SELECT DISTINCT outcome FROM audit_days")],
+        }
+
+    facts = await visit.gateway.store.scan(read)
+    typed = {name: visit.text(name).strip() for name in (*_NAMES, "since", "until")}
+    query = {name: value for name, value in typed.items() if value}
+    return await visit.show("history", typed=typed, query=query, paged=bool(before), **facts)
+
+
+def _filters(visit: Visit) -> dict[str, Any]:
+    since, until = _midnight(visit, "since"), _midnight(visit, "until")
+    if since is not None and until is not None and since > until:
+        raise GatehouseError("The first day is after the last. Swap them.")
+    names = {name: visit.text(name).strip() or None for name in _NAMES}
+    return {**names, "since": since, "until": None if until is None else until + _DAY}
+
+
+def _midnight(visit: Visit, name: str) -> float | None:
+    if not (text := visit.text(name).strip()):
+        return None
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        raise GatehouseError("Write a date as 2026-03-01.") from None
+    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
+
+
+def _days(db: Db, start: float, end: float) -> dict[int, Counter[str]]:
+    days = {day: Counter[str]() for day in range(int(start), int(end), _DAY)}
+    for count in audit.per_day(db, since=start, until=end):
+        if count.event == "decision":
+            days[count.day][count.outcome if count.outcome in _SERIES else "other"] += count.total
+    return days
+
+
+def _asking_rules(db: Db, start: float, end: float) -> list[tuple[str, int]]:
+    """`audit.top_rules` would also count what was blocked, or allowed without asking."""
+    first, last = db.execute(
+        "SELECT min(first_id), max(last_id) FROM audit_days"
+        " WHERE event = 'request' AND day >= ? AND day < ?",
+        (start // _DAY, end // _DAY),
+    ).fetchone()
+    rows = db.execute(
+        "SELECT value, count(*) FROM (SELECT rules FROM audit INDEXED BY audit_by_event"
+        " WHERE event = 'request' AND id BETWEEN ? AND ? AND json_valid(rules)"
+        " ORDER BY id DESC LIMIT ?), json_each(rules) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 6",
+        (first, last, COUNTED_REQUESTS),
+    )
+    return [(rule, total) for rule, total in rows]
+
+
+async def _chain(visit: Visit) -> web.Response:
+    chain = visit.site.chain
+    chain.check(unless_newer_than=time.time() - FRESH_SECONDS)
+    return await visit.show("chain", running=chain.running, result=chain.result, head=chain.head)
+
+
+async def _verify(visit: Visit) -> web.Response:
+    visit.site.chain.check()
+    return visit.tell()
+
+
+async def _export(visit: Visit) -> web.StreamResponse:
+    if (form := visit.text("format")) not in _EXPORTS:
+        raise GatehouseError("The format is jsonl or csv.")
+    chunks = _chunks(visit.gateway.source.home, form, _filters(visit))
+    disposition = f'attachment; filename="gatehouse-audit.{form}"'
+    response = web.StreamResponse(
+        headers={"Content-Type": _EXPORTS[form][1], "Content-Disposition": disposition}
+    )
+    chunk = await asyncio.to_thread(next, chunks, b"")
+    await response.prepare(visit.request)
+    try:
+        while chunk:
+            await response.write(chunk)
+            chunk = await asyncio.to_thread(next, chunks, b"")
+    except (GatehouseError, ConnectionError):
+        if visit.request.transport:
+            visit.request.transport.abort()  # Half an export must not pass for a whole one.
+    return response
+
+
+def _chunks(home: Home, form: str, filters: dict[str, Any]) -> Generator[bytes, None, None]:
+    with reading(home) as db:
+        lines = _EXPORTS[form][0](audit.stream(db, **filters))
+        while chunk := "".join(itertools.islice(lines, 200)):
+            yield chunk.encode()
+
+
+ROUTES = {"GET history": _page, "GET chain": _chain, "POST verify": _verify, "POST export": _export}

@@ -1,0 +1,88 @@
+"""Who asks to be let in, and who is."""
+
+import time
+
+from aiohttp import web
+
+from adapters.console.adapter import CHAT, OWNER
+from approvals import grants_listing
+from core.database import Db
+from core.errors import GatehouseError
+from core.events import Press
+from core.people import Person, Role
+from gateway import authorization, strangers
+from gateway.console.visit import Visit
+from pairing import codes
+from pairing.errors import PairingError
+
+MAX_SHOWN = 500
+
+
+async def _page(visit: Visit) -> web.Response:
+    config, now, wanted = visit.config, time.time(), visit.text("find").strip()
+
+    def read(db: Db) -> dict[str, object]:
+        everyone = authorization.everyone(db, config)
+        found = [each for each in everyone if wanted.casefold() in each.person.label.casefold()]
+        return {
+            "waiting": codes.pending(db, now),
+            "lockouts": codes.lockouts(db, now),
+            "admitted": found[:MAX_SHOWN],
+            "total": len(everyone),
+            "paired": {each.person.key: each for each in codes.paired(db)},
+            "warnings": authorization.warnings(db, config),
+            "first_owns": authorization.may_own(config) and not codes.paired(db),
+        }
+
+    facts = await visit.gateway.store.scan(read)
+    return await visit.show("people", find=wanted, platforms=config.enabled_platforms(), **facts)
+
+
+async def _pair(visit: Visit) -> web.Response:
+    gateway, config, now = visit.gateway, visit.config, time.time()
+    request_id, verb = visit.text("request"), visit.text("verb")
+
+    def decide(db: Db) -> str:
+        waiting = next((p for p in codes.pending(db, now) if p.request_id == request_id), None)
+        if waiting and verb == "approve" and not authorization.owners(db, config):
+            return _pair_without_owners(db, visit, waiting, now)
+        # As a press on an owner's notice, so that those notices follow.
+        data = f"{strangers.BUTTON}:{request_id}:{verb}"
+        press = Press(key="", chat=CHAT, sender=OWNER, sent_at=now, message_id="", data=data)
+        return gateway.strangers.press(db, press, Role.OWNER)
+
+    return visit.tell(await gateway.store.write(decide))
+
+
+def _pair_without_owners(db: Db, visit: Visit, waiting: codes.Pending, now: float) -> str:
+    may_own = authorization.may_own(visit.config)
+    paired = codes.attempt(
+        db, waiting.platform, waiting.request_id, by=OWNER.key, now=now, may_own=may_own
+    )
+    if isinstance(paired, PairingError):
+        return str(paired)
+    visit.gateway.strangers.welcome(db)
+    return "They were admitted" + (", and are the owner." if paired.owner else ".")
+
+
+async def _unpair(visit: Visit) -> web.Response:
+    person = Person(visit.text("platform"), visit.text("user"))
+
+    def revoke(db: Db) -> str:
+        was = codes.revoke(db, person.platform, person.id, by=OWNER.key, now=time.time())
+        if was is None:
+            raise GatehouseError(f"{person.key} is not paired.")
+        visit.gateway.store.after_commit(visit.gateway.changes.follow_now)
+        said = [f"Revoked {was.person.key}."]
+        if was.owner:
+            said.append("Nobody inherits their ownership. Name an owner in gateway.owners.")
+        if ways := authorization.ways_in(db, visit.config, was.person):
+            said += [*ways, "To shut them out, change that in .env or config.yaml."]
+        else:
+            grants_listing.revoke_person(db, was.person.key)
+        return " ".join(said)
+
+    return visit.tell(await visit.gateway.store.write(revoke))
+
+
+ROUTES = {"GET people": _page, "POST pair": _pair, "POST unpair": _unpair}

@@ -1,0 +1,76 @@
+"""What would be asked, and what no longer is."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from adapters.console.adapter import OWNER
+from approvals import grants_listing
+from approvals.policy_verdict import verdict
+from approvals.suggest import Proposal, propose
+from approvals.suggest_history import from_file
+from core import audit
+from core.config.editing import add_to_list
+from core.errors import GatehouseError
+from gateway.console.visit import Visit
+from gateway.router import MAX_MESSAGE
+from sandbox.sites import default_site
+
+SUGGEST_DAYS = 90
+
+
+async def _page(visit: Visit) -> web.Response:
+    grants = await visit.gateway.store.scan(grants_listing.listing, visit.config, time.time())
+    return await visit.show("policy", grants=grants, settings=visit.config.approvals)
+
+
+async def _check(visit: Visit) -> web.Response:
+    command, config = visit.text("command", MAX_MESSAGE), visit.config
+    if not command.strip():
+        raise GatehouseError("Type a command first.")
+    site = await asyncio.to_thread(default_site, config, visit.gateway.source.home)
+    result = await visit.gateway.store.scan(verdict, command, site, config, time.time())
+    return await visit.show("verdict", verdict=result)
+
+
+async def _revoke(visit: Visit) -> web.Response:
+    home, grant = visit.gateway.source.home, visit.text("grant")
+    await asyncio.to_thread(
+        grants_listing.withdraw, home, visit.config, grant, by=OWNER.key, now=time.time()
+    )
+    return visit.tell("Revoked.")
+
+
+async def _suggestions(visit: Visit) -> web.Response:
+    proposals = await asyncio.to_thread(_proposals, visit)
+    return await visit.show("suggestions", proposals=proposals, days=SUGGEST_DAYS)
+
+
+async def _accept(visit: Visit) -> web.Response:
+    """Takes an id, so that nothing but a present suggestion can be added."""
+    proposal = (await asyncio.to_thread(_proposals, visit)).get(visit.text("suggestion"))
+    if proposal is None:
+        raise GatehouseError("That is no longer suggested. Nothing was added.")
+    entry, gateway = proposal.pattern, visit.gateway
+    await gateway.store.write(
+        audit.record, "grant", now=time.time(), person=OWNER.key, subject=entry, outcome="added"
+    )
+    await asyncio.to_thread(add_to_list, gateway.source.home, "command_allowlist", entry)
+    return visit.tell(f"Added to command_allowlist: {entry}")
+
+
+def _proposals(visit: Visit) -> dict[str, Proposal]:
+    home = visit.gateway.source.home
+    history = from_file(home.database, time.time() - SUGGEST_DAYS * 86_400)
+    found = propose(history, default_site(visit.config, home), visit.config)
+    return {grants_listing.entry_id(each.pattern): each for each in found}
+
+
+ROUTES = {
+    "GET policy": _page,
+    "POST check": _check,
+    "POST revoke": _revoke,
+    "GET suggestions": _suggestions,
+    "POST accept": _accept,
+}

@@ -1,0 +1,52 @@
+"""One request from someone who is signed in."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from core.config.schema import Config
+from core.errors import GatehouseError
+from gateway.console import rendering
+from gateway.console.sessions import Session
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
+    from gateway.console.site import Site
+
+MAX_FIELD = 300
+
+
+@dataclass(frozen=True)
+class Visit:
+    site: "Site"
+    gateway: "Gateway"
+    config: Config
+    request: web.Request
+    session: Session
+    fields: Mapping[str, object]  # The query of a GET, or the form of a POST.
+
+    def text(self, name: str, limit: int = MAX_FIELD) -> str:
+        value = self.fields.get(name, "")
+        if not isinstance(value, str) or value.encode(errors="replace").decode() != value:
+            raise GatehouseError(f"The {name} must be text.")
+        value = value.replace("\r\n", "\n")  # A form sends each line end so.
+        if len(value) > limit:
+            raise GatehouseError(f"The {name} is over {limit:,} characters. Shorten it.")
+        return value
+
+    def number(self, name: str) -> int:
+        value = self.text(name, 18) or "0"
+        if not (value.isascii() and value.isdigit()):
+            raise GatehouseError(f"The {name} must be a whole number.")
+        return int(value)
+
+    async def show(self, template: str, **facts: object) -> web.Response:
+        page = await asyncio.to_thread(rendering.render, template, self.config, **facts)
+        return web.Response(text=page, content_type="text/html")
+
+    def tell(self, message: str = "") -> web.Response:
+        """The answer to an action, which the page shows as text."""
+        return web.Response(text=self.gateway.mask(message))
