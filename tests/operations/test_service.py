@@ -43,7 +43,7 @@ def test_systemd_accepts_every_unit(tmp_path, system, no_sudo):
         assert analyze("security", "--offline=true", "--threshold=50", unit).returncode == 0
 
 
-@pytest.mark.parametrize("platform", ["linux", "darwin"])
+@pytest.mark.parametrize("platform", ["linux", pytest.param("darwin", marks=pytest.mark.slow)])
 async def test_a_service_from_install_to_uninstall(
     home, gatehouse, supervisors, monkeypatch, platform
 ):

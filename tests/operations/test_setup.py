@@ -27,6 +27,7 @@ def owners(home):
         return [person.id for person in authorization.owners(db, load(home, {}))]
 
 
+@pytest.mark.slow
 async def test_a_newcomer_ends_with_a_paired_bot_under_a_service(home, blank, supervisors):
     env = clean_env(home, PATH=supervisors.path)
     terminal = pexpect.spawn(GATEHOUSE[0], [*GATEHOUSE[1:], "setup"], env=env, encoding="utf-8")
@@ -66,6 +67,7 @@ async def test_a_newcomer_ends_with_a_paired_bot_under_a_service(home, blank, su
     await blank.chat.say(blank.owner, "hello")
     await until(lambda: len(blank.model.requests) > calls)
     assert blank.model.headers[-1]["Authorization"] == f"Bearer {KEY}"
+    await blank.idle()
 
 
 async def test_flags_do_the_same_and_can_be_repeated(home, blank, gatehouse, monkeypatch):
