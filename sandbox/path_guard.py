@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from approvals.actions import Action, Effect, Finding, Kind, Place, Site
@@ -23,7 +24,7 @@ Verb = Literal["Read", "Write", "Delete", "Move"]
 #: Every device prefix but that of an ordinary long path, `\\?\C:\`.
 _NT_PATH = re.compile(r"\s*(?:/\?\?/|//\./|//\?/(?![A-Za-z]:))")
 _END = r"(?:/|\Z)"
-_DOTENV = r".*/\.env(?:rc|\.(?!(?:.*\.)?(?:example|sample|template|dist)\Z)[^/]+)?\Z"
+_DOTENV = r"(?s:.*)/\.env(?:rc|\.(?!(?:.*\.)?(?:example|sample|template|dist)\Z)[^/]+)?\Z"
 _ANY_HOME = r"/root|/(?:home|Users)/[^/]+"
 _PROCESSES = rf"/proc/(?:\d+|self|thread-self){_END}"
 _NEVER_WRITTEN = (
@@ -117,7 +118,7 @@ class PathGuard:
         real = self._resolve(given)
         access = self._access(real)
         withheld = any(re.match(self.unreadable, path, re.I) for path in (given, real))
-        readable = not withheld and access is not Access.HIDDEN
+        readable = not withheld and access is not Access.HIDDEN and self._opens(real)
         if verb != "Read":
             findings = self._change(raw, verb, given, real, attended)
         elif withheld:
@@ -173,6 +174,17 @@ class PathGuard:
             real = "/tmp" + real.removeprefix(self._view.temporary)
         return absolute(real, "/", "")
 
+    def _opens(self, real: str) -> bool:
+        """Whether the sandbox could open the same file as the gateway does."""
+        if not self._view:
+            return True
+        if within(real, ("/dev", "/proc")):  # It has its own.
+            return False
+        path = Path(self.on_disk(real))
+        return os.geteuid() != 0 or (
+            _mode_allows(path, os.R_OK) and all(_mode_allows(up, os.X_OK) for up in path.parents)
+        )
+
     def _access(self, real: str) -> Access:
         return self._view.access(self.on_disk(real)) if self._view else Access.WRITE
 
@@ -180,6 +192,16 @@ class PathGuard:
         """Each path, and where it leads if a dotfile manager has made it a link."""
         paths = list(paths)
         return list(dict.fromkeys((*paths, *map(os.path.realpath, paths if self.local else ()))))
+
+
+def _mode_allows(path: Path, wanted: int) -> bool:
+    """For root without its capabilities. What is not there hides nothing."""
+    try:
+        status = path.stat()
+    except OSError:
+        return True
+    in_group = status.st_gid in (os.getegid(), *os.getgroups())
+    return bool(status.st_mode >> (6 if status.st_uid == 0 else 3 * in_group) & wanted)
 
 
 def _exactly(folders: Iterable[str]) -> str:

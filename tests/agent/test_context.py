@@ -1,11 +1,13 @@
 import asyncio
 import json
+import os
 
 import pytest
 
 from agent.context import injection, memory
 from tests.standins.model import KEY
-from tests.tool_support import call, put, system_prompt
+from tests.support import need_root
+from tests.tool_support import begin, call, put, system_prompt
 
 HOSTILE = {
     "prompt_injection": [
@@ -107,6 +109,18 @@ async def test_a_link_is_followed_only_to_what_the_agent_could_read(world, home,
             link.unlink()
     link.symlink_to(put(world.workspace / "CLAUDE.md", "Shared rules."))
     assert "Shared rules." in await system_prompt(world)
+
+
+async def test_a_gateway_run_as_root_shows_no_more_than_its_sandbox_could_open(world, tmp_path):
+    need_root()
+    private = put(tmp_path / "theirs/diary")
+    os.chown(private.parent, 12345, 12345)
+    private.parent.chmod(0o700)
+    (world.workspace / "AGENTS.md").symlink_to(private)
+    assert "Permission denied" in await call(world, "read_file", path="AGENTS.md")
+    await begin(world, "write_file", path="AGENTS.md", content="new")
+    card = await world.card(world.owner, "+new")
+    assert "decoy" not in card.text + json.dumps(world.model.requests)
 
 
 async def test_unchanged_context_costs_no_thread(world, home, monkeypatch):

@@ -119,6 +119,7 @@ async def test_project_env_files_can_be_written_but_not_read(yolo):
 async def test_search_shows_nothing_that_read_refuses(yolo, home, tmp_path):
     for path in (tmp_path / ".ssh/id_rsa", home.path / "auth.json", yolo.workspace / "a/.env"):
         put(path)
+    put(yolo.workspace / "two\nlines/.env")
     (yolo.workspace / "soft").symlink_to(tmp_path / ".ssh/id_rsa")
     (yolo.workspace / "folder").symlink_to(tmp_path / ".ssh")
     (yolo.workspace / "hard").hardlink_to(yolo.workspace / "a/.env")
