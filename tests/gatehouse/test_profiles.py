@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from core.errors import GatehouseError
 from gatehouse import homes
+from gatehouse.commands import profile
 from gatehouse.profiles import environment_for
 from gateway import lock
 from tests.harness import make_world
@@ -35,8 +37,8 @@ def test_a_profile_has_settings_of_its_own_until_it_is_deleted(home):
 
 @pytest.mark.parametrize("name", ["", "..", "../x", "a/b", "Work", "x\n", "default"])
 def test_a_name_cannot_reach_another_folder(home, name):
-    result = cli(home, "profile", "delete", "--yes", name)
-    assert result.returncode == 1 and "cannot" in result.stderr
+    with pytest.raises(GatehouseError, match="cannot"):
+        profile.delete.callback(name, yes=True)
     assert home.path.exists()
 
 

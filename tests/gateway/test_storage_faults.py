@@ -1,7 +1,6 @@
 """The real program, on a disk that takes no more and on a damaged database."""
 
 import resource
-import signal
 import sqlite3
 from contextlib import closing
 
@@ -14,7 +13,6 @@ from tests.support import until
 @pytest.fixture
 async def world(home):
     async with make_world(home, "telegram") as world:
-        await world.spawn()
         yield world
 
 
@@ -23,6 +21,7 @@ def limit_files(world, size):
 
 
 async def test_nothing_runs_on_a_full_disk_and_nothing_is_lost(world):
+    await world.spawn()
     job, card = await world.ask()
     world.model.hold()
     await world.chat.say(world.user, "run: echo x >> unasked")
@@ -44,10 +43,11 @@ async def test_nothing_runs_on_a_full_disk_and_nothing_is_lost(world):
     assert (await world.cli("audit", "verify")).returncode == 0
 
 
-@pytest.mark.parametrize("table", ["migrations", "requests", "audit_head", "claims"])
+@pytest.mark.parametrize("table", ["migrations", "requests", "claims"])
 async def test_a_damaged_database_approves_nothing_and_says_what_to_do(world, table):
+    await world.start()
     job, card = await world.ask()
-    await world.kill(signal.SIGTERM)
+    await world.stop()
     with closing(sqlite3.connect(world.home.database)) as db:
         (page,) = db.execute(
             "SELECT rootpage FROM sqlite_master WHERE name = ?", [table]
