@@ -13,6 +13,14 @@ def __getattr__(name: str) -> object:
 
 
 def main() -> None:
+    # A coding program starts its hook before every command, so that path skips click.
+    words = sys.argv[1:]
+    is_hook = words[:2] in (["hook", "claude"], ["hook", "codex"], ["hook", "gemini"])
+    if is_hook and not {"-h", "--help"} & set(words):
+        from gatehouse.hooks.run import run
+
+        run(words[1], words[2:])
+
     from core.errors import GatehouseError
     from gatehouse.program import cli
 
