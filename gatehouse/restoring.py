@@ -34,6 +34,8 @@ _END_OPEN_WORK = (
     "DELETE FROM session_grants",
     "UPDATE client_requests SET state = 'cancelled', reason = :why, asked = NULL,"
     " decided_at = :now WHERE state IN ('pending', 'allowed', 'approved')",
+    "UPDATE console_messages SET event = NULL",
+    "DELETE FROM console_links",
     "DELETE FROM daemon_runs",
     "DELETE FROM restart_requests",
     # From an old position, an adapter would fetch every message sent since, and act on it again.

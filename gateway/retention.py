@@ -48,6 +48,13 @@ _SWEEPS = (
         f"reply IS NULL AND queued_at < :before AND {_of_ended_turn('tag')}"
         " AND NOT EXISTS (SELECT 1 FROM cards WHERE message = outbox.id)",
     ),
+    # The newest stays, since revisions count on from it. An open card may be among the others.
+    _Sweep(
+        "console_messages",
+        "id",
+        "event IS NULL AND at < :before AND revision < (SELECT max(revision) FROM console_messages)"
+        " AND NOT EXISTS (SELECT 1 FROM requests WHERE state = 'pending' AND created_at <= at)",
+    ),
     _Sweep("claims", "call", f"claimed_at < :unrepeatable AND {_of_ended_turn('call')}"),
     _Sweep("inbox", "id", "event IS NULL AND received_at < :unrepeatable"),
 )

@@ -73,6 +73,18 @@ async def test_setting_it_takes_effect_without_a_restart(world):
     assert world.query("SELECT model, summary FROM conversations") == [("chosen", "")]
 
 
+async def test_the_consoles_chat_is_pruned_but_for_its_newest_and_unhandled_messages(home, store):
+    with transaction(home) as db:
+        db.executemany(
+            "INSERT INTO console_messages VALUES (?1, ?1, ?1, 0, 1, '', ?2, '', NULL)",
+            [(1, None), (2, "unhandled"), (3, None)],
+        )
+    assert await prune(store, 30, time.time()) == 1
+    assert (
+        store.peek(lambda db: db.execute("SELECT min(id) FROM console_messages").fetchone()[0]) == 2
+    )
+
+
 def test_history_goes_oldest_first_and_in_whole_turns(home, monkeypatch):
     monkeypatch.setattr(retention, "BATCH", 3)
     db = connect(home)
