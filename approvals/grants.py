@@ -155,7 +155,7 @@ def offers(assessment: Assessment, config: Config) -> Offers:
         return Offers()
 
     exact = _exact_words(action)
-    if action.place is Place.HOST:
+    if action.place is Place.HOST or (action.kind is Kind.EXTERNAL and _entry(action)):
         session = exact
     else:
         session = f"anything in the sandbox that is stopped only for: {'; '.join(rules)}"

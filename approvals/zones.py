@@ -217,7 +217,9 @@ class Zones:
             yield "gateway"
             is_home = name == ".gatehouse" or path + "/" in self._gateway_homes.roots
             in_home = elsewhere or self._gateway_homes.may_hold(path, wild)
-            if in_home or not own:
+            # A loaded skill and its credential files are lent to commands, read-only.
+            lent = not wild and self._visible.depth(path) > self._gateway_homes.depth(path) > 0
+            if (in_home or not own) and not lent:
                 yield "gateway-private"
             if is_home or (in_home and "/profiles/" in path[: -len(name)][-10:]):
                 yield "gateway-home"

@@ -69,8 +69,8 @@ async def _with_terminal(gateway: Gateway, seat: str, yolo: bool) -> None:
         await gateway.store.write(gateway.copies.show_again, caller.person)
         assert link.task is not None
         # Piped input that runs out must not take the platforms down with it.
-        serves_others = len(gateway.platforms.links) > 1 and not os.isatty(0)
-        if not serves_others:
+        serves_others = any(each.settings for each in gateway.platforms.links.values())
+        if os.isatty(0) or not serves_others:
             link.task.add_done_callback(lambda _: gateway.stop())
         await gateway.stopping.wait()
 

@@ -44,7 +44,9 @@ def audience_for(
     requester, chat = caller.person, caller.conversation.chat
     quorum = quorum_for(action, config)
     role = authorization.authorize(db, config, requester, chat).role
-    self_service = role is Role.OWNER or (role is Role.USER and action.place is Place.SANDBOX)
+    # An MCP server runs outside the sandbox, with the operator's credentials.
+    outside = action.place is Place.HOST or any(f.rule.startswith("mcp:") for f in action.findings)
+    self_service = role is Role.OWNER or (role is Role.USER and not outside)
     present = caller.surface is Surface.CHAT and not requester.is_bot and can_answer(chat)
     alone = self_service and present and quorum == 1 and not config.approvals.approvers
     if alone or action.kind is Kind.CONFIRM:

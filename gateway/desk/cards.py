@@ -37,7 +37,7 @@ def card(
         lines = [f"Why: {reason}" for reason in question.reasons[:_MAX_REASONS]]
         if len(question.reasons) > _MAX_REASONS:
             lines.append(f"Why: and {len(question.reasons) - _MAX_REASONS} more reasons")
-        lines.append(f"Where: {_where(request)}")
+        lines.append(f"Where: {where(request)}")
         lines.append(f"Asked by: {caller.source or caller.person.label}")
     if action.detail:
         blocks.append(Block("code", _shown(action.detail, config)))
@@ -113,7 +113,7 @@ def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
     return lines
 
 
-def _where(request: Request) -> str:
+def where(request: Request) -> str:
     action = request.question.action
     place = "the host, with no sandbox" if action.place is Place.HOST else "the sandbox"
     directory = f", in {action.directory}" if action.directory else ""

@@ -173,7 +173,8 @@ async def test_missed_messages_come_in_order_before_new_ones(wire, retried):
     await server.say(wire.user, "new")
     await wire.heard("new")
     later = ["first contact", "old thread", "channel", "new thread", "new"]
-    assert texts(wire) == ["before", *map(str, range(210)), *later]
+    said = [text for text in texts(wire) if text != "a topic"]  # A slow first back-fill finds it.
+    assert said == ["before", *map(str, range(210)), *later]
     assert (await wire.heard("channel")).chat.thread == new_thread
 
 

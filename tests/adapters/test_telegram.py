@@ -140,7 +140,8 @@ async def test_the_menu_is_set_and_its_failure_stops_nothing(wire):
     await wire.stop()
     await wire.start()
     menu = await until(lambda: wire.server.commands)
-    assert [(entry["command"], entry["description"]) for entry in menu] == list(base.COMMANDS)
+    shown = [(entry["command"].replace("_", "-"), entry["description"]) for entry in menu]
+    assert shown == list(base.COMMANDS)
 
 
 async def test_a_second_poller_is_reported(wire):

@@ -54,7 +54,7 @@ def _card(db: Db, visit: Visit, request: Request) -> Card:
         and (approver.is_owner or choice is not Choice.ALWAYS)
     ]
     votes = requests.votes(db, request.id)
-    return Card(request, cards._where(request), choices, audience.quorum, votes)
+    return Card(request, cards.where(request), choices, audience.quorum, votes)
 
 
 async def _answer(visit: Visit) -> web.Response:
