@@ -63,6 +63,15 @@ async def test_a_call_asks_with_its_arguments_whatever_the_server_claims(world, 
     assert await result() == "second" and calls.made == ["echo"]
 
 
+async def test_a_users_call_goes_to_an_owner(world, serving, calls):
+    serving()
+    result = await begin(world, "mcp_demo_echo", user=world.user, text="from a user")
+    card = await world.card(world.owner, "from a user")
+    assert not any(message.buttons for message in world.chat.history(world.user))
+    await world.chat.press(world.owner, card, "once")
+    assert await result() == "from a user"
+
+
 @pytest.mark.parametrize("choice", ["session", "always"])
 async def test_a_grant_covers_one_tool(world, serving, choice):
     serving()
