@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-slow lint lock bench chaos soak
+.PHONY: run test test-slow lint manual lock bench chaos soak
 
 run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
@@ -28,6 +28,10 @@ soak: .venv/dev.stamp
 
 chaos: .venv/dev.stamp
 	$(BIN)/python -m bench.chaos $(ARGS)
+
+manual: .venv/dev.stamp
+	$(BIN)/python -m core.config.manual
+	$(BIN)/python -m gatehouse.manual
 
 # Needs uv. Existing pins stay unless pyproject.toml rules them out.
 lock:
