@@ -218,3 +218,15 @@ def test_an_archive_cannot_leave_its_folder_link_out_or_fill_the_disk(tmp_path, 
         package.fetch(str(path))
     with pytest.raises(SkillError, match="cannot be read"):
         package.fetch(str(tmp_path / "decoy"))
+
+
+async def test_a_loaded_skills_script_runs_unasked_but_cannot_be_changed(skilled, home):
+    script = home.skills / "media/gifs/run.sh"
+    assert "BLOCKED" in await call(skilled, "terminal", command=f"sh {script}")
+    await call(skilled, "skill_view", name="gifs")
+    for folder in (home.path, "$GATEHOUSE_HOME", "$HERMES_HOME"):
+        line = f"sh {folder}/skills/media/gifs/run.sh --token {folder}/google_token.json"
+        assert "searching" in await call(skilled, "terminal", command=line)
+    assert "BLOCKED" in await call(skilled, "terminal", command=f"echo x > {script}")
+    assert "Write denied" in await call(skilled, "write_file", path=str(script), content="x")
+    assert await call(skilled, "read_file", path=str(script)) == "echo searching"
