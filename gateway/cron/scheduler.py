@@ -3,7 +3,6 @@
 import time
 from typing import TYPE_CHECKING
 
-from agent.base import Prompt
 from approvals import job_grants
 from approvals.actions import Caller, Surface
 from core import audit
@@ -18,7 +17,7 @@ from gateway.cron.jobs import Job
 from gateway.cron.notices import Notices
 from gateway.cron.schedule import JobError
 from gateway.runs import sql as runs
-from gateway.runs.runner import Result, Runner, with_skills
+from gateway.runs.runner import Order, Result, Runner
 from gateway.runs.sql import Run
 
 if TYPE_CHECKING:
@@ -79,9 +78,9 @@ class Scheduler:
         source = f"{job.label}, made by {job.creator.label}"
         return Caller(job.creator, role, job.conversation, Surface.CRON, run.turn, source, job.id)
 
-    def prompt(self, db: Db, run: Run) -> Prompt:
+    def order(self, db: Db, run: Run) -> Order:
         job = _job(db, run)
-        return with_skills(job.prompt, job.skills)
+        return Order(job.prompt, job.skills)
 
     def chats(self, db: Db, run: Run) -> list[Chat]:
         return manage.chats_for(db, self._gateway.source.current, _job(db, run))

@@ -10,6 +10,7 @@ import structlog
 
 from agent import history
 from agent.base import Prompt
+from agent.skills.library import load_skills
 from agent.tools.base import ToolContext
 from approvals import sql as requests
 from approvals.actions import Caller
@@ -34,6 +35,12 @@ SILENT = "[SILENT]"
 
 
 @dataclass(frozen=True)
+class Order:
+    text: str
+    skills: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Result:
     outcome: Outcome
     reply: Reply
@@ -47,7 +54,7 @@ class Kind(Protocol):
     def caller(self, db: Db, run: Run) -> Caller | None:
         """With the rights that it has just now. None if it may not run."""
 
-    def prompt(self, db: Db, run: Run) -> Prompt: ...
+    def order(self, db: Db, run: Run) -> Order: ...
 
     def chats(self, db: Db, run: Run) -> list[Chat]:
         """Where its words go. Raises `GatehouseError`."""
@@ -84,12 +91,6 @@ class _Listener(QuietListener):
                 self.runner.gateway.courier.put(db, chat, reply)
 
         await self.runner.gateway.store.write(put)
-
-
-def with_skills(text: str, skills: Sequence[str]) -> Prompt:
-    if not skills:
-        return Prompt(text)
-    return Prompt(f"First read these skills with skill_view: {', '.join(skills)}.\n\n{text}")
 
 
 def is_silent(reply: Reply) -> bool:
@@ -186,11 +187,19 @@ class Runner:
         gateway, run, caller = self.gateway, listener.run, listener.caller
         if run.crashes >= MAX_CRASHES:
             raise GatehouseError("The gateway kept going down during this run. Nothing ran twice.")
-        if prompt := await gateway.store.write(self._begin, run, caller):
-            await gateway.agent.reset(caller)
-            await gateway.agent.run(caller, prompt, listener)
+        order = await gateway.store.write(self._begin, run, caller)
+        if order is None:
+            return
+        await gateway.agent.reset(caller)
+        text = order.text
+        if order.skills:  # Also on a resumed run: what a skill opens is held in memory.
+            workspace = gateway.machine.workspace(caller.conversation, caller.role)
+            home, config = gateway.source.home, gateway.source.current
+            skills = await load_skills(order.skills, home, config, workspace, caller.role)
+            text = f"{skills}\n\n{text}"
+        await gateway.agent.run(caller, Prompt(text), listener)
 
-    def _begin(self, db: Db, run: Run, caller: Caller) -> Prompt | None:
+    def _begin(self, db: Db, run: Run, caller: Caller) -> Order | None:
         if not sql.open_run(db, run.id):
             return None
         key, kind = caller.conversation.key, self.kinds[run.kind]
@@ -199,7 +208,7 @@ class Runner:
             history.forget(db, key)
         if not requests.open_in(db, key):  # One that waited on a card was idle.
             sql.count_attempt(db, run.id, run.crashes)
-        return kind.prompt(db, run)
+        return kind.order(db, run)
 
     def _abandon(self, db: Db, run: Run) -> None:
         sql.end(db, run.id, "cancelled")

@@ -3,7 +3,6 @@
 import re
 from typing import TYPE_CHECKING
 
-from agent.base import Prompt
 from approvals.actions import Caller, Surface
 from core.config.platforms import WebhookRoute
 from core.config.schema import Config
@@ -13,7 +12,7 @@ from core.people import Chat, Conversation, Person, Role
 from core.replies import Block, Reply
 from gateway import targets
 from gateway.runs import sql as runs
-from gateway.runs.runner import Result, with_skills
+from gateway.runs.runner import Order, Result
 from gateway.runs.sql import Run
 from gateway.side_server import Binding
 from gateway.targets import TargetError
@@ -88,8 +87,8 @@ class Routes:
         person = Person(PLATFORM, name)
         return Caller(person, Role.USER, conversation, Surface.UNATTENDED, run.turn, source)
 
-    def prompt(self, db: Db, run: Run) -> Prompt:
-        return with_skills(run.input, self._route(run).skills)
+    def order(self, db: Db, run: Run) -> Order:
+        return Order(run.input, self._route(run).skills)
 
     def chats(self, db: Db, run: Run) -> list[Chat]:
         return chats_of(db, self._gateway.source.current, self._route(run))

@@ -317,3 +317,15 @@ async def test_a_job_is_made_and_granted_on_other_platforms(home, platform):
         [(id,)] = world.query("SELECT id FROM jobs")
         await world.chat.say(world.owner, f"/cron run {id}")
         await until(lambda: deed.runs == 1)
+
+
+async def test_a_jobs_skills_come_before_its_prompt_and_a_missing_one_fails_the_run(world):
+    id = add(world, "the order", skills=("tides",))
+    assert await fire(world, id) == "failed"
+    assert "tides" in stored(world, id).last_output
+    folder = world.home.path / "skills" / "tides"
+    folder.mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: tides\ndescription: Tides\n---\nAsk the moon.\n")
+    assert await fire(world, id) == "ok"
+    output = stored(world, id).last_output
+    assert output.index("Ask the moon.") < output.index("the order")
