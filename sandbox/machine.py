@@ -123,11 +123,24 @@ class Machine:
         Raises `BackendError` or `InvalidAction` if it cannot be started.
         """
         seconds = timeout or self._source.current.terminal.timeout
-        return await (await self.launch(grant, workspace, timeout=seconds)).outcome()
+        running = await self.launch(grant, workspace, timeout=seconds)
+        outcome = await running.outcome()
+        # Only the shell reports its start, so only then is it certain that nothing has run.
+        if (
+            grant.action.kind is Kind.COMMAND
+            and running.never_began
+            and _mask_failed(outcome.output)
+        ):
+            return await (await self._launch(grant, workspace, seconds)).outcome()
+        return outcome
 
     async def launch(self, grant: Grant, workspace: Workspace, *, timeout: float | None) -> Running:
         """Start a command or code. Without a timeout it runs until it ends or is stopped."""
-        action = grant.spend()
+        grant.spend()
+        return await self._launch(grant, workspace, timeout)
+
+    async def _launch(self, grant: Grant, workspace: Workspace, timeout: float | None) -> Running:
+        action = grant.action
         if action.kind not in (Kind.COMMAND, Kind.CODE):
             raise ValueError(f"a grant to {action.kind} runs nothing")
         check_text(action.text)
@@ -145,7 +158,7 @@ class Machine:
 
         def conclude(status: int | None, output: str) -> str:
             if shell and status and not script.directories:  # The shell never started.
-                return _leave(workspace, action.directory)
+                return "" if _mask_failed(output) else _leave(workspace, action.directory)
             lasts = status is not None and not (grant.host_query or background)
             if lasts and (directory := script.moved_to):
                 workspace.directory = directory
@@ -309,6 +322,11 @@ class Machine:
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
         self._current = None
+
+
+def _mask_failed(output: str) -> bool:
+    """Another program's socket went away between being listed and being hidden."""
+    return output.startswith(("bwrap: Can't create file", "bwrap: Can't mkdir"))
 
 
 def _leave(workspace: Workspace, directory: str) -> str:

@@ -7,7 +7,7 @@ from approvals.actions import Place
 from core.config.schema import Config
 from core.errors import ConfigError
 from core.people import Role
-from sandbox import confinement, workspaces
+from sandbox import bubblewrap, confinement, workspaces
 from sandbox.backend import BackendError
 from sandbox.confinement import Mechanism
 from sandbox.local import LocalBackend
@@ -202,3 +202,16 @@ async def test_everyday_work_needs_no_setting(home, mechanism, monkeypatch):
             await box.write(name, text.encode())
         for command, last_line in steps.items():
             assert (await box.output(f"set -e; {command}")).splitlines()[-1] == last_line
+
+
+async def test_a_socket_that_vanishes_while_being_hidden_costs_the_command_nothing(
+    home, monkeypatch
+):
+    program("bwrap")
+    listings = iter([["/usr/gatehouse-vanished.sock"]])
+    async with driving(home) as box:
+        monkeypatch.setattr(bubblewrap, "_sockets", lambda view: next(listings, []))
+        assert (await box.run("echo x >> runs; cat runs")).text == "exit 0\nx"
+        pretending = 'echo x >> runs; echo "bwrap: Can\'t create file"; exit 1'
+        assert (await box.run(pretending)).status == 1
+        assert (await box.run("wc -l < runs")).text == "exit 0\n2"
