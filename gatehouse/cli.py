@@ -13,10 +13,10 @@ def __getattr__(name: str) -> object:
 
 
 def main() -> None:
-    # A coding program starts its hook before every command, so that path skips click.
+    # A coding program starts its hook before every tool call, so that path skips click.
     words = sys.argv[1:]
     is_hook = words[:2] in (["hook", "claude"], ["hook", "codex"], ["hook", "gemini"])
-    if is_hook and not {"-h", "--help"} & set(words):
+    if is_hook and words[2:] not in (["-h"], ["--help"]):
         from gatehouse.hooks.run import run
 
         run(words[1], words[2:])

@@ -66,16 +66,17 @@ class _Exchange:
             raise ClientError("The token and the idempotency key must be printable ASCII.")
         self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._id = ""
-        self._decided = False
+        self._open = False  # Whether the gateway may be showing a card for it.
 
     def calls(self) -> Generator[_Call, _Answer, Decision]:
         away_since, pause = None, 0.0
         while (left := self._deadline - time.monotonic()) > 0:
-            # The first wait is short, so that the id is known if the request must be withdrawn.
+            # The first wait is short, so that a gateway that hangs is noticed soon.
             wait = min(left, _POLL_SECONDS if self._id else 0.2)
             path = f"/v1/requests{f'/{self._id}' if self._id else ''}?wait={wait:.3f}"
             method, body = ("GET", None) if self._id else ("POST", self._body)
             seconds = min(wait + _SLACK_SECONDS, left + 1)
+            self._open = True
             answer = yield _Call(method, path, body, self._headers, seconds, pause)
             if isinstance(answer, OSError) or answer[0] in (502, 503, 504):  # A proxy's too.
                 absent = isinstance(answer, ConnectionRefusedError | FileNotFoundError)
@@ -84,9 +85,12 @@ class _Exchange:
                 if (absent and first) or time.monotonic() > away_since + PATIENCE_SECONDS:
                     raise _unreachable(answer)
                 continue
+            self._open = bool(
+                self._id
+            )  # A refused POST made nothing, and the key may be another's.
             away_since, pause, decision = None, 0, _read(*answer)
-            self._id, self._decided = decision.id, decision.state != "pending"
-            if self._decided:
+            self._id, self._open = decision.id, decision.state == "pending"
+            if not self._open:
                 return decision
         if away_since:
             raise _unreachable(answer)
@@ -94,9 +98,7 @@ class _Exchange:
 
     def withdrawal(self) -> _Call | None:
         """What takes the card down, if this ended without the gateway's decision."""
-        if self._id and not self._decided:
-            return _Call("DELETE", f"/v1/requests/{self._id}", None, self._headers, 1)
-        return None
+        return _Call("DELETE", "/v1/requests", None, self._headers, 1) if self._open else None
 
 
 class _Base:
@@ -108,17 +110,20 @@ class _Base:
         home: str | os.PathLike[str] | None = None,
         tool: str = "",
         session: str = "",
+        workspace: str = "",
         guarded: Sequence[str] = (),
     ) -> None:
         """By default it uses `GATEHOUSE_TOKEN`, and `GATEHOUSE_URL` or else the home's socket.
 
-        `tool` names the caller on cards. `session` is what a Session grant is limited to. A change
-        to one of the `guarded` files is blocked. An empty `url` insists on the socket.
+        `tool` names the caller on cards. `session` is what a Session grant is limited to.
+        `workspace` is the project's folder, if that is not each call's `directory`. A change to
+        one of the `guarded` files is blocked. An empty `url` insists on the socket.
         """
         self._token = (token or os.environ.get("GATEHOUSE_TOKEN", "")).strip()
         self._url = (os.environ.get("GATEHOUSE_URL", "") if url is None else url).rstrip("/")
         self._home = os.path.expanduser(home or os.environ.get("GATEHOUSE_HOME") or "~/.gatehouse")
         self._labels = {"tool": tool, "session": session, "guarded": list(guarded)}
+        self._labels["workspace"] = workspace and os.path.abspath(workspace)
         if not self._token:
             raise ClientError("Set GATEHOUSE_TOKEN. `gatehouse token create NAME` makes a token.")
         if self._url and not self._url.startswith(("http://", "https://")):

@@ -44,7 +44,7 @@ def install(name: str, url: str) -> None:
     if settings.switched_off:
         click.echo(f"- Remove `{settings.switched_off}` from that file: it switches the hook off.")
     click.echo(f"- {_STILL_TO_DO[name]}")
-    click.echo(f"- Keep the gateway running. Without it, {program.title} can run and edit nothing.")
+    click.echo("- Keep the gateway running. Without it, every command and edit is denied.")
     click.echo("- Run this again if you change approvals.timeout, or move gatehouse.")
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from core.errors import GatehouseError
 
 Fields = Mapping[str, Any]
+_PATCH_HEADER = r"(?m)^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)$"
 
 
 class Deed(NamedTuple):
@@ -36,6 +37,12 @@ class Program(NamedTuple):
         folder = os.path.expanduser(os.environ.get(self.variable) or self.default)
         return [os.path.abspath(os.path.join(folder, name)) for name in self.files]
 
+    def workspace(self, cwd: str) -> str:
+        """The project's folder. In Claude Code and Codex, the model can move a call's `cwd`."""
+        if self is CODEX:
+            return os.getcwd()
+        return os.environ.get("CLAUDE_PROJECT_DIR", cwd) if self is CLAUDE else cwd
+
 
 def text_of(fields: Fields, key: str, default: str | None = None) -> str:
     value = default if fields.get(key) is None else fields[key]
@@ -45,7 +52,7 @@ def text_of(fields: Fields, key: str, default: str | None = None) -> str:
 
 
 def _shell(fields: Fields, directory: str) -> list[Deed]:
-    where = text_of(fields, "dir_path", "") or text_of(fields, "workdir", "")
+    where = text_of(fields, "dir_path", "")
     return [Deed("command", text_of(fields, "command"), os.path.join(directory, where))]
 
 
@@ -101,8 +108,7 @@ def _gemini_replace(fields: Fields, directory: str) -> list[Deed]:
 def _patch(fields: Fields, directory: str) -> list[Deed]:
     """One write for each path that the patch names, with its own part of the patch."""
     patch = text_of(fields, "command")
-    header = r"^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)$"
-    found = list(re.finditer(header, patch, re.MULTILINE))
+    found = list(re.finditer(_PATCH_HEADER, patch))
     if not found:
         raise GatehouseError("The patch names no file.")
     ends = [*(each.start() for each in found[1:]), len(patch)]
@@ -113,10 +119,10 @@ def _patch(fields: Fields, directory: str) -> list[Deed]:
 
 
 def _codex_shell(fields: Fields, directory: str) -> list[Deed]:
-    """Codex also takes a patch as the command `[cd FOLDER &&] apply_patch <<EOF`."""
+    """A patch may come as `apply_patch <<EOF`. Codex reports only its simplest forms as edits."""
     [command] = _shell(fields, directory)
-    before, marker, _ = command.text.partition("*** Begin Patch")
-    if not (marker and re.search("apply_?patch", before)):
+    before, _, patch = command.text.partition("*** Begin Patch")
+    if not (patch and re.search("apply_?patch", before) and re.search(_PATCH_HEADER, patch)):
         return [command]
     moved = re.match(r"""\s*cd\s+(?:"([^"]*)"|'([^']*)'|([^\s&]+))\s*&&""", before)
     folder = moved[moved.lastindex or 0] if moved else ""

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from core.errors import GatehouseError
 from gatehouse.client import Client, Decision
-from gatehouse.hooks.programs import PROGRAMS, Deed, Program, text_of
+from gatehouse.hooks.programs import PROGRAMS, Deed, Fields, Program, text_of
 
 MAX_INPUT_BYTES = 16 * 1024 * 1024
 MAX_FILES = 200
@@ -59,8 +59,8 @@ def _options(arguments: list[str]) -> dict[str, str]:
 def _judge(program: Program, options: dict[str, str]) -> None:
     """Returns only if the call may go ahead."""
     _stop_in_time(int(options.get("--timeout", program.patience - MARGIN_SECONDS)))
-    session, deeds = _read_call(program)
-    client = _client(program, options, session)
+    call, deeds = _read_call(program)
+    client = _client(program, options, call)
     for deed in deeds:
         if not (decision := _ask(client, deed)):
             # Why nobody could be asked names settings, which are not for the model.
@@ -88,7 +88,7 @@ def _stop_in_time(seconds: int) -> None:
     signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
 
 
-def _read_call(program: Program) -> tuple[str, list[Deed]]:
+def _read_call(program: Program) -> tuple[Fields, list[Deed]]:
     data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
     if len(data) > MAX_INPUT_BYTES:
         raise GatehouseError(f"The call is over {MAX_INPUT_BYTES:,} bytes. Make it in parts.")
@@ -106,18 +106,24 @@ def _read_call(program: Program) -> tuple[str, list[Deed]]:
     deeds = program.tools[tool](call["tool_input"], directory)
     if len(deeds) > MAX_FILES:
         raise GatehouseError(f"The call changes over {MAX_FILES} files. Make it in parts.")
-    # Without a name for the session, a Session grant must not pass to the next nameless one.
-    return text_of(call, "session_id", "") or os.urandom(8).hex(), deeds
+    return call, deeds
 
 
-def _client(program: Program, options: dict[str, str], session: str) -> Client:
+def _client(program: Program, options: dict[str, str], call: Fields) -> Client:
     # A project can set variables for the program's children, so an installed hook heeds none.
     environ = {} if "--home" in options else os.environ
     home = options.get("--home") or environ.get("GATEHOUSE_HOME") or "~/.gatehouse"
     url = options.get("--url") or environ.get("GATEHOUSE_URL", "")
     token = environ.get("GATEHOUSE_TOKEN") or _kept_token(program, os.path.expanduser(home))
     return Client(
-        token, url=url, home=home, tool=program.title, session=session, guarded=program.settings()
+        token,
+        url=url,
+        home=home,
+        tool=program.title,
+        # A Session grant must not pass from one nameless session to the next.
+        session=text_of(call, "session_id", "") or os.urandom(8).hex(),
+        workspace=program.workspace(call["cwd"]),
+        guarded=program.settings(),
     )
 
 

@@ -22,7 +22,8 @@ _KINDS = {"command": Kind.COMMAND, "write": Kind.WRITE, "action": Kind.QUESTION}
 def describe(asked: Asked, config: Config, home: Home) -> tuple[Site, Action]:
     """Reads the file system, so call it off the event loop."""
     directory = asked.directory and absolute(asked.directory, "/", "")
-    site = _site(directory, config, home)
+    site = _site(absolute(asked.workspace, "/", "") if asked.workspace else directory, config, home)
+    site = replace(site, directory=directory or site.directory)
     kind, text = _KINDS[asked.kind], asked.text
     findings: tuple[Finding, ...] = ()
     if kind is Kind.WRITE:

@@ -18,7 +18,7 @@ SETTINGS = (
     *(".codex/hooks.json", ".codex/config.toml"),
     *(".gemini/settings.json", ".gemini/trustedfolders.json", ".gemini/.env"),
 )
-_IN_CODE = re.compile(r"\.(?:claude|codex|gemini)\b|CLAUDE_CONFIG_DIR|CODEX_HOME|GEMINI_CLI_HOME")
+_IN_CODE = re.compile(r"\B\.(?:claude|codex|gemini)\b|CLAUDE_CONFIG_DIR|CODEX_HOME|GEMINI_CLI_HOME")
 _VARIABLE = re.compile(r"^\$\{?(?:(CLAUDE)_CONFIG_DIR|(CODEX)_HOME)\b[^/]*")
 _ONLY_READ = ("jq", "git")  # The classifier does not know how these use a file that they name.
 

@@ -53,7 +53,10 @@ def document() -> dict[str, Any]:
         "info": {"title": "gatehouse approval API", "version": "1"},
         "security": [{"token": []}],
         "paths": {
-            "/v1/requests": {"post": operation("create", "Ask for leave", key, wait) | body},
+            "/v1/requests": {
+                "post": operation("create", "Ask for leave", key, wait) | body,
+                "delete": operation("cancelByKey", "Withdraw the request that has this key", key),
+            },
             "/v1/requests/{id}": {
                 "get": operation("get", "Look at a request, or wait for it", request_id, wait),
                 "delete": operation("cancel", "Withdraw a request if it is pending", request_id),

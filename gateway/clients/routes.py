@@ -23,6 +23,7 @@ CALLS_A_MINUTE = 600
 MAX_PENDING = 20
 MAX_WAIT_SECONDS = 60
 MAX_KEY = 200
+_GAVE_UP = "The program stopped waiting."
 
 
 class _Rejected(Exception):
@@ -41,6 +42,7 @@ class Routes:
     def table(self) -> list[web.RouteDef]:
         return [
             web.post("/v1/requests", self._guarded(self._create)),
+            web.delete("/v1/requests", self._guarded(self._cancel_by_key)),
             web.get("/v1/requests/{id}", self._guarded(self._find), allow_head=False),
             web.delete("/v1/requests/{id}", self._guarded(self._cancel)),
             web.get("/openapi.json", _document),
@@ -84,9 +86,7 @@ class Routes:
         return token
 
     async def _create(self, request: web.Request, token: Token) -> str:
-        key = request.headers.get("Idempotency-Key") or None
-        if key and (len(key) > MAX_KEY or not key.isascii()):
-            raise _Rejected(400, f"Idempotency-Key is at most {MAX_KEY} ASCII characters.")
+        key = _key(request)
         try:
             asked = msgspec.json.decode(await read_body(request), type=Asked)
         except (
@@ -119,8 +119,24 @@ class Routes:
 
     async def _cancel(self, request: web.Request, token: Token) -> str:
         request_id = await self._find(request, token)
-        await self._judging.withdraw(request_id, "The program stopped waiting.")
+        await self._judging.withdraw(request_id, _GAVE_UP)
         return request_id
+
+    async def _cancel_by_key(self, request: web.Request, token: Token) -> str:
+        """For a client that was stopped before it learnt the id."""
+        # As a write, so that it queues behind the one that creates the request.
+        found = await self._store.write(sql.by_key, token.id, _key(request) or "")
+        if found is None:
+            raise _Rejected(404, "This token has no request with that Idempotency-Key.")
+        await self._judging.withdraw(found[0], _GAVE_UP)
+        return found[0]
+
+
+def _key(request: web.Request) -> str | None:
+    key = request.headers.get("Idempotency-Key") or None
+    if key and (len(key) > MAX_KEY or not key.isascii()):
+        raise _Rejected(400, f"Idempotency-Key is at most {MAX_KEY} ASCII characters.")
+    return key
 
 
 def _wait(request: web.Request) -> float:

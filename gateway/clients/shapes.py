@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 MAX_TEXT, MAX_DETAIL = 200_000, 20_000
 _Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
 _Label = Annotated[str, Meta(max_length=200)]
+_Folder = Annotated[str, Meta(max_length=4096, pattern=r"^(/[^\x00-\x1f]*)?$")]
 _File = Annotated[str, Meta(max_length=4096, pattern=r"^/[^\x00-\x1f]+$")]
 Outcome = Literal[
     "pending", "allowed", "approved", "denied", "blocked", "expired", "cancelled", "undeliverable"
@@ -21,7 +22,8 @@ class Asked(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
     kind: Literal["command", "write", "action"]
     text: _Text
-    directory: Annotated[str, Meta(max_length=4096, pattern=r"^(/[^\x00-\x1f]*)?$")] = ""
+    directory: _Folder = ""
+    workspace: Annotated[_Folder, Meta(description="The project, if not `directory`.")] = ""
     detail: Annotated[str, Meta(max_length=MAX_DETAIL, description="Shown on the card.")] = ""
     tool: Annotated[_Label, Meta(description="The program that is asking, for the card.")] = ""
     session: Annotated[_Label, Meta(description="What a Session grant is limited to.")] = ""

@@ -12,6 +12,7 @@ import pytest
 from core.database import reading, transaction
 from gatehouse import AsyncClient, Client, ClientError, Unreachable
 from gateway.clients import routes, sql, tokens
+from gateway.clients.judging import Judging
 from tests.harness import make_world
 from tests.support import clean_env, until
 
@@ -131,6 +132,18 @@ async def test_limits_and_bad_bodies_are_named(world, monkeypatch):
     monkeypatch.setattr(routes, "CALLS_A_MINUTE", 0)
     status, problem = await call(world, token, "GET", "/any")
     assert status == 429 and "calls a minute" in problem["error"]
+
+
+async def test_a_client_stopped_before_it_hears_the_id_still_withdraws(world, monkeypatch):
+    monkeypatch.setattr(Judging, "wait", lambda _, __, seconds: asyncio.sleep(600 * bool(seconds)))
+    client = AsyncClient(new_token(world))
+    asking = asyncio.create_task(client.ask("Ship it?", key="release-8"))
+    card = await world.card(world.owner)
+    with pytest.raises(ClientError, match="different request"):
+        await client.ask("Ship something else?", key="release-8")
+    assert world.query("SELECT state FROM client_requests") == [("pending",)]
+    asking.cancel()
+    await until(lambda: "stopped waiting" in card.text)
 
 
 @pytest.mark.slow
