@@ -1,6 +1,7 @@
 """Templates. Every value is escaped, and shows its invisible characters, unless it is `Markup`."""
 
 import itertools
+import re
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,17 +13,15 @@ from core.redaction import mask
 from core.visible import visible, visible_line
 
 MAX_MARKS = 50
-_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_IN_A_WORD = re.compile(r"[\w./-]")
 
 
 def marked(text: str, parts: Iterable[str]) -> Iterator[tuple[str, bool]]:
     """All of `text` in pieces, each with whether it lies in one of `parts`."""
     flags = bytearray(len(text))
     for part in itertools.islice(dict.fromkeys(filter(None, parts)), MAX_MARKS):
-        start = text.find(part)
-        while start >= 0:
+        for start in _occurrences(text, part):
             flags[start : start + len(part)] = b"\1" * len(part)
-            start = text.find(part, start + len(part))
     start = 0
     while start < len(text):
         end = flags.find(1 - flags[start], start)
@@ -31,11 +30,14 @@ def marked(text: str, parts: Iterable[str]) -> Iterator[tuple[str, bool]]:
         start = end
 
 
-def _relative(moment: float) -> str:
-    gap = moment - time.time()
-    size, unit = next((each for each in _UNITS if abs(gap) >= each[0]), _UNITS[-1])
-    span = f"{round(abs(gap) / size)} {unit}"
-    return f"in {span}" if gap > 0 else f"{span} ago"
+def _occurrences(text: str, part: str) -> list[int]:
+    """Where it stands as whole words or, failing that, anywhere: `sh` is not the end of `a.sh`."""
+    starts, start = [], text.find(part)
+    while start >= 0:
+        starts.append(start)
+        start = text.find(part, start + len(part))
+    edges = ((at, text[at - 1 : at] + text[at + len(part) : at + len(part) + 1]) for at in starts)
+    return [at for at, around in edges if not _IN_A_WORD.search(around)] or starts
 
 
 def _clip(text: str, limit: int) -> str:
@@ -56,12 +58,11 @@ _TEMPLATES.filters |= {
     "figure": "{:,}".format,
     "line": visible_line,
     "marked": marked,
-    "relative": _relative,
     "utc": lambda moment, form="%Y-%m-%d %H:%M:%S": time.strftime(form, time.gmtime(moment)),
 }
 
 
 def render(template: str, config: Config, **facts: object) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(
-        facts, mask=lambda text: mask(text, config), now=time.time()
+        facts, mask=lambda text: mask(text, config)
     )

@@ -18,6 +18,7 @@ from core.alarm import Alarm
 from core.errors import GatehouseError, StoreError
 from gateway.console import address, links, rendering
 from gateway.console.chain import Chain
+from gateway.console.examination import Examination
 from gateway.console.pages import approvals, chat, health, history, people, policy
 from gateway.console.sessions import ATTEMPT_SECONDS, SESSION_SECONDS, Attempts, Sessions
 from gateway.console.visit import Visit
@@ -44,7 +45,7 @@ class Site:
         # Counted apart, so that strangers at the proxy cannot lock out the machine's own operator.
         self._attempts: dict[bool, Attempts] = defaultdict(Attempts)
         self._streams: set[Alarm] = set()
-        self.chain = Chain(gateway)
+        self.chain, self.examination = Chain(gateway), Examination(gateway)
         self._routes: dict[str, Handler] = {
             "GET events": self._events,
             "POST sign-out": self._sign_out,

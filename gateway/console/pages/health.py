@@ -5,7 +5,6 @@ import time
 from aiohttp import web
 
 from agent import usage
-from gateway import doctor
 from gateway.console.visit import Visit
 from gateway.cron import status
 from gateway.health import snapshot
@@ -25,10 +24,15 @@ async def _page(visit: Visit) -> web.Response:
 
 
 async def _doctor(visit: Visit) -> web.Response:
-    """Offline, so that opening a page costs no call to a model or a platform."""
-    checks = await doctor.examine(visit.gateway.source.home, offline=True)
-    checks.sort(key=lambda check: _WORST_FIRST.index(check.state))
-    return await visit.show("doctor", checks=checks)
+    at, checks = await visit.site.examination.findings()
+    checks = sorted(checks, key=lambda check: _WORST_FIRST.index(check.state))
+    return await visit.show("doctor", checks=checks, at=at)
 
 
-ROUTES = {"GET health": _page, "GET doctor": _doctor}
+async def _examine(visit: Visit) -> web.Response:
+    visit.site.examination.forget()
+    await visit.site.examination.findings()
+    return visit.tell()
+
+
+ROUTES = {"GET health": _page, "GET doctor": _doctor, "POST examine": _examine}

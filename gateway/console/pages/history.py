@@ -22,7 +22,7 @@ CHART_DAYS = 30
 #: The rules that ask most are counted over at most this many of the latest requests.
 COUNTED_REQUESTS = 5000
 _DAY = 86_400
-_NAMES = ("person", "rule", "outcome", "event")
+_NAMES = ("person", "rule", "outcome")
 _SERIES = ("allowed", "approved", "denied", "blocked")
 _EXPORTS = {
     "jsonl": (audit_export.json_lines, "application/jsonl"),

@@ -4,6 +4,7 @@
 const KEY = "gatehouse-key";
 const STEADY_MS = 700;
 const KEPT_MESSAGES = 200;
+const UNITS = [[86400, "d"], [3600, "h"], [60, "min"]];
 const page = document.body.dataset.page;
 const title = document.title;
 const $ = (selector) => document.querySelector(selector);
@@ -11,7 +12,8 @@ const $$ = (selector, within = document) => [...within.querySelectorAll(selector
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const sources = new WeakMap(); // Each element's markup as the server sent it.
 const latest = new WeakMap(); // Each region's newest request.
-let clockError = 0, revision = 0, draftId, toastTimer, steadyTimer;
+const settling = new WeakMap(); // Each moved button's timer.
+let clockError = 0, revision = 0, draftId, toastTimer;
 
 class SignedOut extends Error {}
 
@@ -70,10 +72,11 @@ function steadily(change) {
   tick();
   if (!focused.isConnected) ($("#composer textarea") ?? $("main")).focus({ preventScroll: true });
   const moved = $$("[data-steady]").filter((button) => before.get(button) !== top(button));
-  if (!moved.length) return;
-  for (const button of moved) button.ariaDisabled = "true";
-  clearTimeout(steadyTimer);
-  steadyTimer = setTimeout(() => $$("[data-steady]").forEach((b) => (b.ariaDisabled = null)), STEADY_MS);
+  for (const button of moved) {
+    button.ariaDisabled = "true";
+    clearTimeout(settling.get(button));
+    settling.set(button, setTimeout(() => (button.ariaDisabled = null), STEADY_MS));
+  }
 }
 
 async function load(region) {
@@ -87,8 +90,7 @@ async function load(region) {
 
 async function loadMessages() {
   const fresh = parse(await (await ask(`messages?after=${revision}`)).text());
-  const list = $("#messages"), scroll = $("#scroll");
-  const following = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 80;
+  const list = $("#messages");
   steadily(() => {
     for (const message of [...fresh.children]) {
       revision = Math.max(revision, message.dataset.revision);
@@ -96,13 +98,21 @@ async function loadMessages() {
       old ? old.replaceWith(message) : list.append(message);
     }
     while (list.children.length > KEPT_MESSAGES) list.firstElementChild.remove();
-    if (following) scroll.scrollTop = scroll.scrollHeight;
   });
 }
 
+function relative(seconds) {
+  const [size, unit] = UNITS.find(([size]) => Math.abs(seconds) >= size) ?? [];
+  if (!size) return seconds > 2 ? "within a minute" : "just now";
+  const span = `${Math.round(Math.abs(seconds) / size)} ${unit}`;
+  return seconds > 0 ? `in ${span}` : `${span} ago`;
+}
+
 function tick() {
+  const now = (Date.now() + clockError) / 1000;
+  for (const time of $$("[data-at]")) time.textContent = relative(time.dataset.at - now);
   for (const clock of $$("[data-deadline]")) {
-    const left = Math.max(0, Math.ceil(clock.dataset.deadline - (Date.now() + clockError) / 1000));
+    const left = Math.max(0, Math.ceil(clock.dataset.deadline - now));
     const two = (number) => String(Math.floor(number)).padStart(2, "0");
     const hours = left >= 3600 ? `${Math.floor(left / 3600)}:` : "";
     clock.textContent = `${hours}${two((left / 60) % 60)}:${two(left % 60)}`;
@@ -177,7 +187,7 @@ async function post(form, button) {
     draftId = undefined;
     form.file.value = "";
     form.message.value = form.message.value.replace(body.get("message"), "");
-    $("#scroll").scrollTop = $("#scroll").scrollHeight;
+    $("#scroll").scrollTop = 0; // Its end.
   } else if (form.dataset.into) {
     document.getElementById(form.dataset.into).replaceChildren(parse(answer));
   } else {
