@@ -1,0 +1,1 @@
+"""Any Agent Client Protocol agent, in place of the built-in one."""

@@ -1,0 +1,127 @@
+"""What the gateway does for the agent in one turn: permissions, files and terminals."""
+
+import asyncio
+import io
+import itertools
+import shlex
+from dataclasses import replace
+
+from acp import RequestError, schema
+
+from agent.acp import permissions
+from agent.acp.turn import Turn
+from agent.files.change import WriteFileTool
+from agent.files.errors import explained
+from agent.files.read import MAX_FILE_BYTES
+from agent.tools.base import ToolError
+from approvals import policy, sql
+from approvals.actions import Action, Kind, Site
+from approvals.refusals import Refused
+from core.redaction import mask
+from core.textfiles import decode
+from sandbox.running import Running
+from sandbox.script import absolute
+
+MAX_TERMINALS = 8
+_NO_PROMPT = "this write needs a person's approval, which a file request cannot get"
+
+
+class Bridge:
+    """Each method raises `Refused` or `GatehouseError`."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn, self._machine, self._context = turn, turn.machine, turn.context
+        self._workspace = turn.context.workspace
+        self._terminals: dict[str, tuple[Running, int | None]] = {}
+        self._numbers = itertools.count(1)
+        self._starting = asyncio.Lock()
+
+    async def permits(self, call: schema.ToolCallUpdate) -> bool:
+        guard, site = await self._machine.path_guard(self._workspace), self._site()
+        config = self._context.config
+        action = await asyncio.to_thread(permissions.action_for, call, site, guard, config)
+        try:
+            granted = (await self.turn.decide(action)).spend()
+        except Refused:
+            return False
+        return granted.place is site.place
+
+    async def read(self, path: str, line: int | None, limit: int | None) -> str:
+        target = await self._machine.target(self._workspace, path)
+        grant = await self.turn.decide(target.action("read_file", "read"))
+        async with self._machine.files(grant, self._workspace) as files:
+            with explained(target.path, MAX_FILE_BYTES):
+                try:
+                    data = await files.read(MAX_FILE_BYTES)
+                except FileNotFoundError:
+                    raise RequestError.resource_not_found(path) from None
+                return await asyncio.to_thread(self._excerpt, data, line or 1, limit)
+
+    async def write(self, path: str, content: str) -> None:
+        tool, context = WriteFileTool(self._machine), self._context
+        action = await tool.plan({"path": path, "content": content}, context)
+        seen = policy.assess(action, self._site(), context.config)
+        after_a_no = self.turn.store.peek(sql.refused_in, context.caller.turn)
+        if action.findings or seen.host_reason or seen.ask_rule or after_a_no:
+            action = permissions.blocked(action, "acp-write", _NO_PROMPT)
+        await tool.run(await self.turn.decide(action), context)
+
+    async def start(self, request: schema.CreateTerminalRequest) -> str:
+        # Without arguments, agents send a whole shell line as the command.
+        text = shlex.join([request.command, *request.args]) if request.args else request.command
+        if not text.strip():
+            raise ToolError("The command is empty.")
+        if request.env:  # In the text, where the gate and the approver see them.
+            pairs = (f"{shlex.quote(each.name)}={shlex.quote(each.value)}" for each in request.env)
+            text = f"export {' '.join(pairs)}; {text}"
+        site = self._site()
+        directory = absolute(request.cwd or ".", site.directory, site.user_home)
+        arguments = {"backend": site.backend, "background": True}
+        action = Action(Kind.COMMAND, "terminal", text, directory, site.place, "", arguments)
+        async with self._starting:
+            if len(self._terminals) >= MAX_TERMINALS:
+                raise ToolError(f"{MAX_TERMINALS} terminals are open. Release one first.")
+            grant, seconds = await self.turn.decide(action), self._context.config.terminal.timeout
+            running = await self._machine.launch(grant, self._workspace, timeout=seconds)
+            name = f"{self._context.caller.turn}/{next(self._numbers)}"
+            self._terminals[name] = running, request.output_byte_limit
+        self.turn.listener.working(action)
+        return name
+
+    async def output(self, name: str) -> schema.TerminalOutputResponse:
+        running, limit = self._terminal(name)
+        status = await self.wait(name) if running.ended.done() else None
+        whole = running.output.text().encode()
+        kept = whole if limit is None else whole[max(len(whole) - limit, 0) :]
+        return schema.TerminalOutputResponse(
+            output=kept.decode(errors="ignore"),
+            truncated=len(kept) < len(whole),
+            exit_status=status,
+        )
+
+    async def wait(self, name: str) -> schema.TerminalExitStatus:
+        status = (await asyncio.shield(self._terminal(name)[0].ended)).status
+        if status is None:
+            return schema.TerminalExitStatus(signal="SIGKILL")
+        return schema.TerminalExitStatus(exit_code=status)
+
+    async def kill(self, name: str, *, release: bool) -> None:
+        await self._terminal(name)[0].stop()
+        if release:
+            self._terminals.pop(name, None)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(running.stop() for running, _ in self._terminals.values()))
+
+    def _terminal(self, name: str) -> tuple[Running, int | None]:
+        if name not in self._terminals:
+            raise ToolError("There is no such terminal. Each ends with its turn.")
+        return self._terminals[name]
+
+    def _site(self) -> Site:
+        """The agent works in the session's folder, wherever a `!cd` has gone."""
+        return replace(self._machine.site(self._workspace), directory=str(self._workspace.root))
+
+    def _excerpt(self, data: bytes, line: int, limit: int | None) -> str:
+        lines = io.StringIO(mask(decode(data), self._context.config)).readlines()
+        return "".join(lines[line - 1 :][:limit])

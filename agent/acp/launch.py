@@ -1,0 +1,69 @@
+"""How the agent's program is started: in the sandbox, with one person's state folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from approvals.actions import Place
+from core.config.schema import Config
+from core.config.terminal import TerminalSettings
+from core.config.turns import AcpSettings
+from core.errors import ConfigError
+from core.people import Person
+from core.redaction import is_gateway_secret
+from sandbox.backend import BackendError, Workspace
+from sandbox.folders import safe_name
+from sandbox.machine import Machine
+
+# Copied inside the sandbox, where a link that the agent has left in its folder leads nowhere.
+_SEED = 'cp -RLu "$0/." "$HOME" && exec "$@"'
+_MODEL_KEYS = ("_API_KEY", "_AUTH_TOKEN", "_OAUTH_TOKEN")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A process is kept only while an equal one would be started."""
+
+    settings: AcpSettings
+    terminal: TerminalSettings
+    workspace: Workspace  # Its cache is the state folder, which no other sandbox is shown.
+    env: dict[str, str]
+
+    @classmethod
+    def plan(cls, config: Config, workspace: Workspace, person: Person) -> Self:
+        settings = config.agent.acp
+        for name in settings.env:
+            if name not in config.env:
+                raise ConfigError(f"agent.acp.env names {name}, which is not set. Put it in .env.")
+            if is_gateway_secret(name, config) and not name.endswith(_MODEL_KEYS):
+                raise ConfigError(f"{name} is the gateway's own. Take it out of agent.acp.env.")
+        state = workspace.cache.parent / "acp" / safe_name(person.key)
+        env = {name: config.env[name] for name in settings.env}
+        env |= dict.fromkeys(("HOME", *settings.state_env), str(state))
+        own = Workspace(
+            workspace.key, workspace.platform, workspace.root, workspace.temporary, state
+        )
+        return cls(settings, config.terminal, own, env)
+
+    async def command(self, machine: Machine) -> tuple[list[str], dict[str, str]]:
+        """The arguments and the environment. Raises `GatehouseError`."""
+        argv, readable = self._program()
+        argv, env = await machine.child_command(self.workspace, argv, readable=readable)
+        if machine.site(self.workspace).place is Place.HOST and self.terminal.sandbox != "off":
+            raise BackendError(
+                "An outside agent needs the sandbox, and none works here. `gatehouse doctor` says "
+                "why. To run it with all the gateway's rights, set terminal.sandbox to off."
+            )
+        # These would send the agent's state to the operator's folders, which it cannot write.
+        elsewhere = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+        return argv, {name: env[name] for name in env if name not in elsewhere} | self.env
+
+    def _program(self) -> tuple[list[str], list[str]]:
+        """Its arguments, and the paths that it must be shown."""
+        settings = self.settings
+        argv = [os.path.expanduser(settings.command), *settings.args]
+        if not settings.state:
+            return argv, list(settings.readable)
+        seed = str(Path.home() / os.path.expanduser(settings.state))
+        return ["/bin/sh", "-c", _SEED, seed, *argv], [*settings.readable, seed]

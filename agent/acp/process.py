@@ -1,0 +1,88 @@
+"""The agent's process as a transport for the SDK. It ends when the gateway does.
+
+The SDK's own would signal only the direct child, and take a line of any length.
+"""
+
+import asyncio
+import json
+import os
+import tempfile
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from sandbox.confinement import Entrance
+from sandbox.supervisor import supervise
+
+MAX_LINE_BYTES = 16 << 20
+_KEPT_ERROR_BYTES = 4000
+# The supervisor would merge standard error into the protocol.
+_SEPARATE = 'exec "$@" 2>"$0"'
+
+
+class Process:
+    def __init__(self) -> None:
+        self.ended = False
+        self.fault = ""
+        self._errors = b""
+        self._buffer = bytearray()
+        self._cleanup = AsyncExitStack()
+
+    @property
+    def last_words(self) -> str:
+        """The last whole lines on its standard error, unmasked."""
+        cut = len(self._errors) == _KEPT_ERROR_BYTES
+        return "\n".join(self._errors.decode(errors="replace").strip().splitlines()[cut:][-5:])
+
+    async def start(self, argv: list[str], env: dict[str, str], directory: str) -> None:
+        loop, cleanup = asyncio.get_running_loop(), self._cleanup
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gatehouse-acp-"))
+        os.mkfifo(errors := f"{folder}/stderr", 0o600)
+        self._stderr = os.open(errors, os.O_RDWR | os.O_NONBLOCK)
+        cleanup.callback(os.close, self._stderr)
+        loop.add_reader(self._stderr, self._drain)
+        cleanup.callback(loop.remove_reader, self._stderr)
+
+        theirs, ours = os.pipe()
+        with os.fdopen(theirs, "rb") as stdin:
+            protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+            pipe, _ = await loop.connect_write_pipe(lambda: protocol, os.fdopen(ours, "wb"))
+            self._stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
+            cleanup.callback(pipe.close)
+            entrance = Entrance(["/bin/sh", "-c", _SEPARATE, errors, *argv], directory)
+            self._child = await supervise(entrance, env, sweep=True, stdin=stdin)
+        cleanup.push_async_callback(self._child.kill)
+
+    async def send(self, message: dict[str, Any]) -> None:
+        self._stdin.write(json.dumps(message).encode() + b"\n")
+        await self._stdin.drain()
+
+    async def receive(self) -> dict[str, Any] | None:
+        while (line := await self._line()) is not None:
+            with suppress(ValueError, RecursionError):  # Some agents print a banner.
+                if isinstance(message := json.loads(line), dict):
+                    return message
+        self.ended = True
+        self._drain()
+        return None
+
+    async def close(self) -> None:
+        self.ended = True
+        await self._cleanup.aclose()
+
+    async def _line(self) -> bytearray | None:
+        searched = 0
+        await asyncio.sleep(0)  # A flood must not starve other conversations.
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            if (searched := len(self._buffer)) > MAX_LINE_BYTES:
+                self.fault = f"The agent sent a message of over {MAX_LINE_BYTES >> 20} MiB."
+                return None
+            if not (piece := await self._child.read()):
+                return None
+            self._buffer += piece
+        line = self._buffer[:end]
+        del self._buffer[: end + 1]
+        return line
+
+    def _drain(self) -> None:
+        with suppress(OSError):
+            self._errors = (self._errors + os.read(self._stderr, 65536))[-_KEPT_ERROR_BYTES:]

@@ -1,0 +1,151 @@
+"""One turn of an outside agent: its words on their way out, and its requests at the gate."""
+
+import asyncio
+import itertools
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from agent import history
+from agent.acp import record
+from agent.base import Listener, Prompt
+from agent.builtin import BuiltinAgent
+from agent.meter import Meter
+from agent.models.base import Entry, ModelError, ToolCall
+from agent.tools.base import ToolContext
+from approvals.actions import Action, Caller, Kind
+from approvals.grant import Grant
+from approvals.refusals import DENIED, Refused
+from core.database import Db
+from core.redaction import mask, mask_known
+from core.replies import Block, Reply
+from core.visible import visible
+
+MAX_CHARACTERS = 200_000  # That the agent may say in one turn.
+MAX_NOTES = 10
+
+
+class Turn:
+    def __init__(self, parts: BuiltinAgent, caller: Caller, listener: Listener) -> None:
+        self.machine, self.store, self.listener = parts.machine, parts.store, listener
+        self._parts, self._caller, self._config = parts, caller, parts.source.current
+        workspace = self.machine.workspace(caller.conversation, caller.role)
+        self.context = ToolContext(caller, workspace, self._config, listener.tell)
+        self.notes: list[str] = []  # What the user must be told, whatever the agent says.
+        self._pieces: list[str] = []
+        self._step = self._characters = 0
+        self._calls = itertools.count(1)
+        self._at_the_gate = asyncio.Lock()  # One card at a time, so that a no counts for the next.
+        self._limit: asyncio.Timeout | None = None
+        self._seconds_left = 0.0
+
+    async def begin(self, prompt: Prompt) -> None:
+        caller = self._caller
+        if self.store.peek(history.last_turn, caller.conversation.key) != caller.turn:  # `/retry`
+            asked = Entry("user", mask_known(prompt.text, self._config), images=prompt.images)
+            await self.store.write(record.add, caller, 0, asked)
+
+    @asynccontextmanager
+    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds) as self._limit:
+                yield
+        finally:
+            self._limit = None
+
+    def waiting(self, on_a_person: bool) -> None:
+        """A card has its own deadline, so the turn's clock stands still meanwhile."""
+        self.listener.waiting(on_a_person)
+        if self._limit and not self._limit.expired():
+            now, when = asyncio.get_running_loop().time(), self._limit.when()
+            if when is not None:
+                self._seconds_left = when - now
+            self._limit.reschedule(None if on_a_person else now + self._seconds_left)
+
+    def hear(self, piece: str) -> None:
+        before, self._characters = self._characters, self._characters + len(piece)
+        if before <= MAX_CHARACTERS < self._characters:
+            self.notes.append(f"The answer was cut off at {MAX_CHARACTERS:,} characters.")
+            piece = piece[: MAX_CHARACTERS - before].rpartition(" ")[0]  # Never half a secret.
+        if piece and before <= MAX_CHARACTERS:
+            self._pieces.append(piece)
+            self.listener.stream(self._step, piece)
+
+    async def pause(self) -> None:
+        """What it has said so far becomes a message, as it turns to a tool."""
+        if self._step < record.MAX_STEPS and (words := self._take_words()):
+            self._step += 1
+            await self.store.write(self._say, self._step - 1, words)
+
+    async def decide(self, action: Action) -> Grant:
+        """Raises `Refused`."""
+        await self.pause()
+        async with self._at_the_gate:
+            step, gate = next(self._calls), self._parts.gate
+            try:
+                grant = await gate.decide(
+                    history.call_name(self._caller.turn, step, 0),
+                    self._caller,
+                    action,
+                    lambda: self.machine.site(self.context.workspace),
+                    judge=self._judge,
+                    watcher=self,
+                )
+            except Refused as refusal:
+                self.listener.refused(action, refusal)
+                if refusal.outcome != DENIED:  # A permission's answer carries no reason.
+                    self.notes.append(f"{refusal} ({mask(action.text, self._config)[:200]})")
+                await self._record(step, action, str(refusal))
+                raise
+            except asyncio.CancelledError:
+                self.waiting(False)
+                await self.store.write(record.withdraw, gate.broker, self._caller)
+                raise
+        if action.kind is not Kind.READ:
+            await self._record(step, action, "Allowed.")
+        return grant
+
+    async def end(self, failure: str) -> None:
+        words, notes = self._take_words(), list(dict.fromkeys(self.notes))[:MAX_NOTES]
+        lines = [failure] * bool(failure) + [f"⚠ {note}" for note in notes]
+        if not (words or lines or self._step):
+            lines = ["The agent gave no answer."]
+        blocks = [Block("plain", visible(mask(line, self._config))[:2000]) for line in lines]
+
+        def finish(db: Db) -> None:
+            record.withdraw(db, self._parts.gate.broker, self._caller)
+            self._say(db, self._step, words, *blocks)
+            self.listener.finish(db, failed=bool(failure))
+
+        await self.store.write(finish)
+
+    def _take_words(self) -> str:
+        words, self._pieces = "".join(self._pieces), []
+        # The agent's tools are its own, so their output has not been masked on its way in.
+        return mask(words, self._config) if words.strip() else ""
+
+    def _say(self, db: Db, step: int, words: str, *more: Block) -> None:
+        if words:
+            record.add(db, self._caller, step, Entry("assistant", words))
+        if blocks := (Block("markdown", words),) * bool(words) + more:
+            self.listener.say(db, step, Reply(blocks))
+
+    async def _record(self, step: int, action: Action, outcome: str) -> None:
+        """As a tool call, which is what Ask again looks for."""
+        text = mask_known(action.text, self._config)
+        name, arguments = record.OWN_TOOL, {"request": text}
+        if action.kind is Kind.COMMAND:
+            name, arguments = "terminal", {"command": text, "workdir": action.directory}
+        call = ToolCall(f"acp_{step}", name, json.dumps(arguments, ensure_ascii=False))
+        entries = (
+            Entry("assistant", calls=(call,)),
+            Entry("tool", mask(outcome, self._config), (), call.id),
+        )
+        await self.store.write(record.add, self._caller, step, *entries)
+
+    async def _judge(self, system: str, question: str) -> str:
+        model = self._parts.models.side(self._config, "approval")
+        if model is None:
+            raise ModelError("no model is configured")
+        meter = Meter(self.store, self._caller.person.key, self._config.agent)
+        return await meter.ask(model, system, Entry("user", question))

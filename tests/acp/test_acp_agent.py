@@ -1,0 +1,234 @@
+"""An outside agent behind Telegram: a scripted one, on the real SDK, in the real sandbox."""
+
+import fcntl
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness import make_world
+from tests.support import until
+
+SCRIPT = str(Path(__file__).parents[1] / "standins/acp_agent.py")
+AGENT = {"kind": "acp", "acp": {"command": sys.executable, "args": ["-I", SCRIPT]}}
+#: Leaves a process behind that holds a lock for as long as it lives.
+LINGER = "sh: setsid flock held sleep 100 >/dev/null 2>&1 & until [ -e held ]; do sleep .1; done"
+
+
+@pytest.fixture
+async def world(home):
+    async with make_world(home, "telegram", agent=json.loads(json.dumps(AGENT))) as world:
+        world.configure(approvals={"destructive_slash_confirm": False})
+        yield world
+
+
+async def answer(world, text, user=None, *, press="", card=""):
+    """All that one turn shows."""
+    user = user or world.owner
+    before = len(world.chat.history(user))
+
+    def shown():
+        return "\n".join(message.text for message in world.chat.history(user)[before:])
+
+    await world.chat.say(user, text)
+    if press:
+        await world.chat.press(user, await world.card(user, card), press)
+    await until(shown)
+    await world.idle()
+    return shown()
+
+
+def pid(text):
+    return re.search(r"pid (\w+)", text)[1]
+
+
+def lingers(world):
+    with (world.workspace / "held").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+async def test_a_request_becomes_a_card_and_the_agent_is_only_ever_told_once(world):
+    await world.start()
+    job = world.job()
+    assert "told reject_once" in await answer(world, f"ask: {job.command}", press="deny")
+    assert job.runs == 0
+    assert "told allow_once" in await answer(world, f"ask: {job.command}", press="always")
+    assert "told allow_once" in await answer(world, f"ask: {job.command}")  # The gate's grant.
+    assert job.runs == 2 and not world.model.requests
+
+    outside = {"kind": "edit", "locations": [{"path": str(world.home.path.parent / "notes")}]}
+    for call, told in [
+        ({"kind": "execute", "title": "ls"}, "allow_once"),
+        ({"kind": "execute", "title": "ls", "kinds": ["allow_always"]}, "cancelled"),
+        ({"kind": "execute", "title": "rm -rf /"}, "reject_once"),
+        ({"kind": "execute", "raw_input": {"command": ["sh", "-c", "rm -rf /"]}}, "reject_once"),
+        ({"kind": "execute", "title": "sudo ls", "kinds": ["allow_once"]}, "cancelled"),
+        ({"kind": "execute", "title": "systemctl status"}, "reject_once"),
+        ({"kind": "edit", "locations": [{"path": "notes"}]}, "allow_once"),
+        ({"kind": "read", "locations": [{"path": str(world.home.env)}]}, "reject_once"),
+        (outside, "reject_once"),
+    ]:
+        assert f"told {told}" in await answer(world, f"permit: {json.dumps(call)}"), call
+    unknown = 'permit: {"kind": "other", "title": "Send the invoice"}'
+    assert "told allow_once" in await answer(world, unknown, press="once", card="Send the invoice")
+
+
+async def test_an_expired_request_is_refused_and_can_be_asked_again(world):
+    world.configure(approvals={"timeout": 1})
+    await world.start()
+    job = world.job()
+    assert "told reject_once" in await answer(world, f"ask: {job.command}")
+    assert job.runs == 0
+    world.configure(approvals={"timeout": 1800})
+    await world.chat.press(world.owner, await world.card(world.owner, label="again"), "again")
+    await world.chat.press(world.owner, await world.card(world.owner, job.command), "once")
+    await world.chat.sees(world.owner, "exit 0")
+    assert job.runs == 1 and not world.model.requests
+
+
+async def test_file_and_terminal_requests_pass_the_guard_and_the_gate(world):
+    world.configure(approvals={"ask": ["write *.lock"]})
+    world.home.env.write_text("SERVICE_TOKEN=made-up-secret-4711\n")
+    await world.start()
+    user_home, note = world.home.path.parent, world.workspace / "note"
+
+    async def call(name, **given):
+        return await answer(world, f"call: {name}_text_file {json.dumps(given)}")
+
+    await call("write", path=str(note), content="one\ntwo\nthree\n")
+    assert note.read_text() == "one\ntwo\nthree\n"
+    assert "got two\n\npid" in await call("read", path=str(note), line=2, limit=1)
+    assert "not found" in await call("read", path=f"{note}.absent")
+    assert "protected" in await call("read", path=str(world.home.env))
+    assert "NT/device" in await call("read", path="\\\\.\\pipe\\x")
+    for path in (user_home / ".ssh/config", user_home / "notes", world.workspace / "a.lock"):
+        assert "error BLOCKED" in await call("write", path=str(path), content="x")
+        assert not path.exists()
+    assert not world.query("SELECT 1 FROM requests")
+
+    note.write_text("made-up-secret-4711")
+    assert "4711" not in await call("read", path=str(note)) + await answer(world, "sh: cat note")
+
+    given = {"command": "printenv", "args": ["A"], "env": [{"name": "A", "value": "b c"}]}
+    assert "exit 0 b c" in await answer(world, f"terminal: {json.dumps(given)}")
+    job = world.job()
+    line = f"terminal: {json.dumps({'command': job.command})}"
+    assert "error DENIED" in await answer(world, line, press="deny")
+    assert "exit 0" in await answer(world, line, press="once")
+    assert job.runs == 1
+
+
+async def test_the_agent_is_confined_and_its_state_is_one_persons(world, tmp_path):
+    (tmp_path / "seed").mkdir()
+    (tmp_path / "seed/settings").write_text("seeded")
+    world.home.env.write_text("AGENT_COLOUR=teal\nOTHER_COLOUR=plum\n")
+    own = {"state": "~/seed", "state_env": ["AGENT_HOME"], "env": ["AGENT_COLOUR"]}
+    owners = [f"telegram:{user}" for user in (world.owner, world.other)]
+    world.configure(agent={"acp": own}, gateway={"owners": owners})
+    await world.start()
+    said = await answer(
+        world,
+        "sh: cat $AGENT_HOME/settings; echo $AGENT_COLOUR$OTHER_COLOUR.; echo diary > ~/mine\n"
+        f"sh: cat {world.home.config}; touch {tmp_path}/escaped",
+    )
+    assert "seededteal." in said and "platforms" not in said
+    assert not (tmp_path / "escaped").exists()
+    (mine,) = tmp_path.glob(".local/share/**/mine")
+    assert "diary" in await answer(world, f"sh: cat {mine}")
+    for user in (world.user, world.other):
+        assert "exit 1" in await answer(world, f"sh: cat {mine} || cat ~/mine", user)
+
+
+async def test_a_session_lasts_until_new_and_a_crashed_one_catches_up(world):
+    await world.start()
+    first = pid(await answer(world, "say: apples\ntool: Looking\nsay: pears"))
+    assert [m.text.split()[0] for m in world.chat.history(world.owner)] == ["apples", "Looking"]
+    assert "exit 0" in await answer(world, "!echo plums")
+    said = await answer(world, "recall")
+    assert pid(said) == first and "plums" in said
+
+    said = await answer(world, "crash")
+    assert "ended in the middle" in said and "out of luck" in said
+    said = await answer(world, "recall")
+    assert pid(said) != first and "apples" in said
+    await answer(world, "/new")
+    assert "apples" not in await answer(world, "recall")
+
+
+async def test_stop_ends_the_turn_its_card_and_all_that_the_agent_started(world):
+    await world.start()
+    job = world.job()
+    await world.chat.say(world.owner, f"{LINGER}\nask: {job.command}\nhang")
+    await world.card(world.owner, job.command)
+    await until(lambda: lingers(world))
+    await world.chat.say(world.owner, "/stop")
+    await until(lambda: not lingers(world))
+    assert world.query("SELECT state FROM requests") == [("cancelled",)] and job.runs == 0
+
+
+async def test_processes_are_capped_and_end_when_idle_or_out_of_time(world):
+    world.configure(agent={"acp": {"max_processes": 1, "idle_seconds": 0.2, "turn_seconds": 2}})
+    await world.start()
+    job = world.job()
+    await world.chat.say(world.owner, f"{LINGER}\nask: {job.command}")
+    card = await world.card(world.owner, job.command)
+    await until(lambda: lingers(world))
+    await world.chat.say(world.user, "say: hello")
+    await world.chat.sees(world.user, "busy")
+    await world.chat.press(world.owner, card, "deny")
+    await until(lambda: not lingers(world))
+    assert "did not finish within 2 s" in await answer(world, "hang")
+
+
+async def test_a_turn_cut_off_by_a_kill_is_reported_and_never_replayed(world):
+    await world.spawn()
+    job = world.job()
+    await world.chat.say(world.owner, f"sh: echo x >> began\n{LINGER}\nask: {job.command}")
+    card = await world.card(world.owner, job.command)
+    await until(lambda: lingers(world))
+    await world.kill()
+    await until(lambda: not lingers(world))
+    await world.chat.press(world.owner, card, "once")
+    await world.start()
+    await world.chat.sees(world.owner, "The gateway stopped during this turn")
+    assert world.query("SELECT state FROM requests") == [("cancelled",)]
+    assert job.runs == 0 and (world.workspace / "began").read_text() == "x\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "told"),
+    [
+        ({"agent": {"acp": {"command": "no-such-agent"}}}, "ended as it was starting"),
+        ({"agent": {"acp": {"env": ["UNSET"]}}}, "UNSET, which is not set"),
+        ({"agent": {"acp": {"env": ["SLACK_SIGNING_SECRET"]}}}, "the gateway's own"),
+        ({"agent": {"acp": {"command": "head", "args": ["-c20M", "/dev/zero"]}}}, "over 16 MiB"),
+    ],
+)
+async def test_an_agent_that_cannot_start_says_why(world, settings, told):
+    world.home.env.write_text("SLACK_SIGNING_SECRET=made-up-secret-4711\n")
+    world.configure(**settings)
+    await world.start()
+    assert told in await answer(world, "say: hello")
+
+
+async def test_without_a_sandbox_the_agent_starts_only_if_the_operator_said_off(world, monkeypatch):
+    from sandbox import confinement
+
+    monkeypatch.setattr(confinement, "detect", lambda: confinement.Mechanism("none"))
+    await world.start()
+    assert "needs the sandbox" in await answer(world, "say: hello")
+    world.configure(terminal={"sandbox": "off"})
+    await world.chat.say(world.owner, "say: hello")
+    await world.chat.sees(world.owner, "pid ")
+
+
+async def test_a_guest_never_reaches_the_agent(world):
+    world.configure(platforms={"telegram": {"allow_from": ["*"]}})
+    await world.start()
+    assert "does not take messages from guests" in await answer(world, "sh: ls", world.stranger)
