@@ -63,6 +63,19 @@ def last_turn(db: Db, conversation: str) -> str | None:
     return str(row[0]) if row else None
 
 
+def last_time(db: Db, conversation: str) -> float:
+    query = "SELECT created_at FROM history WHERE conversation = ? ORDER BY id DESC LIMIT 1"
+    row = db.execute(query, (conversation,)).fetchone()
+    return float(row[0]) if row else 0
+
+
+def note_unanswered(db: Db, conversation: str, turn: str, text: str, now: float) -> None:
+    """Keep a turn that ended before its first step, so that `/retry` and `/undo` mean this one."""
+    if last_turn(db, conversation) != turn:
+        for entry in (Entry("user", text), Entry("assistant", "(Stopped before I answered.)")):
+            append(db, conversation, Row(turn, 0, entry), now)
+
+
 def turn_rows(db: Db, conversation: str, turn: str) -> list[Row]:
     """One turn's entries, as far as they have not been summarised."""
     return [row for row in load(db, conversation).rows if row.turn == turn]

@@ -23,6 +23,7 @@ from approvals.grants_listing import (
 from approvals.policy import Assessment
 from core.config.schema import Config
 from core.database import Db
+from core.people import Role
 from core.redaction import mask
 
 __all__ = [
@@ -73,6 +74,10 @@ def covering(
         return None
     known = known_entries(db, now) if db and config.command_allowlist else {}
     sessions = live_sessions(db, config, now, caller.conversation.key) if db and caller else []
+    if caller and caller.role is not Role.OWNER and not config.approvals.approvers:
+        # What they gave themselves as an owner ended with that role.
+        own = (Place.HOST, caller.person.key)
+        sessions = [row for row in sessions if (row["place"], row["granted_by"]) != own]
     source = config.sources.get("command_allowlist", "config.yaml")
 
     if not _once_only(assessment):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from approvals import allowlist, globs
+from approvals import allowlist, globs, quorum
 from approvals.actions import Action, Effect, Finding, Kind, Place, Site
 from approvals.classifier import classify
 from approvals.report import Report
@@ -64,8 +64,9 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
 
 
 def check(config: Config) -> None:
-    """Raise `ConfigError` if one of the operator's rules is faulty."""
+    """Raise `ConfigError` if one of the operator's rules or quorums is faulty."""
     _own_rules(config)
+    quorum.check(config)
 
 
 def warnings(config: Config) -> list[str]:

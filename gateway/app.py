@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
-from core.config.source import ConfigSource
-from core.redaction import mask
 
 from adapters.base import SendError
 from agent.base import Agent
@@ -18,9 +16,11 @@ from approvals import policy
 from approvals.broker import Broker
 from approvals.gate import Gate
 from approvals.tirith import Tirith
+from core.config.source import ConfigSource
 from core.database import Db
 from core.events import Press
 from core.people import Chat
+from core.redaction import mask
 from core.replies import Reply
 from core.store import Store
 from gateway import authorization, features

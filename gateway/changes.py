@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import structlog
-from core.config.source import Change
 
 from approvals import grants
+from approvals.actions import Surface
 from core import audit
 from core.alarm import Alarm
+from core.config.source import Change
 from core.database import Db
 from core.errors import GatehouseError
 from core.replies import Reply
@@ -71,6 +72,7 @@ class Changes:
         except GatehouseError as error:
             log.error("a platform could not be started", error=str(error))
         self._gateway.courier.resume()
+        self._gateway.conversations.adopt()
 
     async def _report(self, change: Change) -> None:
         gateway, notice = self._gateway, ""
@@ -93,13 +95,18 @@ class Changes:
 
     async def _stop_the_revoked(self) -> None:
         gateway, config = self._gateway, self._gateway.source.current
-        for count, (conversation, lane) in enumerate(list(gateway.conversations.lanes.items())):
-            if count % 100 == 99:
+        busy = [lane.caller for lane in gateway.conversations.lanes.values() if lane.turns.items]
+        for count, caller in enumerate([*filter(None, busy), *gateway.processes.callers()], 1):
+            if count % 100 == 0:
                 await asyncio.sleep(0)
-            if lane.role is None or not lane.turns.items:
+            if caller.surface is not Surface.CHAT:
                 continue
-            person = lane.turns.items[0].event.sender
-            role = gateway.store.peek(authorize, config, person, conversation.chat).role
-            if outranks(lane.role, role):
-                await gateway.conversations.stop(conversation, "The requester's access changed.")
+            conversation = caller.conversation
+            role = gateway.store.peek(authorize, config, caller.person, conversation.chat).role
+            if outranks(caller.role, role):
+                why = "The requester's access changed."
+                dropped = await gateway.conversations.stop(conversation, why)
                 await gateway.store.write(grants.end_session, conversation.key)
+                if role and dropped:
+                    text = f"Your access changed, so {dropped} message(s) were dropped."
+                    await gateway.courier.post(conversation.chat, Reply.plain(text))

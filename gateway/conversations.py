@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from agent import history
 from approvals import sql as requests
+from approvals.actions import Caller
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.events import Event, Message
-from core.people import Conversation, Role
+from core.people import Conversation
+from core.redaction import mask_known
 from core.replies import Reply
 from gateway.mail import inbox
 from gateway.mail.inbox import Item
+from gateway.slash.parsing import parse_command
 from gateway.tasks import cancel, persistently
 
 if TYPE_CHECKING:
@@ -41,7 +45,7 @@ class _Queue:
 class Lane:
     arrivals: _Queue = field(default_factory=_Queue)  # Sorted at once; never waits for long.
     turns: _Queue = field(default_factory=_Queue)
-    role: Role | None = None  # That the running turn began with.
+    caller: Caller | None = None  # As the running turn began.
     waiting: bool = False  # On a person.
 
 
@@ -64,6 +68,11 @@ class Conversations:
                 await gateway.store.write(self._abandon, item, text)
             else:
                 self.dispatch(item)
+
+    def adopt(self) -> None:
+        """Take up what a platform left unfinished, now that it has been switched on."""
+        for item in self._gateway.store.peek(self._unattended):
+            self.dispatch(item)
 
     def dispatch(self, item: Item[Event]) -> None:
         conversation = item.event.conversation
@@ -100,6 +109,8 @@ class Conversations:
 
         def drop(db: Db) -> int:
             self._gateway.broker.cancel_in(db, conversation.key, reason, time.time())
+            for item in items[:1]:
+                self._note_unanswered(db, item)
             return sum(inbox.finish(db, item) for item in items)
 
         dropped = await persistently(lambda: self._gateway.store.write(drop))
@@ -181,8 +192,17 @@ class Conversations:
         for request in requests.open_in(db, item.event.conversation.key):
             if request.question.caller.turn == item.turn:
                 self._gateway.broker.cancel(db, request, "Its turn has ended.", time.time())
+        self._note_unanswered(db, item)
         if inbox.finish(db, item):
             self._gateway.courier.put(db, item.event.chat, Reply.plain(text))
+
+    def _note_unanswered(self, db: Db, item: Item[Event]) -> None:
+        event, gateway = item.event, self._gateway
+        if isinstance(event, Message) and event.text and inbox.is_open(db, item):
+            name, _ = parse_command(event, gateway.slash.names) or ("", "")
+            if name not in gateway.slash.names:
+                text = mask_known(event.text, gateway.source.current)
+                history.note_unanswered(db, event.conversation.key, item.turn, text, time.time())
 
     def _count_crash(self, db: Db) -> list[Item[Event]]:
         items, seen = self._own_unfinished(db), set()
@@ -193,6 +213,9 @@ class Conversations:
                 inbox.set_crashes(db, item, item.crashes + 1)
             seen.add(key)
         return items
+
+    def _unattended(self, db: Db) -> list[Item[Event]]:
+        return [i for i in self._own_unfinished(db) if i.event.conversation not in self.lanes]
 
     def _own_unfinished(self, db: Db) -> list[Item[Event]]:
         serves = self._gateway.platforms.adapter_for

@@ -57,7 +57,7 @@ class Router:
     async def take_turn(self, item: Item[Message]) -> None:
         """Runs when everything before it in its conversation is done."""
         if caller := await self._caller(item):
-            self._gateway.conversations.lanes[caller.conversation].role = caller.role
+            self._gateway.conversations.lanes[caller.conversation].caller = caller
             call = Invocation(self._gateway, item, caller)
             if not await self._gateway.slash.run_in_turn(call):
                 await converse(call)

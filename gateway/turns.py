@@ -6,6 +6,9 @@ from agent import history
 from agent.base import Prompt
 from agent.instructions import untrusted
 from agent.models.base import ToolCall
+from approvals import sql as requests
+from approvals.actions import Kind
+from core.redaction import MASK
 from gateway.attachments import receive_attachments
 from gateway.live import LiveReply
 from gateway.slash.base import Invocation
@@ -17,11 +20,11 @@ async def converse(call: Invocation) -> None:
     gateway, message = call.gateway, call.message
     last_turn = gateway.store.peek(history.last_turn, call.caller.conversation.key)
     resuming = last_turn == call.caller.turn
-    if not resuming and not await call.confirm_if_stale():
+    if not (resuming and _at_a_card(call)) and not await call.confirm_if_stale():
         return
     prompt = _repeated(call) if call.item.repeats else shell_prompt(message.text, call.item.turn)
     if call.item.repeats and prompt is None:
-        await call.reply("That request is no longer in this conversation. Please send it anew.")
+        await call.reply("I no longer have that request as it was made. Please send it anew.")
         return
     if prompt is None:
         notes, images = ([], ()) if resuming else await receive_attachments(call)
@@ -49,10 +52,16 @@ def shell_prompt(text: str, turn: str) -> Prompt | None:
     return Prompt(text, call=typed, use_model=False)
 
 
+def _at_a_card(call: Invocation) -> bool:
+    """Then a person decides what happens next anyway, however old the turn is."""
+    waiting = call.gateway.store.peek(requests.open_in, call.caller.conversation.key)
+    return any(request.question.action.kind is not Kind.CONFIRM for request in waiting)
+
+
 def _repeated(call: Invocation) -> Prompt | None:
     key = call.caller.conversation.key
     earlier = call.gateway.store.peek(history.find_call, key, call.item.repeats)
-    if earlier is None:
+    if earlier is None or MASK in earlier.arguments:  # History does not hold what was meant.
         return None
     typed = earlier.id.startswith(_BANG)
     again = ToolCall(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from approvals.actions import Caller
 from approvals.grant import Grant
 from core.errors import GatehouseError
 from core.replies import Block, Reply
@@ -31,11 +32,15 @@ class ProcessError(GatehouseError):
 @dataclass
 class Job:
     id: int
-    conversation: str
+    caller: Caller
     command: str  # Masked and shortened.
     running: Running
     started: float = field(default_factory=time.monotonic)
     ending: str = ""  # Such as `exit 0`. Empty while it runs.
+
+    @property
+    def conversation(self) -> str:
+        return self.caller.conversation.key
 
     @property
     def state(self) -> str:
@@ -54,11 +59,12 @@ class Processes:
         self,
         grant: Grant,
         workspace: Workspace,
-        conversation: str,
+        caller: Caller,
         tell: Callable[[Reply], Awaitable[None]],
         timeout: float | None = None,
     ) -> Job:
         """`tell` gets a report when it ends, unless it was stopped."""
+        conversation = caller.conversation.key
         busy = [job.conversation for job in self._jobs.values() if not job.ending] + self._starting
         if busy.count(conversation) >= MAX_PER_CONVERSATION or len(busy) >= MAX_RUNNING:
             raise ProcessError(
@@ -71,12 +77,16 @@ class Processes:
         finally:
             self._starting.remove(conversation)
         command = self._machine.mask(grant.action.text)[:SHOWN_COMMAND]
-        job = Job(next(self._ids), conversation, command, running)
+        job = Job(next(self._ids), caller, command, running)
         self._jobs[job.id] = job
         watcher = asyncio.create_task(self._report(job, tell))
         self._watchers.add(watcher)
         watcher.add_done_callback(self._watchers.discard)
         return job
+
+    def callers(self) -> list[Caller]:
+        """Who started each one that is running."""
+        return [job.caller for job in self._jobs.values() if not job.ending]
 
     def jobs(self, conversation: str) -> list[Job]:
         return [job for job in self._jobs.values() if job.conversation == conversation]

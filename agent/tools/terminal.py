@@ -81,9 +81,8 @@ class TerminalTool:
         timeout = grant.action.arguments.get("timeout")
         try:
             if grant.action.arguments.get("background"):
-                key = context.caller.conversation.key
                 job = await self._processes.start(
-                    grant, context.workspace, key, context.tell, timeout
+                    grant, context.workspace, context.caller, context.tell, timeout
                 )
                 return ToolResult(
                     f"Started background command {job.id}. The chat is told when it ends."

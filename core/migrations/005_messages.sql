@@ -20,7 +20,7 @@ CREATE TABLE outbox (
     reply BLOB,  -- What it should say. Cleared once it does.
     revision INTEGER NOT NULL DEFAULT 0,
     shown TEXT NOT NULL DEFAULT '[]',  -- For each part sent: its message id and a digest.
-    delivered INTEGER NOT NULL DEFAULT 0,  -- Some revision arrived whole.
+    delivered_at REAL,  -- When the first revision to arrive whole went out.
     failure TEXT NOT NULL DEFAULT '',
     queued_at REAL NOT NULL
 );

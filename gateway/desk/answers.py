@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from agent import history
 from approvals import sql as requests
 from approvals.actions import Surface
 from approvals.requests import SHORT_ID, Choice, Request, State, Vote
@@ -31,7 +32,7 @@ _WORDS = {
 }
 _SCOPES = (Choice.ONCE, Choice.SESSION, Choice.ALWAYS)
 #: Platforms round their timestamps, and their clocks are not ours.
-_CLOCK_SLACK_SECONDS = 5
+_CLOCK_SLACK_SECONDS = 2
 _MAX_LISTED = 20
 _CONSOLE = "console"
 NOT_YOURS = "This is not yours to answer."
@@ -87,6 +88,8 @@ class Answers:
             return None
         # A word in one chat never answers a card in another.
         found = replied or [each for each in waiting if each.receipt.chat == message.chat]
+        if found and not replied and _talked_since(db, message, found[-1]):
+            return None
         return self._answer_one(db, message, found, choice, "") if found else None
 
     def command(self, db: Db, item: Item[Message], approve: bool, arguments: str) -> Reply:
@@ -242,9 +245,15 @@ def _within(card: Chat, here: Chat) -> bool:
 
 def _saw(item: Item[Message], card: _Open) -> bool:
     """Words from before a card went out were about something else."""
-    created = card.request.created_at
-    in_time = item.received_at > created and item.event.sent_at > created - _CLOCK_SLACK_SECONDS
-    return in_time and card.receipt.delivered
+    shown = card.receipt.delivered_at
+    if shown is None:
+        return False
+    return item.received_at > shown and item.event.sent_at > shown - _CLOCK_SLACK_SECONDS
+
+
+def _talked_since(db: Db, message: Message, card: _Open) -> bool:
+    """Then an "ok" may be meant for the model, and not for this card of someone else's."""
+    return history.last_time(db, message.conversation.key) > (card.receipt.delivered_at or 0)
 
 
 def _replies_to(message: Message, card: _Open) -> bool:

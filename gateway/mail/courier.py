@@ -95,9 +95,9 @@ class Courier:
 
     async def _deliver(self, adapter: Adapter, letter: Letter) -> None:
         """Send it or give up on it. Raises the `SendError`s that are worth another try."""
-        failure = ""
+        failure, began = "", time.time()
         try:
-            if time.time() - letter.queued_at > GIVE_UP_SECONDS:
+            if began - letter.queued_at > GIVE_UP_SECONDS:
                 raise Permanent("it could not be delivered for a week")
             await self._send_parts(adapter, letter)
         except (Permanent, BadMarkup, ThreadGone) as error:
@@ -112,7 +112,7 @@ class Courier:
             failure = "a fault in the adapter"
             log.exception("a message was not delivered", chat=letter.chat.key)
         # Held here until it is recorded, since reading the row again would send it again.
-        await persistently(lambda: self._store.write(self._close, letter, failure))
+        await persistently(lambda: self._store.write(self._close, letter, began, failure))
         return None
 
     async def _send_parts(self, adapter: Adapter, letter: Letter) -> None:
@@ -133,8 +133,8 @@ class Courier:
             if index < len(parts) - 1:
                 await persistently(lambda: self._store.write(outbox.note_progress, letter))
 
-    def _close(self, db: Db, letter: Letter, failure: str) -> None:
-        outbox.close(db, letter, failure)
+    def _close(self, db: Db, letter: Letter, sent_at: float, failure: str) -> None:
+        outbox.close(db, letter, sent_at, failure)
         for callback in self.on_failure if failure else ():
             callback(db, letter.id, failure)
 

@@ -31,8 +31,12 @@ class Letter:
 class Receipt:
     chat: Chat
     message_ids: list[str]
-    delivered: bool
+    delivered_at: float | None
     failure: str
+
+    @property
+    def delivered(self) -> bool:
+        return self.delivered_at is not None
 
 
 def put(db: Db, chat: Chat, reply: Reply, now: float, tag: str | None = None) -> int:
@@ -75,15 +79,15 @@ def note_progress(db: Db, letter: Letter) -> None:
     )
 
 
-def close(db: Db, letter: Letter, failure: str = "") -> None:
+def close(db: Db, letter: Letter, sent_at: float, failure: str = "") -> None:
     """This revision has arrived, or never will. A newer one stays queued."""
     db.execute(
-        "UPDATE outbox SET shown = ?, thread_gone = ?, delivered = delivered OR ?, failure = ?,"
-        " reply = CASE WHEN revision = ? THEN NULL ELSE reply END WHERE id = ?",
+        "UPDATE outbox SET shown = ?, thread_gone = ?, delivered_at = ifnull(delivered_at, ?),"
+        " failure = ?, reply = CASE WHEN revision = ? THEN NULL ELSE reply END WHERE id = ?",
         (
             json.dumps(letter.shown),
             letter.thread_gone,
-            not failure,
+            None if failure else sent_at,
             failure,
             letter.revision,
             letter.id,
@@ -100,7 +104,7 @@ def receipt(db: Db, letter_id: int) -> Receipt:
     row = db.execute("SELECT * FROM outbox WHERE id = ?", (letter_id,)).fetchone()
     chat = Chat(row["platform"], row["chat"], row["thread"])
     ids = [message_id for message_id, _ in json.loads(row["shown"])]
-    return Receipt(chat, ids, bool(row["delivered"]), row["failure"])
+    return Receipt(chat, ids, row["delivered_at"], row["failure"])
 
 
 def depth(db: Db) -> int:

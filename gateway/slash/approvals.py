@@ -11,6 +11,7 @@ from core.replies import Block, Reply
 from core.visible import visible_line
 from gateway.desk.cards import clock
 from gateway.slash.base import Command, Invocation
+from gateway.tasks import persistently
 
 _MAX_LISTED = 40
 
@@ -57,7 +58,8 @@ async def _yolo(call: Invocation, arguments: str) -> None:
         )
 
     gate.yolo[caller.conversation.key] = False  # Off needs no record in order to take effect.
-    await call.gateway.store.write(record)
+    # Retried here, since handling the message again would switch it back.
+    await persistently(lambda: call.gateway.store.write(record))
     gate.yolo[caller.conversation.key] = wanted
 
 

@@ -2,14 +2,14 @@
 
 import re
 
-from core.config.source import variable
-
 from agent import history
 from agent.base import Prompt
 from agent.models.base import ModelError
 from approvals import grants
+from core.config.source import variable
 from core.database import Db
 from core.people import Role
+from core.redaction import MASK
 from gateway import turns
 from gateway.slash.base import Command, Invocation
 
@@ -51,6 +51,9 @@ async def _retry(call: Invocation, _: str) -> None:
         await call.reply("There is no turn to repeat.")
         return
     asked = rows[0].entry
+    if MASK in asked.text:
+        await call.reply("That message held a secret, which I did not keep. Send it again.")
+        return
     # A turn that ran tools stays in the history, so that the model knows what has been done.
     if turn != call.caller.turn and not any(row.entry.calls for row in rows):
         await store.write(history.restart_turn, key, turn, call.caller.turn)

@@ -52,7 +52,7 @@ class Slash:
             await call.reply(f"Only an owner can use /{name}.")
         elif command.in_turn:
             return False
-        elif call.is_stale:
+        elif call.is_stale and not _only_restrains(name, arguments):
             await call.reply(f"Your /{name} waited too long for me to act on it. Send it again.")
         else:
             await command.run(call, arguments)
@@ -68,3 +68,8 @@ class Slash:
         elif await call.confirm_if_stale():
             await command.run(call, arguments)
         return True
+
+
+def _only_restrains(name: str, arguments: str) -> bool:
+    """These are obeyed however late they come."""
+    return name in ("stop", "deny") or (name, arguments.lower()) == ("yolo", "off")

@@ -188,3 +188,26 @@ async def test_each_decision_is_in_the_audit_log(world):
         ("claimed", job.command),
         ("allowed", "echo fine"),
     ]
+
+
+async def test_an_ok_typed_while_the_card_was_held_up_approves_nothing(world):
+    job, card = await world.ask()
+    await world.gateway.store.write(
+        lambda db: db.execute("UPDATE requests SET created_at = created_at - 20")
+    )
+    await world.chat.say(world.owner, "ok", age=10)
+    await world.chat.sees(world.owner, "not an answer")
+    assert card.buttons and not job.runs
+
+
+async def test_an_ok_to_the_model_does_not_approve_someone_elses_card(world):
+    await world.chat.say(world.user, "host: echo hi")
+    card = await world.card(world.owner)
+    world.model.script("Shall I summarise the log?")
+    await world.chat.say(world.owner, "look at the log")
+    await world.chat.sees(world.owner, "Shall I")
+    await world.chat.say(world.owner, "ok")
+    await world.chat.sees(world.owner, "echo: ok")
+    assert card.buttons
+    await world.chat.say(world.owner, "ok", reply_to=card)
+    await world.chat.sees(world.user, "exit 0")

@@ -113,3 +113,14 @@ async def test_a_crowded_gateway_still_serves_its_owners(world, monkeypatch):
     await world.chat.say(world.user, "hello")
     await world.chat.sees(world.user, "Too many conversations")
     await served(world)
+
+
+async def test_a_platform_that_is_switched_on_takes_up_its_open_turns(world):
+    job, card = await world.ask()
+    await world.stop()
+    world.configure(platforms={"telegram": {"enabled": False}})
+    world.chats = {}
+    await world.start()
+    world.configure(platforms={"telegram": {"enabled": True}})
+    await world.chat.press(world.owner, card, "once")
+    await until(lambda: job.runs)

@@ -5,6 +5,7 @@ import pytest
 from adapters.base import COMMANDS
 from gateway.attachments import safe_name
 from gateway.conversations import MAX_QUEUED
+from tests.standins.model import KEY
 from tests.support import until
 
 
@@ -139,3 +140,34 @@ async def test_a_voice_note_is_transcribed_when_a_provider_is_set(world):
 )
 def test_a_received_file_gets_a_safe_name(name, safe):
     assert safe_name(name) == safe
+
+
+async def test_retry_after_stop_repeats_the_stopped_turn_and_not_the_one_before(world):
+    await exchange(world, "!echo x >> paid", "exit 0")
+    world.model.hold()
+    await world.chat.say(world.owner, "what time is it")
+    await until(lambda: world.model.held)
+    await world.chat.say(world.owner, "/stop")
+    await world.chat.sees(world.owner, "Stopped")
+    world.model.release()
+    await exchange(world, "/retry", "echo: what time is it")
+    assert (world.workspace / "paid").read_text() == "x\n"
+
+
+async def test_retry_never_runs_masked_text(world):
+    await exchange(world, f"!echo {KEY} > conf", "exit 0")
+    await exchange(world, "/retry", "held a secret")
+    assert (world.workspace / "conf").read_text() == f"{KEY}\n"
+
+
+async def test_a_late_stop_is_obeyed_and_an_old_turn_asks_before_it_goes_on(world):
+    _, card = await world.ask()
+    await world.chat.say(world.user, "run: sleep 600\nrun: touch late")
+    await until(lambda: world.audit(outcome="allowed"))
+    await world.stop()
+    world.configure(gateway={"stale_after": 0.001})
+    await world.chat.say(world.owner, "/stop", age=7200)
+    await world.start()
+    await until(lambda: "Cancelled" in card.text)
+    await world.card(world.user, "Act on it now?")
+    assert len(world.audit(outcome="allowed")) == 1

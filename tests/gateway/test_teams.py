@@ -1,5 +1,7 @@
 """Roles, named approvers and quorums."""
 
+import json
+
 import pytest
 
 from tests.harness import PLATFORMS, make_world
@@ -128,3 +130,34 @@ async def test_revoking_someone_cancels_their_card_and_refuses_their_next_messag
     await world.chat.say(world.owner, "marker")
     await world.chat.sees(world.owner, "echo: marker")
     assert "echo: again" not in world.chat.screen(world.stranger)
+
+
+async def test_a_former_owner_loses_the_host_and_is_told_what_was_dropped(world):
+    owners = [f"telegram:{world.owner}", f"telegram:{world.user}"]
+    world.configure(gateway={"owners": owners})
+    arguments = {"command": "echo outside", "host": True, "workdir": "/"}
+    order = f"tool: terminal {json.dumps(arguments)}"
+    await world.chat.say(world.user, order)
+    await world.chat.press(world.user, await world.card(world.user), "session")
+    await world.chat.sees(world.user, "exit 0")
+    await world.idle()
+    world.configure(gateway={"owners": owners[:1]})
+    await world.chat.say(world.user, order)
+    await world.card(world.owner, "echo outside")
+
+    await world.ask()
+    world.configure(gateway={"owners": owners[1:]})
+    await world.chat.sees(world.owner, "Your access changed, so 1 message(s)")
+
+
+async def test_revoking_someone_stops_their_background_commands(world):
+    await world.chat.say(world.user, 'tool: terminal {"command": "sleep 600", "background": true}')
+    await world.chat.sees(world.user, "Started background")
+    assert world.gateway.processes.callers()
+    world.configure(platforms={"telegram": {"allow_from": [world.owner]}})
+    await until(lambda: not world.gateway.processes.callers())
+
+
+async def test_a_misspelt_quorum_key_is_an_error(world):
+    world.configure(approvals={"quorum": {"recursive-delete": 2}})
+    await world.chat.sees(world.owner, "Did you mean 'recursive delete'?")
