@@ -137,7 +137,11 @@ class Answers:
         caller = request.question.caller
         audience = gateway.copies.audience(db, request)
         in_console = person.platform == _CONSOLE
-        approver = at_console(audience, choice, counts_as) if in_console else audience.find(person)
+        approver = (
+            at_console(request, audience, choice, counts_as)
+            if in_console
+            else audience.find(person)
+        )
         if approver is None:
             self._note_refusal(db, request, person)
             return NEEDS_NAMES if in_console else NOT_YOURS
@@ -216,14 +220,17 @@ class Answers:
         )
 
 
-def at_console(audience: Audience, choice: Choice, counts_as: Person | None) -> Approver | None:
+def at_console(
+    request: Request, audience: Audience, choice: Choice, counts_as: Person | None
+) -> Approver | None:
     """Whoever is signed in answers as an owner, without being sent a card.
 
     That may be the requester, or someone who has voted already. So a yes joins a quorum only as
-    the one vote of a named approver.
+    the one vote of a named approver, and never on a request that was made in the console.
     """
     if audience.quorum > 1 and choice is not Choice.DENY:
-        return audience.find(counts_as) if counts_as else None
+        asked_here = request.question.caller.person.platform == _CONSOLE
+        return audience.find(counts_as) if counts_as and not asked_here else None
     return Approver(_CONSOLE, Person(_CONSOLE, ""), Chat(_CONSOLE, ""), True)
 
 

@@ -243,6 +243,7 @@ async def test_a_file_is_sent_with_its_text(wire):
     assert "here" in wire.server.screen(wire.user)
 
 
+@needs("a server")
 async def test_a_rate_limit_is_handed_up_and_stalls_no_other_chat(wire):
     wire.server.throttle(70)
     with pytest.raises(RetryAfter) as caught:
@@ -252,6 +253,7 @@ async def test_a_rate_limit_is_handed_up_and_stalls_no_other_chat(wire):
     assert await wire.send(Reply.plain("hello"), elsewhere(wire))
 
 
+@needs("a server")
 async def test_an_outage_is_handed_up_and_sending_recovers(wire):
     wire.server.outage(100)
     with pytest.raises(Unavailable) as caught:
@@ -262,18 +264,21 @@ async def test_an_outage_is_handed_up_and_sending_recovers(wire):
     assert [message.text for message in await wire.send(Reply.plain("back"))] == ["back"]
 
 
+@needs("a server")
 async def test_refused_buttons_are_told_apart(wire):
     wire.server.refuse_buttons()
     with pytest.raises(BadMarkup):
         await wire.send(CARD)
 
 
+@needs("a server")
 async def test_a_person_who_blocks_the_bot_is_a_permanent_failure(wire):
     wire.server.block(wire.user)
     with pytest.raises(Permanent):
         await wire.send(Reply.plain("hello"))
 
 
+@needs("a server")
 async def test_a_revoked_token_is_fatal_and_never_quoted(wire):
     await wire.stop()
     wire.server.revoke_token()
@@ -283,6 +288,7 @@ async def test_a_revoked_token_is_fatal_and_never_quoted(wire):
         assert_no_token(wire, caught.value)
 
 
+@needs("a server")
 async def test_diagnosis_needs_no_connection_and_names_a_bad_token(wire):
     await wire.replace()
     connections = wire.server.connections

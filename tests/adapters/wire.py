@@ -20,7 +20,7 @@ def standin(platform):
 
 
 def has(platform, *features):
-    """A stand-in lists in `lacks` which of edits, groups, threads and "a connection" it has not."""
+    """A stand-in lists in `lacks` what it has not, such as edits, groups or "a connection"."""
     return set(features).isdisjoint(getattr(standin(platform), "lacks", ()))
 
 

@@ -1,6 +1,7 @@
 """Who gets into the console, and what changes nothing."""
 
 import re
+import subprocess
 import sys
 import time
 
@@ -129,6 +130,11 @@ async def test_behind_a_proxy_the_cookie_is_secure_and_the_origin_is_the_public_
     client.headers["Origin"] = PUBLIC
     assert "Secure" in (await client.sign_in()).headers["Set-Cookie"]
     assert await client.waiting() == []
+
+
+def test_templates_are_not_loaded_until_someone_visits(home):
+    probe = "import sys, gateway.features.console; sys.exit('jinja2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe], env=clean_env(home)).returncode == 0
 
 
 def test_the_command_names_what_is_wrong(home):

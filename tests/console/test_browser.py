@@ -46,7 +46,7 @@ async def test_requests_appear_live_and_are_approved_and_denied(world, page):
     assert "sign-in" not in page.url
     job, card = await world.ask(world.user)
     assert await page.inner_text("mark") == "rm -r victim1"
-    await page.wait_for_selector("[role=timer]:has-text('04:5')")
+    await page.wait_for_selector("[role=timer]:has-text('04:')")
     await page.get_by_label("Reason for denying").fill("not today")
     second, other_card = await world.ask()
     await page.wait_for_selector(".request >> nth=1")

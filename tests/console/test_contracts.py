@@ -16,27 +16,11 @@ from tests.harness import make_world
 from tests.standins.console import ConsoleStandIn
 from tests.support import until
 
-#: About what only a remote platform does, or about strangers, who cannot sign in.
-CANNOT_HAPPEN = {
-    "test_a_rate_limit_is_handed_up_and_stalls_no_other_chat",
-    "test_a_rate_limit_resumes_at_the_part_that_was_refused",
-    "test_an_outage_is_handed_up_and_sending_recovers",
-    "test_an_outage_loses_no_reply_and_no_message",
-    "test_refused_buttons_are_told_apart",
-    "test_a_card_whose_buttons_are_refused_is_answered_by_typing",
-    "test_a_person_who_blocks_the_bot_is_a_permanent_failure",
-    "test_a_revoked_token_is_fatal_and_never_quoted",
-    "test_a_revoked_token_is_named_and_leaves_connected",
-    "test_diagnosis_needs_no_connection_and_names_a_bad_token",
-    "test_a_stranger_is_paired_from_the_owners_notice",
-}
 globals().update(
     (name, test)
     for suite in (test_contract, test_platform_contract)
     for name, test in vars(suite).items()
-    if name.startswith("test_")
-    and name not in CANNOT_HAPPEN
-    and has("console", *getattr(test, "needs", ()))
+    if name.startswith("test_") and has("console", *getattr(test, "needs", ()))
 )
 
 

@@ -80,6 +80,11 @@ async def test_the_console_is_no_second_approver_unless_its_link_names_one(world
     assert f"telegram:{world.other} (console:owner)" in (await answer(world.other))[1]
     await until(lambda: job.runs == 1)
 
+    client = await signed_in(world, approver=f"telegram:{world.user}")
+    await client.post("say", id="1", message=f"run: {world.job().command}")
+    await until(lambda: world.audit(person="console:owner", event="request"))
+    assert "can only deny" in (await answer(world.user))[1]
+
 
 async def test_a_request_with_no_chat_approver_waits_only_while_someone_is_signed_in(world):
     world.configure(approvals={"approvers": {"away": ["slack:U1"]}})
@@ -109,6 +114,20 @@ async def test_the_first_person_paired_here_becomes_the_owner(home):
         assert "Step 2: paired" in await client.get("people")
 
 
+async def test_a_listed_person_is_taken_off_every_list_in_either_file(world):
+    world.home.env.write_text(f"# Ours.\nGATEWAY_ALLOWED_USERS=telegram:{world.user},1777\n")
+    client = await signed_in(world)
+    await world.ask(world.user)
+    said = (await client.post("revoke-person", platform="telegram", user=world.user)).said
+    assert said == f"Revoked telegram:{world.user}."
+    await until(lambda: world.audit(outcome="cancelled"))
+    assert world.home.env.read_text() == "# Ours.\nGATEWAY_ALLOWED_USERS=1777\n"
+    page = await client.get("people")
+    assert f"telegram:{world.user}" not in page and f"telegram:{world.other}" in page
+    last = await client.post("revoke-person", platform="telegram", user="1777")
+    assert last.status == 400 and "by hand: .env" in last.said
+
+
 async def test_policy_explains_a_verdict_and_adds_only_what_it_suggested(world):
     client = await signed_in(world)
     for command, verdict in (("ls", "allow"), ("rm -r a", "ask"), ("gatehouse console", "block")):
@@ -123,7 +142,7 @@ async def test_policy_explains_a_verdict_and_adds_only_what_it_suggested(world):
     assert (await client.post("accept", suggestion="*")).status == 400
     await client.post("accept", suggestion=suggestion)
     assert list(world.gateway.source.current.command_allowlist) == ["systemctl restart *"]
-    await client.post("revoke", grant=suggestion)
+    await client.post("revoke-grant", grant=suggestion)
     assert not world.gateway.source.current.command_allowlist
 
 
@@ -182,7 +201,16 @@ async def test_bad_input_is_refused_in_words(world):
         assert (await client.call("GET", "/console/api/history", params=query)).status == 400
     for day in ("0001-01-01", "9999-12-31"):
         await client.get("history", since=day, until=day)
-    for name in ("answer", "say", "file", "unpair", "check", "revoke", "accept", "export"):
+    for name in (
+        "answer",
+        "say",
+        "file",
+        "revoke-person",
+        "check",
+        "revoke-grant",
+        "accept",
+        "export",
+    ):
         response = await client.post(name, nothing="useful")
         assert response.status == 400 and response.said.endswith("."), name
 

@@ -82,6 +82,7 @@ async def test_an_expired_card_loses_its_buttons_and_can_be_asked_again(world):
     await until(lambda: job.runs == 1)
 
 
+@needs("a server")
 async def test_a_card_whose_buttons_are_refused_is_answered_by_typing(world):
     world.chat.refuse_buttons()
     job = world.job()
@@ -142,6 +143,7 @@ async def test_a_redelivered_event_makes_one_turn(world):
     assert world.chat.screen(world.owner).count("echo: first") == 1
 
 
+@needs("a server")
 async def test_a_rate_limit_resumes_at_the_part_that_was_refused(world):
     words = [f"w{n:04d}" for n in range(1800)]
     world.model.script(" ".join(words))
@@ -152,6 +154,7 @@ async def test_a_rate_limit_resumes_at_the_part_that_was_refused(world):
     assert world.chat.screen(world.owner).split() == words
 
 
+@needs("a server")
 async def test_an_outage_loses_no_reply_and_no_message(world):
     world.model.hold()
     await world.chat.say(world.owner, "before")
@@ -176,6 +179,7 @@ async def test_a_reply_is_streamed_into_one_message(world):
     assert await world.chat.sees(world.owner, "rest of it.") is draft
 
 
+@needs("strangers")
 async def test_a_stranger_is_paired_from_the_owners_notice(world):
     await world.chat.say(world.stranger, "hello?")
     offer = await world.chat.sees(world.stranger, "pairing code is")
@@ -208,6 +212,7 @@ async def test_a_file_over_the_limit_is_refused_with_the_limit(world):
     assert world.chat.downloads == 0
 
 
+@needs("a server")
 async def test_a_revoked_token_is_named_and_leaves_connected(world):
     link = world.gateway.platforms.links[world.chat.platform]
     world.chat.revoke_token()

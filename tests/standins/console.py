@@ -42,7 +42,7 @@ class _Reader(HTMLParser):
 
 class ConsoleStandIn:
     platform = "console"
-    lacks = frozenset({"groups", "threads", "a connection"})
+    lacks = frozenset({"groups", "threads", "a connection", "a server", "strangers"})
     history, screen, sees = ChatStandIn.history, ChatStandIn.screen, ChatStandIn.sees
 
     def __init__(self, gateway):

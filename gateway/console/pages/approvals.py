@@ -50,7 +50,7 @@ def _card(db: Db, visit: Visit, request: Request) -> Card:
         choice
         for choice in (Choice.ONCE, Choice.SESSION, Choice.ALWAYS)
         if request.question.offers(choice)
-        and (approver := at_console(audience, choice, visit.session.counts_as))
+        and (approver := at_console(request, audience, choice, visit.session.counts_as))
         and (approver.is_owner or choice is not Choice.ALWAYS)
     ]
     votes = requests.votes(db, request.id)

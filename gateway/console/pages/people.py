@@ -1,16 +1,19 @@
 """Who asks to be let in, and who is."""
 
+import asyncio
 import time
 
 from aiohttp import web
 
 from adapters.console.adapter import CHAT, OWNER
 from approvals import grants_listing
+from core import audit
 from core.database import Db
 from core.errors import GatehouseError
 from core.events import Press
 from core.people import Person, Role
 from gateway import authorization, strangers
+from gateway.console import listed
 from gateway.console.visit import Visit
 from pairing import codes
 from pairing.errors import PairingError
@@ -28,6 +31,7 @@ async def _page(visit: Visit) -> web.Response:
             "waiting": codes.pending(db, now),
             "lockouts": codes.lockouts(db, now),
             "admitted": found[:MAX_SHOWN],
+            "listed": {each.person for each in everyone if listed.is_listed(config, each.person)},
             "total": len(everyone),
             "paired": {each.person.key: each for each in codes.paired(db)},
             "warnings": authorization.warnings(db, config),
@@ -65,24 +69,32 @@ def _pair_without_owners(db: Db, visit: Visit, waiting: codes.Pending, now: floa
     return "They were admitted" + (", and are the owner." if paired.owner else ".")
 
 
-async def _unpair(visit: Visit) -> web.Response:
-    person = Person(visit.text("platform"), visit.text("user"))
+async def _revoke(visit: Visit) -> web.Response:
+    gateway, person = visit.gateway, Person(visit.text("platform"), visit.text("user"))
+    was = await gateway.store.write(
+        codes.revoke, person.platform, person.id, by=OWNER.key, now=time.time()
+    )
+    try:
+        if listed.is_listed(visit.config, person):
+            await asyncio.to_thread(listed.remove, gateway.source.home, visit.config, person)
+        elif was is None:
+            raise GatehouseError(f"{person.key} is neither paired nor listed.")
+    finally:
+        gateway.changes.follow_now()  # Stops whatever they may no longer run.
 
-    def revoke(db: Db) -> str:
-        was = codes.revoke(db, person.platform, person.id, by=OWNER.key, now=time.time())
+    def conclude(db: Db) -> str:
         if was is None:
-            raise GatehouseError(f"{person.key} is not paired.")
-        visit.gateway.store.after_commit(visit.gateway.changes.follow_now)
-        said = [f"Revoked {was.person.key}."]
-        if was.owner:
-            said.append("Nobody inherits their ownership. Name an owner in gateway.owners.")
-        if ways := authorization.ways_in(db, visit.config, was.person):
-            said += [*ways, "To shut them out, change that in .env or config.yaml."]
-        else:
-            grants_listing.revoke_person(db, was.person.key)
-        return " ".join(said)
+            facts = {"by": OWNER.key}
+            audit.record(
+                db, "access", now=time.time(), person=person.key, outcome="revoked", details=facts
+            )
+        if ways := authorization.ways_in(db, gateway.source.current, person):
+            return " ".join([*ways, "To shut them out, change that in .env or config.yaml."])
+        grants_listing.revoke_person(db, person.key)
+        orphaned = " Nobody inherits their ownership: set gateway.owners."
+        return f"Revoked {person.key}.{orphaned if was and was.owner else ''}"
 
-    return visit.tell(await visit.gateway.store.write(revoke))
+    return visit.tell(await gateway.store.write(conclude))
 
 
-ROUTES = {"GET people": _page, "POST pair": _pair, "POST unpair": _unpair}
+ROUTES = {"GET people": _page, "POST pair": _pair, "POST revoke-person": _revoke}

@@ -70,7 +70,7 @@ def _proposals(visit: Visit) -> dict[str, Proposal]:
 ROUTES = {
     "GET policy": _page,
     "POST check": _check,
-    "POST revoke": _revoke,
+    "POST revoke-grant": _revoke,
     "GET suggestions": _suggestions,
     "POST accept": _accept,
 }
