@@ -72,6 +72,15 @@ class Folders:
         data = (user_home / ".local/share/gatehouse-workspaces").resolve()
         return cls(user_home, shared, data, data / f"profile{profile}")
 
+    def fault(self, home: Home) -> str:
+        """Why the workspace cannot be used, with the fix; or nothing."""
+        if not self.shared.is_relative_to(home.root):
+            return ""
+        return (
+            f"The workspace {self.shared} is inside the gatehouse home, which "
+            "commands may not touch. Set terminal.cwd to a folder outside it."
+        )
+
     def expand(self, paths: Iterable[str]) -> tuple[str, ...]:
         """Make configured paths absolute. Relative ones start at the user's home."""
         return tuple(os.path.normpath(self.user_home / os.path.expanduser(p)) for p in paths)

@@ -48,11 +48,8 @@ class LocalBackend(Backend):
         settings = self._config.terminal
         if settings.sandbox == "required" and (why := self._mechanism.shortfall(settings.network)):
             raise BackendError(f"A sandbox is required, and none here is good enough. {why}")
-        if self._folders.shared.is_relative_to(self._home.root):
-            raise BackendError(
-                f"The workspace {self._folders.shared} is inside the gatehouse home, which "
-                "commands may not touch. Set terminal.cwd to a folder outside it."
-            )
+        if fault := self._folders.fault(self._home):
+            raise BackendError(fault)
         chosen = self._folders.expand([settings.cwd])[0]
         if leaves_by_link(chosen, writable_folders(self._folders, self._site.writable[1:-1])):
             raise BackendError(f"terminal.cwd, {chosen}, is a link in a writable folder.")
@@ -162,7 +159,7 @@ class LocalBackend(Backend):
             raise BackendError(f"Cannot create {error.filename}: {error.strerror}.") from error
         if workspace.root.resolve() != workspace.root:
             raise BackendError(f"The workspace {workspace.root} has been replaced by a link.")
-        # By this link, other profiles know to hide this one's workspace from their users.
+        # By this link, other profiles know to hide this one's workspace.
         link = self._folders.private / "shared"
         if link.resolve() != self._folders.shared:
             link.unlink(missing_ok=True)

@@ -7,9 +7,12 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from glob import escape, glob
 
+from core.config import loading
 from core.config.terminal import TerminalSettings
+from core.errors import ConfigError
 from core.home import Home
 from sandbox.backend import Workspace
 from sandbox.folders import DEFAULT_WORKSPACE, Folders, gateway_code, within
@@ -125,7 +128,7 @@ def build_view(
     for path in exposed([RESOLVER]):
         rules.setdefault(path, Access.READ)
 
-    stores = (*folders.stores(), *secrets, *_other_workspaces(folders, workspace))
+    stores = (*folders.stores(), *secrets, *_other_workspaces(home, folders, workspace))
     # Each rule costs time, so there is none for what this user cannot open anyway.
     reachable = (path for path in stores if _could_open(path))
     for path in set(map(os.path.realpath, reachable)):
@@ -140,11 +143,28 @@ def build_view(
     return View(rules, user_home, str(workspace.temporary), settings.network, tuple(plantable))
 
 
-def _other_workspaces(folders: Folders, workspace: Workspace) -> list[str]:
-    defaults = glob(f"{escape(str(folders.user_home))}/{DEFAULT_WORKSPACE}*")
-    if workspace.root == folders.shared:
-        return defaults
-    return defaults + glob(f"{escape(str(folders.data))}/*/shared")
+def _other_workspaces(home: Home, folders: Folders, workspace: Workspace) -> Iterator[str]:
+    yield from glob(f"{escape(str(folders.user_home))}/{DEFAULT_WORKSPACE}*")
+    if workspace.root != folders.shared:  # Also those of homes that are not profiles.
+        yield from glob(f"{escape(str(folders.data))}/*/shared")
+    for other in home.profiles():
+        if other != home:
+            theirs = Folders.find(_terminal_settings(other), other)
+            # The link says where it last worked, which its environment may have chosen.
+            yield from (str(theirs.shared), str(theirs.private / "shared"))
+
+
+def _terminal_settings(home: Home) -> TerminalSettings:
+    """One profile's faulty settings must not stop another's commands."""
+    try:
+        return _parsed(home, loading.read(home))
+    except ConfigError:
+        return TerminalSettings()
+
+
+@lru_cache
+def _parsed(home: Home, texts: loading.Texts) -> TerminalSettings:
+    return loading.build(home, texts, {"HOME": os.path.expanduser("~")}).terminal
 
 
 def _could_open(path: str) -> bool:
