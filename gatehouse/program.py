@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from core.advice import for_profile
+from core.errors import GatehouseError
 from core.home import Home
 from gatehouse import commands
 
@@ -32,6 +34,9 @@ class _Commands(click.Group):
             if error.option_name not in ("-p", "--profile"):
                 raise
             raise click.UsageError("Put it first: gatehouse --profile NAME COMMAND") from None
+        except GatehouseError as error:
+            error.args = (for_profile(str(error), Home.find()),)
+            raise
 
 
 @click.group(

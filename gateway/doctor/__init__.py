@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 
+from core.advice import for_profile
 from core.checks import Check
 from core.config.schema import Config
 from core.config.source import ConfigSource
@@ -16,7 +17,8 @@ from gateway.doctor import access, files, parts, upkeep
 
 async def examine(home: Home, *, offline: bool = False) -> list[Check]:
     """Every finding, with secrets masked. `offline` calls neither platforms nor the model."""
-    return await asyncio.to_thread(_examine, home, offline)
+    checks = await asyncio.to_thread(_examine, home, offline)
+    return [replace(check, fix=for_profile(check.fix, home)) for check in checks]
 
 
 def _examine(home: Home, offline: bool) -> list[Check]:

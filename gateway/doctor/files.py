@@ -90,7 +90,7 @@ def workspace(home: Home, config: Config) -> Check:
     path = str(folders.shared)
     holds_secrets = any(within(str(each), [path]) for each in (folders.user_home, home.root))
     if holds_secrets or within(path, (*_SYSTEM_FOLDERS, *folders.stores(), str(home.root))):
-        fix = "Give it a folder of its own: gatehouse config set terminal.cwd ~/gatehouse-workspace"
+        fix = "Go back to a folder of its own: gatehouse config set terminal.cwd ''"
         return Check("workspace", "warning", f"{path} holds system files or credentials", fix)
     return Check("workspace", "ok", path)
 

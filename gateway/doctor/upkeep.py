@@ -16,6 +16,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from gateway import authorization
+from gateway.cron.schedule import JobError, time_zone
 from gateway.cron.status import statuses
 from gateway.doctor.wording import finding
 from gateway.health import client
@@ -80,6 +81,10 @@ def _read(path: Path) -> str:
 
 
 def jobs(db: Db, config: Config) -> Iterator[Check]:
+    try:
+        time_zone(config.timezone)
+    except JobError as error:
+        yield finding("cron", "warning", f"timezone: {error}", "")
     for job in statuses(db, config):
         if job.failures:
             detail = f"job {job.id} has failed {job.failures} time(s) in a row, and is {job.state}"

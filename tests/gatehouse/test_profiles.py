@@ -139,3 +139,15 @@ def test_with_no_profile_running_the_process_ends_and_says_why(home):
     home.config.write_text("approvals: {mode: never}\n")
     result = cli(home, *RUN_ALL)
     assert result.returncode == 78 and "config.yaml:1" in result.stderr
+
+
+def test_advice_about_a_profile_acts_on_that_profile(home):
+    work = home.named("work")
+    homes.make(work)
+    assert (
+        "`gatehouse --profile work setup`" in cli(home, "-p", "work", "doctor", "--offline").stdout
+    )
+    for each in (home, work):
+        each.database.write_bytes(b"damaged" * 1000)
+    assert "gatehouse --profile work restore" in cli(home, "-p", "work", "cron", "list").stderr
+    assert "gatehouse restore" in cli(home, "cron", "list").stderr
