@@ -2,12 +2,16 @@
 
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
+from gatehouse.commands import TAKES_ANY_TEXT
+
+if TYPE_CHECKING:
+    from core.config.loading import Texts
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -46,6 +50,28 @@ def _is_variable(key: str) -> bool:
     return key.isupper() and "." not in key
 
 
+def _zone_fault(name: str) -> str:
+    from gateway.cron.schedule import JobError, time_zone
+
+    try:
+        time_zone(name)
+    except JobError as error:
+        return str(error)
+    return ""
+
+
+def _fault(home: Home, texts: "Texts") -> str:
+    """What is wrong with these two files, or nothing."""
+    from core.config import loading
+    from gatehouse import preflight
+
+    try:
+        config = loading.build(home, texts, os.environ)
+    except ConfigError as error:
+        return str(error)
+    return preflight.fault(home, config) or _zone_fault(config.timezone)
+
+
 @command.command()
 @click.option("--all", "everything", is_flag=True, help="Include keys left at their defaults.")
 @_json_option
@@ -80,7 +106,7 @@ def get(key: str, as_json: bool) -> None:
     click.echo(value if isinstance(value, str) and not as_json else json.dumps(value))
 
 
-@command.command("set", context_settings={"ignore_unknown_options": True})
+@command.command("set", context_settings=TAKES_ANY_TEXT)
 @click.argument("key")
 @click.argument("value", required=False)
 def set_(key: str, value: str | None) -> None:
@@ -88,17 +114,32 @@ def set_(key: str, value: str | None) -> None:
 
     Without VALUE it is asked for unseen, which keeps a secret out of your shell's history.
     """
+    from core.config import editing, source
+    from gatehouse import preflight
+
+    home = Home.find()
+    if value is None and "=" in key:
+        key, _, value = key.partition("=")
+    path = () if _is_variable(key) else editing.resolve(key)
+    if value is None:
+        value = click.prompt(key, hide_input=True, err=True)
+    if path:
+        _set_key(home, path, value)
+    else:
+        editing.set_env(home, key, value or None)
+        click.echo(f"Saved {key} in {home.env}.")
+    # Not refused: a route takes several steps to write, and a token must always be removable.
+    if fault := preflight.fault(home, source.load(home)):
+        click.echo(f"warning: the gateway will not start until this is mended. {fault}", err=True)
+
+
+def _set_key(home: Home, path: tuple[str, ...], value: str | None) -> None:
     from core.config import editing, keys, source, values
     from core.config.documents import Entry, parse_inline
 
-    home = Home.find()
-    if value is None:
-        value = click.prompt(key, hide_input=True, err=True)
-    if _is_variable(key):
-        editing.set_env(home, key, value or None)
-        click.echo(f"Saved {key} in {home.env}.")
-        return
-    path = editing.resolve(key)
+    key = ".".join(path)
+    if key == "timezone" and (fault := _zone_fault(value or "")):
+        raise ConfigError(f"Nothing was saved: {fault}")
     kind = keys.find(path)
     assert kind
     entry = Entry(value or "", "the value")
@@ -107,7 +148,6 @@ def set_(key: str, value: str | None) -> None:
     elif str(value).startswith("{") and "mapping" in values.describe(kind):
         entry = parse_inline(entry)
     editing.set_value(home, key, entry.unwrapped() if value else None)
-    key = ".".join(path)
     click.echo(f"Saved {key} in {home.config}.")
     config = source.load(home)
     if not (winner := config.sources.get(key, home.config.name)).startswith(home.config.name):
@@ -140,6 +180,10 @@ def edit(variables: bool) -> None:
         try:
             click.edit(filename=name)
             if (text := read_text(draft, MAX_FILE_BYTES)) != was:
+                edited = texts._replace(env=text) if variables else texts._replace(config=text)
+                # One that was there already may need an edit of the other file.
+                if (fault := _fault(home, edited)) and fault != _fault(home, texts):
+                    raise ConfigError(f"Nothing was saved: {fault}")
                 editing.replace_file(home, path, text, was)
             break
         except (GatehouseError, click.ClickException) as error:
@@ -152,17 +196,23 @@ def edit(variables: bool) -> None:
 @command.command()
 @_json_option
 def check(as_json: bool) -> None:
-    """Check both files. Exits with status 78 if they cannot be loaded."""
+    """Check both files. Exits with status 78 if a gateway would refuse them."""
+    from approvals import policy
     from core.config.source import load
     from core.visible import visible_line
+    from gatehouse import preflight
 
     home = Home.find()
     try:
-        warnings = load(home).warnings
+        config = load(home)
+        if fault := preflight.fault(home, config):
+            raise ConfigError(fault)
     except ConfigError as error:
         if as_json:
             click.echo(json.dumps({"ok": False, "error": str(error), "warnings": []}))
         raise
+    doubts = (*config.warnings, *policy.warnings(config), _zone_fault(config.timezone))
+    warnings = list(filter(None, doubts))
     if as_json:
         click.echo(json.dumps({"ok": True, "error": "", "warnings": warnings}))
         return

@@ -24,10 +24,11 @@ _MATTERS = re.compile(r"(OPENROUTER|OPENAI|ANTHROPIC)_(API_KEY|BASE_URL)|HTTPS?_
 
 def checked(home: Home) -> Config:
     """Raises `ConfigError` for settings that a gateway would refuse."""
-    from approvals import policy
+    from gatehouse import preflight
 
     config = load(home)
-    policy.check(config)
+    if fault := preflight.fault(home, config):
+        raise ConfigError(fault)
     return config
 
 

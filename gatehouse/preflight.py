@@ -1,0 +1,24 @@
+"""Settings that load, and that a gateway would still refuse to start on."""
+
+from approvals import policy
+from core.config.schema import Config
+from core.database import reading
+from core.errors import ConfigError
+from core.home import Home
+from gateway.completions import server
+from gateway.webhooks import routes
+from sandbox.folders import Folders
+
+
+def fault(home: Home, config: Config) -> str:
+    """The first one, with its fix; or nothing. It starts nothing and calls nobody."""
+    try:
+        policy.check(config)
+        server.binding(config)
+        if routes.enabled(config):
+            with reading(home) as db:
+                routes.binding(db, config)
+    except ConfigError as error:
+        return str(error)
+    local = config.terminal.backend == "local"
+    return Folders.find(config.terminal, home).fault(home) if local else ""
