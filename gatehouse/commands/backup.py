@@ -4,23 +4,24 @@ from pathlib import Path
 
 import click
 
+from core.errors import GatehouseError
 from core.home import Home
 from core.visible import visible_line
 
 
 @click.command("backup")
-@click.argument("target", required=False, type=click.Path(path_type=Path))
+@click.argument("place", metavar="[TARGET]", required=False, type=click.Path())
 @click.option("--all-profiles", is_flag=True, help="Write one archive for each profile.")
-def command(target: Path | None, all_profiles: bool) -> None:
+def command(place: str | None, all_profiles: bool) -> None:
     """Save settings, tokens, skills and the database. The gateway may be running.
 
     TARGET is a new file or a folder; by default, `backups` in the home. Prints the archive's path.
     """
     from gatehouse import backups
 
-    home = Home.find()
-    if all_profiles and target and not target.is_dir():
-        raise click.UsageError("With --all-profiles, TARGET must be a folder that exists.")
+    home, target = Home.find(), Path(place) if place else None
+    if target and (all_profiles or str(place).endswith("/")) and not target.is_dir():
+        raise GatehouseError(f"There is no folder {target}. Make it first.")
     used = list(filter(backups.is_used, home.profiles())) if all_profiles else []
     for each in used or [home]:
         backup = backups.create(each, target and target.absolute())

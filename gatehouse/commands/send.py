@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from core.errors import GatehouseError
+from gatehouse.commands import TAKES_ANY_TEXT
 
 if TYPE_CHECKING:
     from core.home import Home
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 100_000
 
 
-@click.command("send")
+@click.command("send", context_settings=TAKES_ANY_TEXT)
 @click.argument("target")
 @click.argument("text")
 @click.option("--markdown", is_flag=True, help="Format TEXT. Otherwise it is shown as written.")
@@ -45,6 +46,8 @@ def command(target: str, text: str, markdown: bool, wait: float | None) -> None:
     reply, now = Reply.markdown(text) if markdown else Reply.plain(text), time.time()
     with transaction(home) as db:
         chats = targets.resolve(db, config, target)
+        if not chats and "owners" in targets.split(target):
+            raise GatehouseError("There is no owner yet. Run `gatehouse setup` to name one.")
         if not chats:
             raise GatehouseError(f"{target!r} names no chat. Write PLATFORM:CHAT.")
         letters = [outbox.put(db, chat, reply, now) for chat in chats]

@@ -9,16 +9,19 @@ from core.errors import GatehouseError
 from core.home import Home
 
 _PROVIDERS = ("openrouter", "anthropic", "openai", "ollama", "llamacpp", "custom")
+_PLATFORMS = ("telegram", "discord", "slack")
 
 
 @click.command("setup")
-@click.option("--provider", type=click.Choice(_PROVIDERS), help="Where the model runs.")
+@click.option(
+    "--provider", type=click.Choice(_PROVIDERS, case_sensitive=False), help="Where the model runs."
+)
 @click.option(
     "--model", "model_name", default="", metavar="NAME", help="Else the provider's usual."
 )
 @click.option("--base-url", default="", metavar="URL", help="An OpenAI-compatible server.")
 @click.option("--api-key", default="", metavar="KEY", help="Else from PROVIDER_API_KEY.")
-@click.option("--platform", "platform_name", type=click.Choice(["telegram", "discord", "slack"]))
+@click.option("--platform", "platform_name", type=click.Choice(_PLATFORMS, case_sensitive=False))
 @click.option("--token", default="", metavar="TOKEN", help="Else from PLATFORM_BOT_TOKEN.")
 @click.option("--app-token", default="", metavar="TOKEN", help="Else from SLACK_APP_TOKEN.")
 @click.option("--owner", "owner_id", default="", metavar="ID", help="The owner's id there.")
@@ -48,6 +51,7 @@ def command(
 
     from core.config.editing import create_home
     from gatehouse.onboarding import model, owner, platform
+    from gatehouse.onboarding.questions import pasted
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The checks say it all.
     person = owner.parse(platform_name, owner_id) if platform_name and owner_id else None
@@ -57,9 +61,9 @@ def command(
     click.echo(f"Setting up {home.path}")
     if provider or base_url or platform_name:
         chosen = provider or (base_url and "custom")
-        if chosen and not model.configure(home, chosen, model_name, base_url, api_key.strip()):
+        if chosen and not model.configure(home, chosen, model_name, base_url, pasted(api_key)):
             raise GatehouseError("The model did not answer, so nothing was saved.")
-        tokens = token.strip(), app_token.strip()
+        tokens = pasted(token), pasted(app_token)
         if platform_name and not platform.configure(home, platform_name, *tokens):
             raise GatehouseError(f"The check of {platform_name} failed, so it was not saved.")
         if person:

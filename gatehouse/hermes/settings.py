@@ -87,7 +87,8 @@ class Settings:
                     "--replace takes Hermes's."
                 )
             return present
-        self._report.carried += [name for name in new if move.write(name, new[name].encode())]
+        written = [name for name in new if move.write(name, new[name].encode())]
+        self._report.carried += [name for name in written if new[name] != _starter(name)]
         return Texts(*new.values())
 
     def _unlist(self, paired: Collection[tuple[str, str]]) -> None:

@@ -31,7 +31,12 @@ def ask(question: str, default: str | None = None) -> str:
 
 def ask_secret(question: str, default: str | None = None) -> str:
     typed = click.prompt(f"{question} (hidden)", default, hide_input=True, show_default=False)
-    return str(typed).strip().strip("'\"")
+    return pasted(str(typed))
+
+
+def pasted(key: str) -> str:
+    """Without the quotes and invisible marks that come along from a file or a web page."""
+    return key.strip(" \t\r\n'\"\xa0\u200b\ufeff")
 
 
 def passed(checks: Sequence[Check], config: Config) -> bool:

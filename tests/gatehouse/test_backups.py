@@ -8,13 +8,20 @@ from contextlib import closing
 
 import pytest
 
+from adapters.console import transcript
 from core import audit
 from core.database import connect, reading, transaction
 from core.errors import GatehouseError
+from core.events import Message
 from core.home import Home
+from core.people import Chat, Person
+from core.replies import Reply
 from gatehouse import backups
 from gatehouse.restoring import restore
 from gateway import lock
+from gateway.clients import sql as clients
+from gateway.clients.shapes import Asked
+from gateway.console import links
 from gateway.cron import jobs
 from gateway.cron.schedule import Schedule
 from gateway.runs import sql as runs
@@ -72,6 +79,31 @@ def test_jobs_that_may_have_run_since_the_backup_do_not_catch_up(used):
         assert jobs.get(db, once.id).state == "paused"
         assert jobs.get(db, hourly.id).due == then + 9000
         assert runs.heads(db) == []
+
+
+def test_a_clients_request_and_the_consoles_message_and_link_end_with_a_restore(used):
+    now, states = time.time(), ("pending", "allowed", "approved", "denied")
+    chat, person = Chat("console", "local"), Person("console", "local")
+    said = Message(key="1", chat=chat, sender=person, sent_at=now, text="deploy")
+    with transaction(used) as db:
+        asked = [clients.add(db, "t", None, Asked("action", "deploy"), now) for _ in states]
+        for request, state in zip(asked[1:], states[1:], strict=True):
+            clients.settle(db, request, state, "", now)
+        transcript.add(db, said.key, Reply.plain(said.text), now, said)
+        secret = links.make(db, "", now, by="cli").partition("=")[2]
+        assert transcript.unheard(db) == [said] and clients.pending(db)
+    restore(used, backups.create(used).path, list)
+    with transaction(used) as db:
+        after = [clients.status(db, "t", request, now).state for request in asked]
+        assert after == ["cancelled", "cancelled", "cancelled", "denied"]
+        assert not transcript.unheard(db) and not clients.pending(db)
+        assert [line.reply.text for line in transcript.since(db, 0)] == ["deploy"]
+        assert links.spend(db, secret, now, not_before=0, person=person.key) is None
+
+
+def test_a_missing_folder_does_not_become_the_archives_name(used, tmp_path):
+    assert "no folder" in cli(used, "backup", "safe/").stderr
+    assert not (tmp_path / "safe").exists()
 
 
 def test_a_backup_made_during_writes_is_whole_and_restores_anywhere(used, tmp_path):

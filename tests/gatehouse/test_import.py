@@ -256,3 +256,7 @@ def test_a_home_is_not_imported_into_itself(home):
     create_home(home)
     with pytest.raises(GatehouseError, match="overlap"):
         bring(home.path, home)
+
+
+def test_a_file_that_hermes_lacks_is_not_reported_as_carried(old, home):
+    assert bring(old, home, {".env": "A=1\n"}).carried == [".env"]

@@ -82,7 +82,8 @@ async def test_flags_do_the_same_and_can_be_repeated(home, blank, gatehouse, mon
 
 async def test_a_new_owner_joins_those_that_an_allowlist_made(home, blank, gatehouse):
     home.env.write_text(f"TELEGRAM_ALLOWED_USERS={blank.user}\n")
-    flags = ("--platform", "telegram", "--token", blank.chat.token, "--owner", blank.owner)
+    pasted = f'\ufeff"{blank.chat.token}"\r'
+    flags = ("--platform", "Telegram", "--token", pasted, "--owner", blank.owner)
     assert (await gatehouse("setup", *flags))[0] == 0
     assert owners(home) == [blank.owner, blank.user]
 
