@@ -64,6 +64,10 @@ class Unavailable(SendError):
     """An outage, a reset or a timeout: try again after a back-off."""
 
 
+class Held(SendError):
+    """It waits for the person to write, and nothing is being received: leave it queued."""
+
+
 class BadMarkup(SendError):
     """The formatting or the buttons were refused: try again as plain text."""
 

@@ -3,14 +3,13 @@
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
-from core.config.source import ConfigSource
-
 from agent.base import Listener, Prompt
 from agent.models.base import ToolCall
 from agent.models.catalog import Models
 from agent.tools.base import Tool, ToolContext
 from approvals.actions import Caller
 from approvals.gate import Gate
+from core.config.source import ConfigSource
 from core.store import Store
 from sandbox.machine import Machine
 

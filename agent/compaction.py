@@ -6,6 +6,7 @@ import msgspec
 import structlog
 
 from agent.history import Row, Transcript
+from agent.instructions import untrusted
 from agent.meter import Meter
 from agent.models.base import Entry, Model, ModelError
 
@@ -66,7 +67,8 @@ async def compact(transcript: Transcript, limit: int, model: Model, meter: Meter
     except ModelError as error:
         log.warning("no summary could be made, so an excerpt is kept", error=str(error))
         summary = text
-    summary = _clip(summary, min(limit // 6, 8000))
+    # It is made from tool output too, so it must not gain the user's authority.
+    summary = untrusted(_clip(summary, min(limit // 6, 8000)))
     for row in old:
         if row.turn == kept[-1].turn and row.entry.role == "user":
             summary += f"\n\nThe request being worked on:\n{_clip(row.entry.text, limit // 6)}"

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import structlog
-from core.redaction import mask, mask_known
 
 from agent import compaction, history
 from agent.base import Listener, Prompt
@@ -18,6 +17,7 @@ from agent.models.catalog import NO_MODEL
 from agent.tools.base import ToolContext
 from approvals.actions import Caller
 from core.database import Db
+from core.redaction import mask, mask_known
 from core.replies import Block, Reply
 
 if TYPE_CHECKING:

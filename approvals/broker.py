@@ -7,12 +7,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Protocol
 
-from core.config.source import ConfigSource
-
 from approvals import grants, sql, trail
 from approvals.actions import Kind
 from approvals.requests import MOVES, Choice, Question, Request, State, Vote
 from core.alarm import Alarm
+from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
 
@@ -129,6 +128,12 @@ class Broker:
         sql.update(db, claimed, State.APPROVED)
         self._record(db, claimed, "claimed", now, event="run")
         return claimed
+
+    def narrow(self, db: Db, request: Request, reason: str) -> None:
+        """Make an approval's card say that it counts only once."""
+        once = replace(request, choice=Choice.ONCE, reason=reason)
+        if sql.update(db, once, State.APPROVED):
+            self._desk.changed(db, once)
 
     def cancel(self, db: Db, request: Request, reason: str, now: float) -> Request:
         return self.end(db, _reread(db, request), State.CANCELLED, now, reason=reason)

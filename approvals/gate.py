@@ -21,7 +21,7 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import GatehouseError
-from core.people import Role
+from core.people import Role, outranks
 from core.store import Store
 
 log = structlog.get_logger()
@@ -74,6 +74,9 @@ class Gate:
             await self.store.write(self._record, caller, action, UNKNOWN, why=INTERRUPTED)
             raise Refused(UNKNOWN, INTERRUPTED)
         if earlier := self.store.peek(sql.for_call, call):
+            if outranks(earlier.question.caller.role, caller.role):
+                why = "The requester's access has changed."
+                await self.store.write(self.broker.cancel, earlier, why, time.time())
             return await self._ask(call, earlier.question, site, watcher)
         config, here = self.source.current, site()
         ruling = await self._rule(caller, await _assess(action, here, config), here, config, judge)
@@ -112,8 +115,9 @@ class Gate:
                 return Ruling(7, Effect.BLOCK, _nobody_there([must.why]), seen, DENIED)
             return must
 
-        if self.is_yolo(caller) or config.approvals.mode == "off":
-            return Ruling(5, Effect.ALLOW, "YOLO" if self.is_yolo(caller) else "mode off", seen)
+        yolo = self.is_yolo(caller) and quorum_for(action, config) == 1  # YOLO is one person's yes.
+        if yolo or config.approvals.mode == "off":
+            return Ruling(5, Effect.ALLOW, "YOLO" if yolo else "mode off", seen)
         if site.isolated and action.kind is not Kind.EXTERNAL:
             return Ruling(5, Effect.ALLOW, f"isolated in {site.backend}", seen)
 
@@ -167,16 +171,19 @@ class Gate:
             why = forbidden.why if forbidden else "Commands now run somewhere else."
             return await self.store.write(self.broker.cancel, request, why, time.time())
         if request.entry:
-            await self._save(request.entry)
+            await self._save(request)
         return await self.store.write(self.broker.claim, request, time.time())
 
-    async def _save(self, entry: str) -> None:
+    async def _save(self, request: Request) -> None:
         from core.config.editing import add_to_list
 
         try:
-            await asyncio.to_thread(add_to_list, self.source.home, "command_allowlist", entry)
+            await asyncio.to_thread(
+                add_to_list, self.source.home, "command_allowlist", request.entry
+            )
         except (GatehouseError, OSError) as error:
             log.error("Always could not be saved, so it counts as Once", error=str(error))
+            await self.store.write(self.broker.narrow, request, "Always could not be saved.")
 
     def _commit(self, db: Db, call: str, caller: Caller, ruling: Ruling) -> bool:
         allowed = ruling.effect is Effect.ALLOW

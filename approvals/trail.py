@@ -1,11 +1,10 @@
 """How the gate and the broker write to the audit log."""
 
-from core.redaction import mask
-
 from approvals.actions import Action, Caller
 from core import audit
 from core.config.schema import Config
 from core.database import Db
+from core.redaction import mask
 
 
 def record(

@@ -12,6 +12,11 @@ class Role(StrEnum):
     GUEST = "guest"
 
 
+def outranks(was: Role, now: Role | None) -> bool:
+    ranks = [None, Role.GUEST, Role.USER, Role.OWNER]
+    return ranks.index(was) > ranks.index(now)
+
+
 class Person(Struct, frozen=True, omit_defaults=True):
     platform: str
     id: str

@@ -1,9 +1,8 @@
 """What every command that runs a gateway does first."""
 
+from core import logs
 from core.config.editing import create_home
 from core.config.source import ConfigSource
-
-from core import logs
 from core.home import Home
 
 

@@ -11,6 +11,7 @@ from agent.models.base import Image, ModelError
 from approvals.actions import Action, Kind
 from core.errors import GatehouseError, StoreError
 from core.events import Attachment
+from core.people import Role
 from core.replies import Reply
 from gateway.slash.base import Invocation
 from sandbox.url_guard import UrlGuard
@@ -35,8 +36,11 @@ async def receive_attachments(call: Invocation) -> tuple[list[str], tuple[Image,
             if index > MAX_ATTACHMENTS:
                 raise GatehouseError(f"a message may carry {MAX_ATTACHMENTS} files")
             content = await _download(call, attachment)
-            path = await _save(call, f"{call.item.id}-{index}-{name}", content)
-            notes.append(f"[The user sent a file, saved as {path}]")
+            if call.caller.role is Role.GUEST:  # Anyone may be one, and so could fill the disk.
+                notes.append(f"[The user sent {name}. A guest's files are not saved.]")
+            else:
+                path = await _save(call, f"{call.item.id}-{index}-{name}", content)
+                notes.append(f"[The user sent a file, saved as {path}]")
             if attachment.kind == "voice":
                 notes.append(await _transcript(call, attachment, name, content))
         except StoreError:

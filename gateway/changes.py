@@ -15,9 +15,9 @@ from core.alarm import Alarm
 from core.config.source import Change
 from core.database import Db
 from core.errors import GatehouseError
+from core.people import outranks
 from core.replies import Reply
 from gateway.authorization import authorize
-from gateway.desk.answers import outranks
 from gateway.tasks import forever
 from pairing import codes
 

@@ -18,7 +18,7 @@ from core.events import Event, Message
 from core.people import Conversation
 from core.redaction import mask_known
 from core.replies import Reply
-from gateway.mail import inbox
+from gateway.mail import inbox, outbox
 from gateway.mail.inbox import Item
 from gateway.slash.parsing import parse_command
 from gateway.tasks import cancel, persistently
@@ -111,6 +111,8 @@ class Conversations:
             self._gateway.broker.cancel_in(db, conversation.key, reason, time.time())
             for item in items[:1]:
                 self._note_unanswered(db, item)
+                if outbox.has(db, tag := f"{item.turn}/progress"):
+                    self._gateway.courier.put(db, conversation.chat, Reply.plain("Stopped."), tag)
             return sum(inbox.finish(db, item) for item in items)
 
         dropped = await persistently(lambda: self._gateway.store.write(drop))
@@ -188,10 +190,13 @@ class Conversations:
 
         await persistently(attempt, warn)
 
-    def _abandon(self, db: Db, item: Item[Event], text: str) -> None:
+    def cancel_cards(self, db: Db, item: Item[Event]) -> None:
         for request in requests.open_in(db, item.event.conversation.key):
             if request.question.caller.turn == item.turn:
                 self._gateway.broker.cancel(db, request, "Its turn has ended.", time.time())
+
+    def _abandon(self, db: Db, item: Item[Event], text: str) -> None:
+        self.cancel_cards(db, item)
         self._note_unanswered(db, item)
         if inbox.finish(db, item):
             self._gateway.courier.put(db, item.event.chat, Reply.plain(text))

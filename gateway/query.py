@@ -4,10 +4,9 @@ import asyncio
 import secrets
 import signal
 
-from core.config.source import ConfigSource
-
 from agent.base import Prompt
 from approvals.actions import Surface
+from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.replies import Reply
 from gateway.app import Gateway

@@ -74,6 +74,7 @@ class Router:
         config = gateway.source.current
         role = gateway.store.peek(_is_user_authorized, config, event.sender, event.chat).role
         if role is None:
+            await gateway.store.write(gateway.conversations.cancel_cards, item)
             await gateway.store.write(inbox.finish, item)
             return None
         return Caller(event.sender, role, event.conversation, Surface.CHAT, item.turn)

@@ -26,8 +26,8 @@ async def converse(call: Invocation) -> None:
     if call.item.repeats and prompt is None:
         await call.reply("I no longer have that request as it was made. Please send it anew.")
         return
+    notes, images = ([], ()) if resuming else await receive_attachments(call)
     if prompt is None:
-        notes, images = ([], ()) if resuming else await receive_attachments(call)
         quoted = [f"Quoted or forwarded:\n{untrusted(message.quoted)}"] if message.quoted else []
         text = "\n\n".join(filter(None, [*quoted, message.text, *notes]))
         prompt = Prompt(text, images, typed=message.text)

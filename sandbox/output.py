@@ -1,8 +1,7 @@
 """A command's output, in bounded memory."""
 
-from core.redaction import mask
-
 from core.config.schema import Config
+from core.redaction import mask
 
 HEAD = 12_000  # Characters kept from the start,
 TAIL = 18_000  # and from the end.

@@ -7,11 +7,11 @@ import signal
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import yaml
-from core.config.source import ConfigSource
-from core.textfiles import write_atomically
 
 from core import audit
+from core.config.source import ConfigSource
 from core.database import reading
+from core.textfiles import write_atomically
 from gateway.app import Gateway
 from tests.standins.model import ModelStandIn
 from tests.support import GATEHOUSE, clean_env, cli, until

@@ -71,7 +71,6 @@ def list_(as_json: bool) -> None:
 def approve(platform: str, code: tuple[str, ...]) -> None:
     """Admit a person. CODE is their code, or the request id from `pairing list`."""
     from core.config.source import load
-
     from gateway import authorization
     from gateway.allowlists import prepared
 
@@ -104,7 +103,6 @@ def approve(platform: str, code: tuple[str, ...]) -> None:
 def revoke(platform: str, user_id: str) -> None:
     """End a person's pairing, and withdraw their codes."""
     from core.config.source import load
-
     from gateway import authorization
 
     home, now = Home.find(), time.time()

@@ -14,7 +14,7 @@ from approvals.requests import SHORT_ID, Choice, Request, State, Vote
 from core import audit
 from core.database import Db
 from core.events import Message, Press
-from core.people import Chat, Person, Role
+from core.people import Chat, Person, outranks
 from core.replies import Block, Reply
 from gateway.authorization import authorize
 from gateway.desk import cards, sql
@@ -32,7 +32,7 @@ _WORDS = {
 }
 _SCOPES = (Choice.ONCE, Choice.SESSION, Choice.ALWAYS)
 #: Platforms round their timestamps, and their clocks are not ours.
-_CLOCK_SLACK_SECONDS = 2
+_CLOCK_SLACK_SECONDS = 1.5
 _MAX_LISTED = 20
 _CONSOLE = "console"
 NOT_YOURS = "This is not yours to answer."
@@ -98,6 +98,8 @@ class Answers:
         waiting = self._open_for(db, message.sender)
         first = words[0].lower() if words else ""
         named = [w for w in waiting if len(first) >= SHORT_ID and w.request.id.startswith(first)]
+        if named and approve and not named[0].receipt.delivered:
+            return Reply.plain("Its card has not arrived whole yet. Read that first.")
         if named:
             words = words[1:]
         elif (approve and first and first not in _SCOPES) or requests.has_prefix(db, first):
@@ -105,10 +107,14 @@ class Answers:
         else:
             waiting = [each for each in waiting if _saw(item, each)]
             named = [each for each in waiting if _replies_to(message, each)]
-            if not named and not message.reply_to:
+            # A reply to some other message may be about that, unless it is just the thread's root.
+            if not named and message.reply_to in ("", message.chat.thread):
                 named = [each for each in waiting if _within(each.receipt.chat, message.chat)]
         if not named:
-            return self.listing(db, message, "Nothing here is waiting for your answer.")
+            heading = (
+                "Say which you mean:" if waiting else "Nothing here is waiting for your answer."
+            )
+            return self.listing(db, message, heading)
         if not approve:
             return self._answer_one(db, message, named, Choice.DENY, " ".join(words))
         scope = " ".join(words).lower() or Choice.ONCE
@@ -156,7 +162,13 @@ class Answers:
         vote = Vote(approver.name, person.key, person.label, choice)
         names = (*audience.names, approver.name)
         request = gateway.broker.vote(
-            db, request, vote, now, quorum=audience.quorum, approvers=names, reason=reason
+            db,
+            request,
+            vote,
+            now,
+            quorum=audience.quorum,
+            approvers=names,
+            reason=gateway.mask(reason),
         )
         if request.state is State.PENDING:
             return "Counted. It still needs another approver."
@@ -232,11 +244,6 @@ def at_console(
         asked_here = request.question.caller.person.platform == _CONSOLE
         return audience.find(counts_as) if counts_as and not asked_here else None
     return Approver(_CONSOLE, Person(_CONSOLE, ""), Chat(_CONSOLE, ""), True)
-
-
-def outranks(was: Role, now: Role | None) -> bool:
-    ranks = [None, Role.GUEST, Role.USER, Role.OWNER]
-    return ranks.index(was) > ranks.index(now)
 
 
 def _shows(receipt: Receipt, press: Press) -> bool:

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from core.redaction import mask
-
 from approvals.actions import Kind, Place, Surface
 from approvals.requests import Choice, Request, State, Vote
 from core.config.schema import Config
+from core.redaction import mask
 from core.replies import Block, Button, Reply
 from core.visible import visible, visible_line
 
@@ -78,7 +77,7 @@ def outcome(request: Request) -> str:
     if request.state in (State.APPROVED, State.CLAIMED):
         scope = {Choice.SESSION: "for this session", Choice.ALWAYS: "always"}
         how = scope.get(request.choice or Choice.ONCE, "once")
-        return f"✅ Approved {how} by {request.decided_by}."
+        return f"✅ Approved {how} by {request.decided_by}.{because}"
     if request.state is State.DENIED:
         return f"🚫 Denied by {request.decided_by}.{because}"
     if request.state is State.EXPIRED:

@@ -12,6 +12,7 @@ import structlog
 from adapters.base import (
     Adapter,
     BadMarkup,
+    Held,
     Permanent,
     RetryAfter,
     SendError,
@@ -85,6 +86,8 @@ class Courier:
             try:
                 await self._deliver(adapter, letter)
                 pause = _FIRST_PAUSE
+            except Held:
+                return  # The next message for this chat, or the next start, takes it up.
             except RetryAfter as error:
                 log.info("rate limited", chat=chat.key, seconds=error.seconds)
                 await asyncio.sleep(error.seconds)

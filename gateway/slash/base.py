@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from approvals import sql as requests
 from approvals.actions import Action, Caller, Kind
 from approvals.requests import Choice, Question, State
 from core.database import Db
@@ -53,7 +54,9 @@ class Invocation:
         `setting` names the key under `approvals` that turns this question off; Always clears it.
         """
         gateway = self.gateway
-        if setting and not getattr(gateway.source.current.approvals, setting):
+        name = f"{self.caller.turn}/confirm/{setting}"
+        switched_off = setting and not getattr(gateway.source.current.approvals, setting)
+        if switched_off and not gateway.store.peek(requests.for_call, name):
             return True
         if not self.can_consent:
             await self.reply(
@@ -68,7 +71,7 @@ class Invocation:
         )
         gateway.conversations.set_waiting(self.caller.conversation, True)
         try:
-            request = await gateway.broker.ask(f"{self.caller.turn}/confirm/{setting}", question)
+            request = await gateway.broker.ask(name, question)
         finally:
             gateway.conversations.set_waiting(self.caller.conversation, False)
         if request.state is State.APPROVED:

@@ -19,9 +19,11 @@ _MAX_MODELS_LISTED = 30
 
 async def _stop(call: Invocation, _: str) -> None:
     by = f"Stopped by {call.caller.person.label}."
+    background = await call.gateway.processes.stop_all(call.caller.conversation.key)
     stopped = await call.gateway.conversations.stop(call.caller.conversation, by)
     queued = f" {stopped - 1} queued message(s) were dropped." if stopped > 1 else ""
-    await call.reply(f"Stopped.{queued}" if stopped else "No turn was running.")
+    ended = f" {background} background command(s) were ended." if background else ""
+    await call.reply(f"Stopped.{queued}{ended}" if stopped or ended else "Nothing was running.")
 
 
 async def _new(call: Invocation, _: str) -> None:
@@ -117,7 +119,8 @@ async def _forget(call: Invocation, reply: str) -> None:
         grants.end_session(db, key)
         call.finish(db, reply)
 
-    gateway.gate.yolo.pop(key, None)
+    if gateway.gate.yolo.get(key):  # One that was switched off stays off.
+        del gateway.gate.yolo[key]
     await gateway.processes.stop_all(key)
     await gateway.agent.reset(call.caller)
     await gateway.store.write(forget)

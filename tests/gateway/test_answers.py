@@ -211,3 +211,14 @@ async def test_an_ok_to_the_model_does_not_approve_someone_elses_card(world):
     assert card.buttons
     await world.chat.say(world.owner, "ok", reply_to=card)
     await world.chat.sees(world.user, "exit 0")
+
+
+async def test_an_always_that_cannot_be_saved_counts_once_and_says_so(world, monkeypatch):
+    def refuse(*_):
+        raise PermissionError("read-only")
+
+    monkeypatch.setattr("core.config.editing.add_to_list", refuse)
+    job, card = await world.ask()
+    await world.chat.press(world.owner, card, "always")
+    await until(lambda: job.runs and "could not be saved" in card.text)
+    assert "Approved once" in card.text

@@ -161,3 +161,40 @@ async def test_revoking_someone_stops_their_background_commands(world):
 async def test_a_misspelt_quorum_key_is_an_error(world):
     world.configure(approvals={"quorum": {"recursive-delete": 2}})
     await world.chat.sees(world.owner, "Did you mean 'recursive delete'?")
+
+
+async def test_yolo_does_not_stand_in_for_a_quorum(world):
+    world.configure(approvals={"quorum": {"recursive delete": 2}})
+    job = world.job()
+    await world.chat.say(world.owner, "/yolo")
+    await world.chat.say(world.owner, f"run: {job.command}")
+    await world.chat.sees(world.owner, "UNDELIVERABLE")
+    assert not job.runs
+
+
+async def test_access_lost_while_the_gateway_was_down_closes_the_cards(world):
+    cards = [(await world.ask(person))[1] for person in (world.owner, world.user)]
+    await world.stop()
+    world.configure(
+        gateway={"owners": [f"telegram:{world.other}"]},
+        platforms={"telegram": {"allow_from": [world.owner, world.other]}},
+    )
+    await world.start()
+    await until(lambda: all("Cancelled" in card.text for card in cards))
+
+
+async def test_a_guests_file_is_not_saved(world):
+    world.configure(gateway={"allow_all_users": True})
+    await world.chat.say(world.stranger, "here", file=("a.txt", "text/plain", b"x"))
+    await world.chat.sees(world.stranger, "not saved")
+    assert not list(world.home.path.parent.rglob("*a.txt"))
+
+
+async def test_approve_works_in_a_slack_thread_under_the_bots_own_message(home):
+    async with make_world(home, "slack") as world:
+        await world.start()
+        await world.chat.say(world.owner, "hello")
+        root = await world.chat.sees(world.owner, "echo: hello")
+        job, card = await world.ask(thread=root.id)
+        await world.chat.say(world.owner, "!approve", thread=card.thread)
+        await until(lambda: job.runs)

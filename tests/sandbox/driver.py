@@ -4,10 +4,9 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-from core.config.source import ConfigSource
-
 from approvals.actions import Action, Kind
 from approvals.grant import Grant
+from core.config.source import ConfigSource
 from core.people import Chat, Conversation, Role
 from sandbox.machine import Machine
 
