@@ -56,7 +56,6 @@ _SWEEPS = (
         " AND NOT EXISTS (SELECT 1 FROM requests WHERE state = 'pending' AND created_at <= at)",
     ),
     _Sweep("claims", "call", f"claimed_at < :unrepeatable AND {_of_ended_turn('call')}"),
-    _Sweep("console_messages", "id", "event IS NULL AND at < :before"),
     _Sweep("inbox", "id", "event IS NULL AND received_at < :unrepeatable"),
 )
 
