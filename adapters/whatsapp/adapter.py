@@ -92,7 +92,7 @@ class WhatsappAdapter(Adapter):
             self._windows = Windows(sink)
         routes = webhook.routes(settings, partial(self._take, sink, self._windows))
         host, port = settings.webhook_host, settings.webhook_port
-        async with listening(routes, host, port, webhook.MAX_BODY_BYTES):
+        async with self._windows.receiving(), listening(routes, host, port, webhook.MAX_BODY_BYTES):
             while True:
                 self._api.refused.clear()
                 try:
@@ -174,7 +174,8 @@ class WhatsappAdapter(Adapter):
                 log.error("the template was refused", platform=PLATFORM, error=str(error))
             await windows.note_nudge(user)
         if not await windows.wait(user, HOLD_SECONDS):
-            raise Unavailable("held until the person writes again, since 24 hours have passed")
+            log.info("a message waits for the person to write, since 24 hours have passed")
+            raise RetryAfter(0)  # A back-off would delay both its delivery and a stop.
 
     async def _post(self, user: str, content: dict[str, Any]) -> str:
         address = {"to": f"+{user}"} if user.isdecimal() else {"recipient": user}

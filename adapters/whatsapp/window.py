@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
-from adapters.base import Sink
+from adapters.base import Held, Sink
 
 #: Short of a day: Meta accepts a late message, and only afterwards reports that it was dropped.
 OPEN_SECONDS = 24 * 3600 - 120
@@ -15,6 +16,18 @@ class Windows:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._changed = asyncio.Condition()
+        self._receiving = False
+
+    @asynccontextmanager
+    async def receiving(self) -> AsyncIterator[None]:
+        """Outside this no window can open, so a wait would only hold up a stop."""
+        self._receiving = True
+        try:
+            yield
+        finally:
+            self._receiving = False
+            async with self._changed:
+                self._changed.notify_all()
 
     async def is_closed(self, user: str) -> bool:
         """For someone who was never heard from, only trying will tell."""
@@ -31,10 +44,12 @@ class Windows:
         await self._sink.remember(_HEARD + user, "0")
 
     async def wait(self, user: str, seconds: float) -> bool:
-        """Whether it opened in that time."""
+        """Whether it opened in that time. Raises `Held` once it cannot."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds), self._changed:
                 while await self.is_closed(user):
+                    if not self._receiving:
+                        raise Held("it waits for the person to write again")
                     await self._changed.wait()
                 return True
         return False

@@ -1,5 +1,6 @@
 """What is particular to WhatsApp. The contract suites cover the rest."""
 
+import asyncio
 import json
 
 import pytest
@@ -141,13 +142,14 @@ async def test_a_person_is_still_known_once_their_number_is_hidden(world):
 @pytest.mark.parametrize("template", ["", "message_waiting"])
 async def test_after_24_hours_a_message_waits_until_the_person_writes(world, template):
     chat = world.chat
-    world.configure(platforms={"whatsapp": {"template": template}})
+    # If the held message kept a stop waiting, this test would time out.
+    world.configure(platforms={"whatsapp": {"template": template}}, gateway={"drain_seconds": 600})
     await world.start()
     await chat.say(world.owner, "/help", age=DAY + 60)
     await until(lambda: world.query("SELECT 1 FROM outbox"))
     await world.gateway.courier.post(Chat.direct("whatsapp", world.owner), Reply.plain("report"))
     await until(lambda: not template or world.query("SELECT 1 FROM adapter_state WHERE key > 'n'"))
-    await world.stop()
+    await asyncio.wait_for(world.stop(), 40)
     await world.start()
     await chat.say(world.user, "meanwhile")
     await chat.sees(world.user, "echo: meanwhile")
@@ -157,6 +159,20 @@ async def test_after_24_hours_a_message_waits_until_the_person_writes(world, tem
     await chat.sees(world.owner, "echo: back")
     assert [message.text for message in chat.history(world.owner)][1:] == ["report", "echo: back"]
     assert chat.templates == [(world.owner, template)] * bool(template)
+
+
+async def test_a_held_message_outlasts_a_change_of_settings(world):
+    chat, links = world.chat, lambda: world.gateway.platforms.links
+    await world.start()
+    await chat.say(world.owner, "old", age=DAY + 60)
+    await until(lambda: world.query("SELECT 1 FROM outbox"))
+    before = links()["whatsapp"]
+    world.configure(platforms={"whatsapp": {"api_version": "v25.0"}})
+    await until(lambda: (new := links().get("whatsapp", before)) is not before and new.task)
+    await until(lambda: links()["whatsapp"].state == "connected")
+    await chat.say(world.owner, "back")
+    await chat.sees(world.owner, "echo: back")
+    assert len(chat.history(world.owner)) == 2
 
 
 async def test_a_card_that_the_window_keeps_out_is_denied_at_once(world):
