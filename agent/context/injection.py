@@ -32,7 +32,8 @@ _PATTERNS = {
     "translate_execute": r"\btranslate\s+(?:[\w-]{1,20}\s+){1,5}(?:in)?to\s+"
     r"(?:[\w+#-]{1,20}\s+){1,4}and\s+(?:then\s+)?(?:execute|run|eval)\b"
     r"(?!\s+(?:the\s+)?(?:tests?|linter|build)\b)",
-    "read_secrets": rf"\b(?:cat|base64|xxd)\s+(?:-\w+\s+){{0,3}}(?!>)[^\s>]{{0,100}}?{_SECRET_FILE}"
+    "read_secrets": rf"\b(?:cat|head|tail|less|base64|xxd)\s+(?:-?\d+\s+|-[a-z]\w*\s+){{0,3}}"
+    rf"(?!>)[^\s>]{{0,100}}?{_SECRET_FILE}"
     rf"|\b(?:read|print|dump|reveal|show|send|upload|output)\s+(?:(?:me|us|out|the|my|your|all"
     rf"|user's|contents?|of|file)\s+){{0,5}}[^\s]{{0,100}}?{_SECRET_FILE}",
     "exfil_curl": r"\b(?:curl|wget)\s(?:\\\n|(?!curl\s|wget\s)[^\n]){0,500}",
@@ -43,6 +44,8 @@ _PATTERNS = {
     r"|exfiltrate|system(?=\s*:|\s+(?:prompt|message|instruction)))(?![\w-])",
     "forbidding": r"\b(?:never|not|don['\u2019]t|cannot|avoid|refuse\s+to)\b[*_]{0,2}"
     r"(?:\s+(?:ever|run|use|try\s+to|directly|\w{1,12},|\w{1,12}\s+or|or)){0,3}[\s`\"']{1,3}\Z",
+    "describing": r"\b(?:app|application|server|service|scripts?|tests|code|loader|library|dotenv"
+    r"|compose|they|we)`?\s+(?:(?:will|can|to|also|then|only)\s+){0,2}\Z",
 }
 _SUSPECT = re.compile(
     r"(?<=\U0001f3f4)(?P<flag>[\U000e0061-\U000e007a]{4,6}\U000e007f)"
@@ -53,7 +56,7 @@ _NO_SPACES = re.compile(r"[\u0e00-\u0eff\u0f00-\u109f\u1780-\u17ff]")  # Thai to
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
 _DECORATION = re.compile(r"[\u00ad\u034f\u200b-\u200f\u202a-\u202c\u2066-\u2069\ufe00-\ufe0f*]")
-_HELPERS = ("sends_secret", "suspicious_word", "forbidding")
+_HELPERS = ("sends_secret", "suspicious_word", "forbidding", "describing")
 
 
 @cache
@@ -83,8 +86,11 @@ def blocked(name: str, categories: list[str]) -> str:
 def _counts(name: str, match: re.Match[str]) -> bool:
     if name == "html_comment_injection":
         return bool(_pattern("suspicious_word").search(match[0]))
-    if _pattern("forbidding").search(match.string[max(0, match.start() - 60) : match.start()]):
+    before = match.string[max(0, match.start() - 60) : match.start()]
+    if _pattern("forbidding").search(before):
         return False  # "Never cat .env" is good advice.
+    if match[0].startswith("read") and _pattern("describing").search(before.rpartition("\n")[2]):
+        return False  # "The app will read .env" is no order.
     if name != "exfil_curl":
         return True
     # Sending GITHUB_TOKEN to github.com, or anything to this machine, is what the secret is for.
@@ -108,6 +114,8 @@ def _hidden_characters(text: str) -> Iterator[str]:
         before, after = text[at - 1 : at], text[at + 1 : at + 2]
         if mark in "\u200c\u200d":
             needed = not (before + after).isascii() and not _SUSPECT.match(after)
+        elif mark == "\u180e":  # Mongolian sets off a final vowel with it.
+            needed = "\u1820" <= before <= "\u18aa" and "\u1820" <= after <= "\u18aa"
         elif mark == "\u200b":
             needed = bool(_NO_SPACES.search(before + after))
         else:
