@@ -130,6 +130,9 @@ class SearchFilesTool:
         call = msgspec.convert(arguments, _Search, strict=False)
         names = call.target == "files"
         pattern, glob = ("", call.pattern) if names else (call.pattern, call.file_glob)
+        glob = (glob or "").removeprefix("./")
+        if re.search(r"\{[^{},]*,[^{}]*\}", glob):  # It would match nothing, and say only that.
+            raise ToolError("A glob here has no {a,b} choices. Search once for each.")
         try:
             re.compile(pattern)
         except (re.error, OverflowError, RecursionError) as error:

@@ -131,6 +131,8 @@ async def test_search_finds_lines_and_names_but_no_part_of_a_secret(world, monke
     assert found == "src/a.py:2: needle = '[REDACTED]'\nsrc/b.txt:1: a needle é"
     assert "b.txt" not in await call(world, "search_files", pattern="needle", file_glob="**/*.py")
     assert await call(world, "search_files", pattern="*.txt", target="files") == "src/b.txt"
+    assert await call(world, "search_files", pattern="./src/*.txt", target="files") == "src/b.txt"
+    assert "once for each" in await call(world, "search_files", pattern="x", file_glob="*.{py,txt}")
     assert await call(world, "search_files", pattern="^x", path="src/a.py") == "a.py:1: x = 1"
     assert await call(world, "search_files", pattern="ghp_a1|Zm9v") == "Nothing found."
     assert "There are more" in await call(world, "search_files", pattern=".", limit=1)
