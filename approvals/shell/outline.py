@@ -16,6 +16,7 @@ from approvals.shell.syntax import (
     Node,
     Redirect,
     TooComplex,
+    Unclear,
     Word,
 )
 from approvals.shell.tokens import END, REDIRECT, WORD, Tokens
@@ -25,6 +26,7 @@ DECLARATIONS = frozenset({"declare", "export", "local", "readonly", "typeset"})
 
 _TAKE_ARRAYS = DECLARATIONS | {"alias", "eval", "let"}
 _OPENERS = {"(": ")", "{": "}", "if": "fi", "case": "esac", "for": "done", "while": "done"}
+_LOOP_BRACE = "} as done"  # Awaited after `for x in a; {`.
 _CLOSERS = frozenset(_OPENERS.values())
 _CONTINUES = _CLOSERS | {"then", "elif", "else", "do", "in"}
 _KEYWORDS = _CONTINUES | {*_OPENERS, "until", "select"}
@@ -39,6 +41,11 @@ def parse(source: str, depth: int = 0) -> list[Node]:
     try:
         return outliner.commands(END)
     except Malformed as error:
+        if outliner.has_stray_heredoc:  # The fault may lie in what is only its body.
+            return [*outliner.seen, Unclear(source)]
+        if source.endswith("\\") and not source.endswith("\\\\"):
+            # In a script this joins on a line that is not there; after `-c` it is a word.
+            return [*parse(source[:-1], depth), Unclear(source)]
         error.before = outliner.seen
         raise
 
@@ -53,6 +60,7 @@ class _Outliner(Tokens):
     def __init__(self, source: str, depth: int) -> None:
         super().__init__(source, depth)
         self.seen: list[Node] = []
+        self.has_stray_heredoc = False
         self._pieces: list[Piece] = []
         self._awaited: list[str] = []  # The closing keyword of each open compound.
 
@@ -63,7 +71,8 @@ class _Outliner(Tokens):
         body = self.commands(")")
         self.depth -= 1
         if self.heredocs:  # Versions of bash disagree on whether the next lines are commands.
-            raise Malformed("a heredoc inside a substitution has no body")
+            self.has_stray_heredoc |= self.source.find("\n", self.at) >= 0
+            body.append(Unclear(self.source))
         self.heredocs, self.in_substitution, self._pieces, self._awaited = outer
         return Group(body, subshell=True)
 
@@ -96,6 +105,8 @@ class _Outliner(Tokens):
 
     def _symbol(self, symbol: str) -> None:
         symbol = _SAME.get(symbol, symbol)
+        if symbol == "}" and self._awaited[-1:] == [_LOOP_BRACE]:
+            symbol = self._awaited[-1] = "done"
         expected = "esac" if symbol == ";;" else symbol
         if expected in _CLOSERS and self._awaited[-1:] != [expected]:
             raise self.unexpected()
@@ -174,6 +185,10 @@ class _Outliner(Tokens):
         if self.kind == ";":
             self.advance()
         self._pieces += Piece("x"), Piece(";")
+        self._skip_lines()
+        if self.bare == "{":
+            self._awaited[-1] = _LOOP_BRACE
+            self._symbol("do")
         return header
 
     def _patterns(self) -> None:

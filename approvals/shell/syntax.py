@@ -106,4 +106,11 @@ class Deferred:
     is_template: bool = False  # Not commands, but text that may hold substitutions.
 
 
-Node: TypeAlias = Command | Pipeline | Group | Deferred
+@dataclass(slots=True)
+class Unclear:
+    """Text that bash may accept, but that has more than one reading."""
+
+    text: str
+
+
+Node: TypeAlias = Command | Pipeline | Group | Deferred | Unclear

@@ -25,6 +25,7 @@ from approvals.shell.syntax import (
     Redirect,
     Stream,
     TooComplex,
+    Unclear,
     Word,
     is_dynamic,
 )
@@ -51,7 +52,7 @@ class Step:
 class Walk:
     def __init__(self, zones: Zones, directory: str) -> None:
         self.steps: list[Step] = []
-        self.unreadable: list[str] = []  # Text that may run, but is not valid bash.
+        self.unreadable: list[str] = []  # Text that may run, but has no sure reading.
         self._zones = zones
         self._context = Context((directory,))
         self._previous: tuple[str, ...] = (UNKNOWN_DIRECTORY,)
@@ -90,6 +91,9 @@ class Walk:
             self._context = outer
         elif isinstance(node, Group):
             result = self._group(node, stdin)
+        elif isinstance(node, Unclear):
+            self.unreadable.append(node.text)
+            result = Stream()
         else:
             result = self._deferred(node, stdin)
         self._depth -= 1

@@ -44,6 +44,9 @@ RUNS_M = [
     "a $(case x in y) m;; esac)",
     "f() if m; then a; fi",
     "for x do m; done",
+    "for x in a; { m; }",
+    "for ((;;)) { { a; }; m; } >f",
+    "select x in a\n{\nfor y; { m; }\n}",
     "if (a) then m; fi",
     "2>&1>f m",
 ]
@@ -56,6 +59,9 @@ ONLY_MENTIONS_M = [
     "case m in m) a;; esac",
 ]
 MALFORMED = ["a ;; b", "{ }", "if a; then fi", "a | | b", "(a) b", "a (b)", "& a", "a >", "f() a"]
+MALFORMED += ["for x in a; { b; done", "for x in a; do b; }", "for x in a; { }", "a 'b\\"]
+MALFORMED += ["a $(cat <<E); b '"]
+UNCLEAR = ["a $(cat <<E)\nx\nE\nm", "m $(cat <<E)\nit's\nE", "{ m; }\\"]
 
 
 def programs(command):
@@ -67,6 +73,13 @@ def programs(command):
 @pytest.mark.parametrize("command", RUNS_M)
 def test_no_command_is_lost(command):
     assert "m" in programs(command)
+
+
+@pytest.mark.parametrize("command", UNCLEAR)
+def test_valid_bash_with_two_readings_asks_and_is_still_judged(command):
+    report = classify(command, SITE)
+    assert [finding.effect.value for finding in report.findings] == ["ask"]
+    assert "m" in [form[0] for part in report.parts for form in part.forms]
 
 
 @pytest.mark.parametrize("command", ONLY_MENTIONS_M)
@@ -89,7 +102,7 @@ def test_words_are_those_that_bash_would_see(command, words):
     assert classify(command, SITE).parts[0].forms[0] == words
 
 
-@pytest.mark.parametrize("command", RUNS_M + ONLY_MENTIONS_M + MALFORMED)
+@pytest.mark.parametrize("command", RUNS_M + ONLY_MENTIONS_M + MALFORMED + UNCLEAR)
 def test_malformed_means_that_bash_rejects_it(command):
     referee = subprocess.run([program("bash"), "-n"], input=command.encode(), capture_output=True)
     keys = [finding.rule for finding in classify(command, SITE).findings]
