@@ -57,7 +57,11 @@ _SIGNS_IN_WITH = {
     "helm": "~/.kube",
     "kubectl": "~/.kube",
 }
-_OFFLINE = names("help completion version create lint template package repo dependency kustomize")
+_OFFLINE = {
+    "helm": names("help completion version create lint template package repo dependency"),
+    "kubectl": names("help completion kustomize plugin options"),
+    "gh": names("help completion version"),
+}
 _GIT_NETWORK = names("push pull fetch clone ls-remote")
 _GIT_CHOOSES_PROGRAM = names(
     "-c --config --config-env --exec --exec-path --receive-pack --upload-pack --template"
@@ -109,7 +113,7 @@ def _program_reason(call: Call, zones: Zones) -> str:
     ):
         return "changes or inspects this machine"
     store = "~/.ssh" if _over_ssh(call) else _SIGNS_IN_WITH.get(program)
-    offline = "--help" in call.options or (program == "helm" and call.verb in _OFFLINE)
+    offline = "--help" in call.options or call.verb in _OFFLINE.get(program, ())
     if store and not offline and "hidden" in zones.of(zones.resolve(store, "/")):
         return f"signs in with {store}, which the sandbox hides"
     return ""

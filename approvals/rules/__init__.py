@@ -24,6 +24,7 @@ _FAMILIES = (hardline, gateway, files, execution, system, git, services, databas
 BUILT_IN = (*(rule for family in _FAMILIES for rule in family.RULES), *execution.OPTION_RULES)
 RULE_KEYS = frozenset({*(rule.key for rule in BUILT_IN), *text.KEYS})
 
+_HARDLINE_KEYS = frozenset(rule.key for rule in hardline.RULES)
 _SENSITIVE_EDIT = "in-place edit of sensitive credential/SSH/shell-rc path"
 _HERMES_EDIT = "in-place edit of Hermes config/env"
 #: Hermes has a key for each spelling of some commands. Here each means the one rule.
@@ -73,9 +74,10 @@ def findings_for(call: Call, part: str, extra: Sequence[Rule]) -> Iterator[Findi
     for zone in sorted({zone for use in call.accesses for zone in use.zones}):
         rules += _BY_ZONE.get(zone, ())
     rules += (rule for rule in extra if call.program in rule.program.split())
-    for rule in rules:
-        if rule.matches(call):
-            yield rule.finding(call, part)
+    matched = [rule for rule in rules if rule.matches(call)]
+    # The first finding is given as the reason, so the gravest leads.
+    for rule in sorted(matched, key=lambda rule: rule.key not in _HARDLINE_KEYS):
+        yield rule.finding(call, part)
     yield from text.look_alike_hosts(call)
 
 

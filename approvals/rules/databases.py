@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from approvals.rules.rule import Rule
+from approvals.rules.rule import Rule, has_subcommand
 from approvals.shell.calls import Call
 
 _CLIENTS = (
@@ -47,6 +47,27 @@ def _sql(pattern: str, *, unless: str = "") -> Callable[[Call], bool]:
 
 def _says(pattern: str) -> Callable[[Call], object]:
     return lambda call: re.search(pattern, " ".join([*call.args, call.stdin.text or ""]))
+
+
+#: How each migration tool is told to start again from nothing.
+_RESETS = {
+    "manage.py": "flush|reset_db, migrate * zero",
+    "django-admin": "flush|reset_db, migrate * zero",
+    "artisan": "migrate:fresh|migrate:reset|migrate:refresh|db:wipe",
+    "dotnet": "ef database drop",
+    "alembic": "downgrade base",
+    "flyway": "clean",
+    "liquibase": "dropAll|drop-all",
+    "supabase": "db reset",
+}
+
+
+def _resets_schema(call: Call) -> bool:
+    if call.program in _RESETS:
+        return has_subcommand(call, _RESETS[call.program])
+    script = call.verb.rpartition("/")[2]
+    resets = _RESETS[script].split(",") if script in _RESETS else ()
+    return any(has_subcommand(call, f"* {reset}") for reset in resets)
 
 
 _NARROWED = r"\bwhere\b(?! (?:1 ?= ?1|true|1)$)"
@@ -99,10 +120,51 @@ RULES = (
     Rule(
         "wipe datastore",
         "deletes a database, or everything in it",
-        program="mysqladmin rails rake prisma etcdctl",
-        subcommand="** drop|db:drop*|db:reset|del, migrate reset",
-        catches=("mysqladmin -u a drop b",),
+        program="mysqladmin rails rake prisma etcdctl sequelize sequelize-cli typeorm mix",
+        subcommand="** drop|db:drop*|db:reset|db:purge|db:truncate_all|db:schema:load|del"
+        "|schema:drop|ecto.drop|ecto.reset, migrate reset",
+        unless_flag="--help",
+        catches=("mysqladmin -u a drop b", "mix ecto.drop"),
         spares=("rails db:migrate",),
+    ),
+    Rule(
+        "wipe datastore",
+        "deletes a database, or everything in it",
+        program="python manage.py django-admin php artisan dotnet alembic flyway liquibase "
+        "supabase",
+        when=_resets_schema,
+        unless_flag="--help --sql",
+        catches=("python manage.py flush", "php artisan migrate:fresh", "flyway clean"),
+        spares=("python manage.py migrate", "dotnet clean", "python cache.py flush"),
+    ),
+    Rule(
+        "wipe datastore",
+        "drops what a database holds before filling it",
+        program="pg_restore mongorestore mongoimport prisma",
+        when=lambda call: (
+            call.has("--drop", "--force-reset", "--accept-data-loss")
+            or (call.has("-c", "--clean") and call.program == "pg_restore")
+        ),
+        catches=("pg_restore --clean -d a b", "prisma db push --force-reset"),
+        spares=("pg_restore -d a b", "mongorestore -c a b"),
+    ),
+    Rule(
+        "wipe datastore",
+        "deletes stored messages, keys or series",
+        program="rabbitmqctl rabbitmqadmin influx consul vault rpk nats",
+        subcommand="reset|force_reset|purge*|delete*, kv|bucket|org|topic|stream|secrets "
+        "delete|destroy|purge|rm|disable, kv metadata delete",
+        unless_flag="--help",
+        catches=("rabbitmqctl purge_queue a", "vault kv destroy a"),
+        spares=("vault kv get delete",),
+    ),
+    Rule(
+        "wipe datastore",
+        "deletes stored messages",
+        program="kafka-topics kafka-topics.sh",
+        any_flag="--delete",
+        catches=("kafka-topics.sh --delete --topic a",),
+        spares=("kafka-topics --list",),
     ),
     Rule(
         "wipe datastore",

@@ -138,6 +138,15 @@ RULES = (
         spares=("mv a b 2> /dev/null",),
     ),
     Rule(
+        "destroy file contents",
+        "empties a file, losing what was in it",
+        program="cp",
+        when=lambda call: call.verb == "/dev/null",
+        local=True,
+        catches=("cp /dev/null app.db",),
+        spares=("cp a /dev/null",),
+    ),
+    Rule(
         "mirror with delete",
         "deletes whatever the other side lacks",
         program="rsync",
@@ -276,6 +285,20 @@ RULES = (
         ),
         catches=("gpg --export-secret-keys", "gh auth token"),
         spares=("gpg --export", "gh auth status"),
+    ),
+    Rule(
+        "read credentials",
+        "prints a stored secret",
+        program="aws az gcloud kubectl",
+        subcommand="secretsmanager get-secret-value, configure export-credentials, "
+        "keyvault secret show, secrets versions access, get secret|secrets|secret/*",
+        when=lambda call: (
+            call.program != "kubectl"
+            or re.search(r"(?:-o|--output)[= ]?(?:yaml|json|go-template)", " ".join(call.args))
+        ),
+        unless_flag="--help",
+        catches=("kubectl get secret a -o yaml", "aws secretsmanager get-secret-value"),
+        spares=("kubectl get secrets -o name", "aws secretsmanager list-secrets"),
     ),
     Rule(
         "upload credentials",

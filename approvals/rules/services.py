@@ -6,6 +6,8 @@ from approvals.rules.rule import Rule
 from approvals.shell.calls import Call
 
 _COMPOSE = "docker compose restart/stop/kill/down (container lifecycle)"
+# Trying out the routes of a server under development. 9200 is Elasticsearch.
+_OWN_SERVER = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1):(?!9200)\d+(?:/|$)")
 
 
 def _global_option(call: Call, *flags: str) -> bool:
@@ -16,6 +18,14 @@ def _global_option(call: Call, *flags: str) -> bool:
 def _redirects_daemon(call: Call) -> bool:
     pattern = r"(?:DOCKER_(?:HOST|CONTEXT)|CONTAINER_(?:HOST|CONNECTION))=."
     return any(re.match(pattern, word) for word in call.context.assignments)
+
+
+def _sends_delete(call: Call) -> bool:
+    methods = (*call.values("-X", "--request", "--method"), call.verb)
+    if not any(method.upper() == "DELETE" for method in methods):
+        return False
+    addresses = [word for word in call.operands if word.upper() != "DELETE"]
+    return not (addresses and all(map(_OWN_SERVER.match, addresses)))
 
 
 def _escapes_container(call: Call) -> bool:
@@ -185,7 +195,7 @@ RULES = (
     Rule(
         "destroy infrastructure",
         "changes or destroys real infrastructure",
-        program="pulumi cdk cdktf vagrant serverless sls sam",
+        program="pulumi cdk cdktf vagrant serverless sls sam azd",
         subcommand="destroy|down|remove|delete, stack rm",
         unless_flag="--help --preview-only",
         catches=("cdk destroy",),
@@ -205,8 +215,8 @@ RULES = (
         "deletes or stops something in a cloud account",
         program="aws",
         subcommand="* "
-        "delete*|terminate-*|purge-*|batch-delete-*|schedule-key-deletion|stop-*instance*,"
-        " s3 rb|rm",
+        "delete*|terminate-*|purge-*|batch-delete-*|schedule-key-deletion|stop-*instance*"
+        "|deregister-image|close-account, s3 rb|rm",
         unless_flag="--dry-run --dryrun",
         when=lambda call: (
             not {"help", "delete-message", "delete-tags", "--generate-cli-skeleton"}.intersection(
@@ -229,11 +239,30 @@ RULES = (
     Rule(
         "delete cloud resources",
         "deletes something in a cloud account",
-        program="gcloud az gsutil bq doctl hcloud fly flyctl heroku vercel wrangler s3cmd rclone",
-        subcommand="** delete|delete-*|destroy|*:destroy|pg:reset|rm|rb|purge",
+        program="gcloud az gsutil bq doctl hcloud fly flyctl heroku vercel wrangler s3cmd rclone "
+        "azcopy mc linode-cli openstack oci ibmcloud scw firebase netlify supabase railway",
+        subcommand="** delete|delete-*|*:delete|destroy|*:destroy|pg:reset|rm|rb|purge|terminate, "
+        "remove|del",
         unless_flag="--help --dry-run",
         when=lambda call: call.verb not in ("tag", "help"),
         catches=("gcloud compute instances delete a", "gsutil -m rm -r gs://a"),
         spares=("az vm list",),
+    ),
+    Rule(
+        "delete through a web API",
+        "asks a server to delete something",
+        program="curl wget http https xh",
+        when=_sends_delete,
+        catches=("curl -XDELETE https://a.example/b", "curl -X DELETE localhost:9200/logs"),
+        spares=("curl -X DELETE http://localhost:3000/todos/1", "curl a.example/delete"),
+    ),
+    Rule(
+        "destroy virtual machine",
+        "deletes a virtual machine or its disks, or cuts its power",
+        program="virsh vboxmanage lxc incus multipass qm pct",
+        subcommand="destroy|undefine|unregistervm|delete|purge|vol-delete|vol-wipe|pool-delete",
+        unless_flag="--help",
+        catches=("virsh undefine a", "VBoxManage unregistervm a --delete"),
+        spares=("virsh list",),
     ),
 )

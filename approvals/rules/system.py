@@ -55,10 +55,28 @@ RULES = (
     Rule(
         "destroy storage volume",
         "destroys a volume and its data",
-        program="zfs zpool cryptsetup diskutil btrfs",
-        subcommand="destroy|rollback|luksFormat|luksErase|erase*|zeroDisk, subvolume delete",
+        program="zfs zpool cryptsetup diskutil btrfs nvme",
+        subcommand="destroy|rollback|luksFormat|luksErase|erase*|zeroDisk|format|sanitize, "
+        "subvolume delete",
         catches=("zfs destroy tank/a",),
         spares=("zfs list",),
+    ),
+    Rule(
+        "destroy storage volume",
+        "destroys a volume and its data",
+        program="mdadm hdparm",
+        any_argument="--zero-superblock --create --security-erase*",
+        catches=("mdadm --zero-superblock /dev/sdb",),
+        spares=("mdadm --detail /dev/md0",),
+    ),
+    Rule(
+        "delete backups",
+        "removes the means of getting old data back",
+        program="restic borg tmutil duplicity",
+        subcommand="forget|prune|delete*|remove-*",
+        unless_flag="-n --dry-run --help",
+        catches=("restic -r a forget --keep-last 1",),
+        spares=("borg prune --dry-run a", "restic snapshots"),
     ),
     Rule(
         "disk copy",
@@ -173,6 +191,15 @@ RULES = (
         any_flag="-F -X -P -D -A -I -R --flush --delete-chain --policy --delete --append --insert",
         catches=("iptables -t nat -F",),
         spares=("iptables -nvL",),
+    ),
+    Rule(
+        "change firewall",
+        "replaces the firewall, which can expose the machine or lock you out",
+        program="iptables-restore ip6tables-restore nft",
+        when=lambda call: call.program != "nft" or call.has("-f", "--file"),
+        unless_flag="--test --check --help",
+        catches=("iptables-restore < a", "nft -f a"),
+        spares=("iptables-restore --test a", "nft list ruleset"),
     ),
     Rule(
         "change firewall",

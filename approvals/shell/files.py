@@ -64,6 +64,8 @@ def uses(call: Call) -> Uses:
     if read := _READERS.get(call.program):
         yield from read(call)
     elif how := _OPERANDS.get(call.program):
+        if call.program == "wipefs" and not call.has("-a", "--all", "-o", "--offset"):
+            how = "read"
         recursive = call.program in ("zip", "7z") or call.has("-r", "-R", "--recursive")
         yield from _each(how, call.operands, recursive)
         if call.program == "sort":

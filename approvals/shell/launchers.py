@@ -33,7 +33,7 @@ _PREFIXES = {
             "builtin busybox caffeinate chronic command daemonize doas eatmydata exec fakeroot "
             "firejail ionice ltrace nice nohup npx nsenter pkexec prlimit proxychains run0 setpriv "
             "setsid sshpass stdbuf strace sudo systemd-inhibit systemd-run time torsocks toybox "
-            "unbuffer unshare uvx valgrind wsl xvfb-run"
+            "unbuffer unshare uvx valgrind wsl xvfb-run k0s k3s microk8s"
         ),
         0,
     ),

@@ -36,6 +36,10 @@ def test_each_listed_command_gets_its_verdict(label):
     assert {line: keys(line) for line in cases(label) if verdict(line) != label} == {}
 
 
+def test_wiping_the_system_is_the_first_reason_given():
+    assert keys("rm -r /")[0] == "recursive delete of root, system or home folder"
+
+
 FLAGGED = [
     c for c in cases("ask") + cases("block") if "malformed executable payload" not in keys(c)
 ]

@@ -26,6 +26,7 @@ def test_what_cannot_work_in_the_sandbox_needs_the_host(command):
 
 
 @each(f"""git commit -am a ¦ git clone https://a.example/b ¦ git pull ¦ git push ../bare main
+kubectl kustomize a ¦ kubectl plugin list ¦ gh completion -s bash ¦ helm lint
 pip install a ¦ npm ci ¦ make ¦ cat /etc/hosts ¦ cp /etc/hosts . ¦ ls / > /tmp/a 2>/dev/null
 touch /var/tmp/a ~/.cache/a ¦ (cd /etc; ls); touch a ¦ cd /etc; cd -; touch a ¦ kill $!
 apt list ¦ npm ls -g ¦ docker --version ¦ echo sudo ~/.ssh ¦ rsync -a a b ¦ rm -r {WORK}/a
