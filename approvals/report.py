@@ -25,4 +25,4 @@ class Report:
     findings: tuple[Finding, ...]  # Those of every part, and those of the whole.
     needs_host: str = ""  # Why it can't work in the sandbox, in plain words.
     host_query: bool = False  # Nothing but listed read-only queries and filters.
-    runs_workspace_code: bool = False  # A script, `make`, `npm run`: its text doesn't say what runs.
+    runs_workspace_code: bool = False  # A script or `make`: its text does not say what runs.
