@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gatehouse.commands import TAKES_ANY_TEXT
+
 if TYPE_CHECKING:
+    from gateway.cron.jobs import Job
     from gateway.cron.manage import Fields, Manager
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -72,7 +75,7 @@ def show(job: str, as_json: bool) -> None:
             click.echo(status.details(*about).text)
 
 
-@command.command()
+@command.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("schedule")
 @click.argument("prompt")
 @_options
@@ -159,10 +162,32 @@ def _change(done: str, change: Callable[["Manager"], Any]) -> None:
     from gateway.cron import status
 
     with _manager() as manager:
-        line = status.outcome(manager.db, manager.config, change(manager), done)
+        job = change(manager)
+        line = status.outcome(manager.db, manager.config, job, done)
+        doubts = list(_doubts(manager, job)) if done in ("Scheduled", "Edited") else []
     click.echo(line)
+    for doubt in doubts:
+        click.echo(f"warning: {doubt}", err=True)
     if done in ("Scheduled", "Resumed", "Queued") and lock.holder(Home.find()) is None:
         click.echo("No gateway is running, so it waits for `gatehouse gateway run`.", err=True)
+
+
+def _doubts(manager: "Manager", job: "Job") -> Iterator[str]:
+    """What would otherwise show only when it runs."""
+    from agent.skills import library
+    from core.errors import GatehouseError
+    from core.home import Home
+    from gateway import targets
+
+    if "owners" in targets.split(job.deliver) and not targets.resolve(
+        manager.db, manager.config, "owners"
+    ):
+        yield "There is no owner to deliver to yet. `gatehouse cron show` will have its output."
+    try:
+        for name in job.skills:
+            library.find(Home.find(), manager.config).get(name)
+    except GatehouseError as error:
+        yield f"{error} Without it, each run fails."
 
 
 def _fields(given: dict[str, Any]) -> "Fields":

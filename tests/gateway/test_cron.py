@@ -12,7 +12,7 @@ from gateway.cron.manage import Fields, Manager
 from gateway.runs import runner
 from tests.harness import make_world
 from tests.standins.model import Step
-from tests.support import until
+from tests.support import cli, until
 
 
 def add(world, prompt, user=None, schedule="every 1h", **fields):
@@ -329,3 +329,10 @@ async def test_a_jobs_skills_come_before_its_prompt_and_a_missing_one_fails_the_
     assert await fire(world, id) == "ok"
     output = stored(world, id).last_output
     assert output.index("Ask the moon.") < output.index("the order")
+
+
+def test_the_command_line_says_at_once_what_a_job_will_lack(home):
+    done = cli(home, "cron", "add", "every 2h", "- check the disk", "--skill", "nope")
+    assert done.returncode == 0 and "- check the disk" in done.stdout
+    assert "no skill 'nope'" in done.stderr and "no owner" in done.stderr
+    assert "warning" not in cli(home, "cron", "add", "every 2h", "x", "--deliver", "local").stderr
