@@ -1,7 +1,6 @@
 """Reads a chat-completions request into a turn."""
 
 import base64
-import codecs
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from agent.instructions import untrusted
 from agent.models.base import Entry, Image
+from gateway.json_bodies import in_utf8, mended
 from gateway.side_server import Rejected
 
 MAX_MESSAGES = 2000
@@ -61,7 +61,7 @@ class Request:
 def read(data: bytes) -> Request:
     """Raises `Rejected`."""
     try:
-        body = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_Body)
+        body = msgspec.json.decode(mended(in_utf8(data)), type=_Body)
     except RecursionError:
         raise Rejected(400, "The JSON is nested too deeply.") from None
     except (msgspec.DecodeError, ValueError) as error:

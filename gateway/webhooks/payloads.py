@@ -1,6 +1,5 @@
 """Reading a delivery's body, and filling a route's template from it."""
 
-import codecs
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from gateway.json_bodies import in_utf8, mended
 from gateway.side_server import Rejected
 
 MAX_VALUE = 20_000  # Characters that one placeholder stands for.
@@ -19,14 +19,16 @@ _FORM = "application/x-www-form-urlencoded"
 
 def parse(body: bytes, content_type: str) -> Any:
     """Raises `Rejected`."""
-    body = body.removeprefix(codecs.BOM_UTF8)
     try:
+        body = in_utf8(body)
         # curl calls whatever it is given a form.
         if content_type == _FORM and not body.lstrip().startswith((b"{", b"[")):
             pairs = parse_qsl(body.decode(), True, True, errors="strict", max_num_fields=MAX_FIELDS)
             form = dict(pairs)
-            return msgspec.json.decode(form["payload"]) if "payload" in form else form
-        return msgspec.json.decode(body)
+            if "payload" not in form:
+                return form
+            body = form["payload"].encode()
+        return msgspec.json.decode(mended(body))
     except RecursionError:
         raise Rejected(400, "The JSON is nested too deeply.") from None
     except (msgspec.DecodeError, ValueError) as error:

@@ -111,7 +111,7 @@ async def test_a_bad_request_gets_a_4xx_that_names_its_cause(hooks):
         ({}, {"method": "PUT"}, 405, "POST"),
         (b"", {}, 400, "not JSON"),
         (b'{"text": "\xff"}', {}, 400, "not JSON"),
-        (b'{"text": "\\ud800"}', {}, 400, "not JSON"),
+        (b'{"text": "\\ud8"}', {}, 400, "not JSON"),
         (b"payload=%ff", {"extra": form}, 400, "not JSON"),
         (b"[" * 100_000, {}, 400, "too deeply"),
         (b" " * (2**20 + 1), {}, 413, "1,048,576"),
