@@ -73,7 +73,7 @@ class Answers:
         if not receipts:
             self._note_refusal(db, request, press.sender)
             return NOT_YOURS
-        if not any(_shows(receipt, press) for receipt in receipts):
+        if request.state is State.PENDING and not any(_shows(each, press) for each in receipts):
             return "This is not that request's current card."
         if verb == cards.AGAIN:
             return self._ask_again(db, request)
