@@ -1,5 +1,6 @@
 """Between the web tools and the URL guard: findings before the gate, audit rows after it."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from core.store import Store
 from sandbox.url_guard import UrlBlocked, UrlGuard
 
 MAX_PART_CHARACTERS = 20_000
+_BARE_HOST = re.compile(r"[\w-]++(?:\.[\w-]++)++(?::\d+)?(?:[/?#]|\Z)")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Access:
 
         await self.store.write(record)
         return f"BLOCKED: {finding.why} [{finding.rule}]"
+
+
+def with_scheme(address: str) -> str:
+    """People write `example.com/page`, and models pass it on."""
+    return f"https://{address}" if _BARE_HOST.match(address) else address
 
 
 def spec(name: str, description: str, *required: str, **types: str | dict[str, Any]) -> ToolSpec:

@@ -9,7 +9,7 @@ from msgspec import Meta
 from agent.models.base import Image, ToolSpec
 from agent.models.catalog import Models
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
-from agent.web.access import Access, part, spec
+from agent.web.access import Access, part, spec, with_scheme
 from agent.web.browser import Browsers, Session, first_line
 from agent.web.vision import look
 from approvals.actions import Action, Kind
@@ -99,10 +99,9 @@ class _BrowserTool:
         step, name = msgspec.convert(arguments, self.shape), self.spec.name
         exact = msgspec.structs.asdict(step)
         if isinstance(step, _Navigate):
-            found = await self.access.findings(step.url, context)
-            return Action(
-                Kind.EXTERNAL, name, f"browse {step.url}", arguments=exact, findings=found
-            )
+            url = exact["url"] = with_scheme(step.url)
+            found = await self.access.findings(url, context)
+            return Action(Kind.EXTERNAL, name, f"browse {url}", arguments=exact, findings=found)
         session = self.browsers.sessions.get(context.caller.conversation.key)
         if session is None:
             raise ToolError("No page is open. Use browser_navigate first.")

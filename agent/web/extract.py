@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from agent.tools.base import ToolContext, ToolResult
-from agent.web.access import MAX_PART_CHARACTERS, Access, part, spec
+from agent.web.access import MAX_PART_CHARACTERS, Access, part, spec, with_scheme
 from agent.web.worker import Workers
 from approvals.actions import Action, Kind
 from approvals.grant import Grant
@@ -44,7 +44,8 @@ class ExtractTool:
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         given = msgspec.convert(arguments, _Arguments)
-        urls = [given.urls] if isinstance(given.urls, str) else list(dict.fromkeys(given.urls))
+        urls = [given.urls] if isinstance(given.urls, str) else given.urls
+        urls = list(dict.fromkeys(map(with_scheme, urls)))
         each = await asyncio.gather(*(self._access.findings(url, context) for url in urls))
         findings = tuple(finding for found in each for finding in found)
         if not all(each):  # One dead link is refused by itself, and does not cost the others.

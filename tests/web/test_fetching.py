@@ -56,6 +56,13 @@ async def test_a_page_comes_back_as_its_readable_text(world, net):
     assert not any(noise in text for noise in ("tracker", "Sign in", "rights reserved"))
 
 
+async def test_an_address_without_a_scheme_means_https_and_is_still_judged(world, net):
+    text = await call(world, "web_extract", urls=["example.com/a"])
+    assert text.startswith("URL: https://example.com/a") and set(net.dialled) == {PUBLIC}
+    assert "url-private" in await call(world, "web_extract", urls=["intranet.corp:81"])
+    assert "blocked by policy" in await call(world, "browser_navigate", url="admin.example.com")
+
+
 async def test_every_redirect_is_judged_and_a_refusal_is_logged(world, net):
     targets = {
         "url-private": "http://0xa9fea9fe/latest",
