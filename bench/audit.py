@@ -63,7 +63,7 @@ def main(entries):
             )
             for label, index in (("fastest", 0), ("median", len(searches) // 2), ("slowest", -1)):
                 print(f"{label} search: {searches[index][0] * 1e3:.1f} ms {searches[index][1]}")
-            for work in (audit.per_day, audit.top_rules, audit.verify):
+            for work in (audit.per_day, audit.verify):
                 print(f"{work.__name__}: {seconds(work, db) * 1e3:.1f} ms")
 
 

@@ -22,8 +22,6 @@ _DERIVED = {
     "FROM audit, json_each(rules)",
     "audit_days": f"SELECT CAST(at / {_DAY} AS INT), event, outcome, count(*), min(id), max(id) "
     "FROM audit GROUP BY 1, 2, 3",
-    "audit_rule_days": f"SELECT rule, CAST(at / {_DAY} AS INT), count(*) "
-    "FROM audit_rules GROUP BY 1, 2",
 }
 
 
@@ -107,11 +105,6 @@ def record(
     )
     for rule in rules:
         db.execute("REPLACE INTO audit_rules VALUES (?, ?, ?, ?, ?, ?)", (rule, *shared))
-        db.execute(
-            "INSERT INTO audit_rule_days VALUES (?, ?, 1) "
-            "ON CONFLICT (rule, day) DO UPDATE SET total = total + 1",
-            (rule, day),
-        )
 
 
 def head(db: Db) -> Head:
@@ -199,18 +192,6 @@ def per_day(db: Db, *, since: float | None = None, until: float | None = None) -
         _days(since, until),
     )
     return [DayCount(*row) for row in rows]
-
-
-def top_rules(
-    db: Db, *, since: float | None = None, until: float | None = None, limit: int = 10
-) -> list[tuple[str, int]]:
-    """The rules named most often, with their counts, over the whole UTC days in the range."""
-    rows = db.execute(
-        "SELECT rule, sum(total) FROM audit_rule_days WHERE day BETWEEN ? AND ? "
-        "GROUP BY rule ORDER BY 2 DESC, rule LIMIT ?",
-        (*_days(since, until), limit),
-    )
-    return [(rule, total) for rule, total in rows]
 
 
 def _matching_ids(

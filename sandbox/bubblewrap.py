@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sandbox.folders import within
-from sandbox.view import Access, View, entries
+from sandbox.view import Access, View, entries, parent
 
 
 def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
@@ -25,9 +25,9 @@ def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
     if view.rules["/tmp"] == Access.HIDDEN:
         words += ["--bind", view.temporary, "/tmp"]
     for path, access in sorted(view.rules.items()):
-        above = view.access(os.path.dirname(path))
+        above = view.access(parent(path))
         # A folder that is mounted cannot be renamed, so writable ones are mounted even if nested.
-        needless = access == above != Access.WRITE and os.path.dirname(path) != "/tmp"
+        needless = access == above != Access.WRITE and parent(path) != "/tmp"
         if needless or path == "/" or (path, access) == ("/tmp", Access.HIDDEN):
             continue
         if access != Access.HIDDEN:
@@ -83,12 +83,12 @@ def _freeze_home(view: View) -> list[str]:
 def _add_ancestors(view: View) -> None:
     """Mount the writable folders above each rule, so that none can be moved or swapped."""
     for path, access in list(view.rules.items()):
-        if access == view.access(os.path.dirname(path)) == Access.HIDDEN:
+        if access == view.access(parent(path)) == Access.HIDDEN:
             del view.rules[path]  # Already out of sight.
     for path in list(view.rules):
-        for parent in _parents(path):
-            if view.access(parent) == Access.WRITE:
-                view.rules[parent] = Access.WRITE
+        for folder in _parents(path):
+            if view.access(folder) == Access.WRITE:
+                view.rules[folder] = Access.WRITE
         if path.startswith("/tmp/") and view.rules["/tmp"] == Access.HIDDEN:
             # The mount point lies in the private /tmp, where a link may have been left for it.
             top = path.split("/")[2]
@@ -99,4 +99,4 @@ def _add_ancestors(view: View) -> None:
 
 def _parents(path: str) -> Iterator[str]:
     while path != "/":
-        yield (path := os.path.dirname(path))
+        yield (path := parent(path))

@@ -37,8 +37,13 @@ class View:
 
     def access(self, path: str) -> Access:
         while path not in self.rules:
-            path = os.path.dirname(path)
+            path = parent(path)
         return self.rules[path]
+
+
+def parent(path: str) -> str:
+    """Of a real path. A command waits for hundreds of these, and `dirname` is slower."""
+    return path.rpartition("/")[0] or "/"
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:

@@ -43,10 +43,3 @@ CREATE TABLE audit_days (
     last_id INTEGER NOT NULL,
     PRIMARY KEY (day, event, outcome)
 ) WITHOUT ROWID;
-
-CREATE TABLE audit_rule_days (
-    rule TEXT NOT NULL,
-    day INTEGER NOT NULL,
-    total INTEGER NOT NULL,
-    PRIMARY KEY (rule, day)
-) WITHOUT ROWID;

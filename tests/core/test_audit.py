@@ -55,7 +55,6 @@ COPY = "at, event, person, outcome, conversation, subject, rules, details, hash 
         (f"INSERT INTO audit SELECT 0, {COPY} WHERE id = 5", "entry 0 was inserted"),
         ("DELETE FROM audit_rules WHERE id = 2", "audit_rules disagrees"),
         ("UPDATE audit_days SET first_id = 4", "audit_days disagrees"),
-        ("INSERT INTO audit_rule_days VALUES ('x', 1, 9)", "audit_rule_days disagrees"),
     ],
 )
 def test_tampering_is_found_and_later_entries_do_not_hide_it(db, change, finding):
@@ -148,6 +147,4 @@ def test_searches_and_counts_agree_with_a_plain_scan_even_if_the_clock_steps_bac
         inside = [row for row in rows if DAY <= row[0] < 3 * DAY]
         days = Counter((at // DAY * DAY, event, outcome) for at, event, _, outcome, _ in inside)
         assert {each[:3]: each.total for each in audit.per_day(db, **window)} == days
-        rules = Counter(rule for row in inside for rule in sorted(row[4]))
-        assert audit.top_rules(db, **window) == sorted(rules.items(), key=lambda r: (-r[1], r[0]))
         assert audit.verify(db).id == len(rows)

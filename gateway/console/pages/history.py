@@ -78,7 +78,7 @@ def _days(db: Db, start: float, end: float) -> dict[int, Counter[str]]:
 
 
 def _asking_rules(db: Db, start: float, end: float) -> list[tuple[str, int]]:
-    """`audit.top_rules` would also count what was blocked, or allowed without asking."""
+    """Counts cards only, not what was blocked or allowed without asking."""
     first, last = db.execute(
         "SELECT min(first_id), max(last_id) FROM audit_days"
         " WHERE event = 'request' AND day >= ? AND day < ?",
