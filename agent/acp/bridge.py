@@ -6,7 +6,7 @@ import itertools
 import shlex
 from dataclasses import replace
 
-from acp import RequestError, schema
+from acp import schema
 
 from agent.acp import permissions
 from agent.acp.turn import Turn
@@ -46,7 +46,8 @@ class Bridge:
             return False
         return granted.place is site.place
 
-    async def read(self, path: str, line: int | None, limit: int | None) -> str:
+    async def read(self, path: str, line: int | None, limit: int | None) -> str | None:
+        """None if there is no such file."""
         target = await self._machine.target(self._workspace, path)
         grant = await self.turn.decide(target.action("read_file", "read"))
         async with self._machine.files(grant, self._workspace) as files:
@@ -54,7 +55,7 @@ class Bridge:
                 try:
                     data = await files.read(MAX_FILE_BYTES)
                 except FileNotFoundError:
-                    raise RequestError.resource_not_found(path) from None
+                    return None
                 return await asyncio.to_thread(self._excerpt, data, line or 1, limit)
 
     async def write(self, path: str, content: str) -> None:

@@ -35,8 +35,8 @@ class Process:
 
     async def start(self, argv: list[str], env: dict[str, str], directory: str) -> None:
         loop, cleanup = asyncio.get_running_loop(), self._cleanup
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gatehouse-acp-"))
-        os.mkfifo(errors := f"{folder}/stderr", 0o600)
+        self._folder = tempfile.TemporaryDirectory(prefix="gatehouse-acp-")
+        os.mkfifo(errors := f"{cleanup.enter_context(self._folder)}/stderr", 0o600)
         self._stderr = os.open(errors, os.O_RDWR | os.O_NONBLOCK)
         cleanup.callback(os.close, self._stderr)
         loop.add_reader(self._stderr, self._drain)
@@ -51,6 +51,10 @@ class Process:
             entrance = Entrance(["/bin/sh", "-c", _SEPARATE, errors, *argv], directory)
             self._child = await supervise(entrance, env, sweep=True, stdin=stdin)
         cleanup.push_async_callback(self._child.kill)
+
+    def has_answered(self) -> None:
+        """It has its pipes open, so nothing need stay on disk for a crash to leave behind."""
+        self._folder.cleanup()
 
     async def send(self, message: dict[str, Any]) -> None:
         self._stdin.write(json.dumps(message).encode() + b"\n")

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 class Services:
     def __init__(self) -> None:
+        self.agent_name = ""
         self._bridge: Bridge | None = None
         self._open: set[asyncio.Task[Any]] = set()
         self._calls: dict[str, schema.ToolCallUpdate] = {}
@@ -74,7 +75,10 @@ class Services:
         self, path: str, line: int | None = None, limit: int | None = None, **_: Any
     ) -> schema.ReadTextFileResponse:
         content = await self._serve(lambda bridge: bridge.read(path, line, limit))
-        return schema.ReadTextFileResponse(content=content)
+        # Gemini CLI reads before it writes, and gives up on any error, even this one.
+        if content is None and self.agent_name != "gemini-cli":
+            raise RequestError.resource_not_found(path)
+        return schema.ReadTextFileResponse(content=content or "")
 
     async def write_text_file(self, path: str, content: str, **_: Any) -> None:
         await self._serve(lambda bridge: bridge.write(path, content))

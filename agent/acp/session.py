@@ -80,12 +80,14 @@ class Session:
         self._connection = connection
         async with asyncio.timeout(START_SECONDS):
             hello = await connection.initialize(PROTOCOL_VERSION, _CAPABILITIES)
+            self._process.has_answered()
             if hello.protocol_version != PROTOCOL_VERSION:
                 raise GatehouseError(
                     f"The agent speaks version {hello.protocol_version} of ACP, "
                     f"and the gateway version {PROTOCOL_VERSION}."
                 )
             self._id = (await connection.new_session(directory, mcp_servers=[])).session_id
+        self._services.agent_name = hello.agent_info.name if hello.agent_info else ""
         takes = hello.agent_capabilities and hello.agent_capabilities.prompt_capabilities
         self._takes_images = bool(takes and takes.image)
         return connection

@@ -91,6 +91,12 @@ async def test_an_expired_request_is_refused_and_can_be_asked_again(world):
     await world.chat.sees(world.owner, "exit 0")
     assert job.runs == 1 and not world.model.requests
 
+    world.configure(approvals={"timeout": 1})
+    await answer(world, 'permit: {"title": "Send the invoice"}')
+    card = await world.card(world.owner, "Send the invoice", label="again")
+    await world.chat.press(world.owner, card, "again")
+    await until(lambda: world.chat.screen(world.owner).count("pid ") == 3)  # The agent's to repeat.
+
 
 async def test_file_and_terminal_requests_pass_the_guard_and_the_gate(world):
     world.configure(approvals={"ask": ["write *.lock"]})
@@ -157,6 +163,7 @@ async def test_a_session_lasts_until_new_and_a_crashed_one_catches_up(world):
     assert "ended in the middle" in said and "out of luck" in said
     said = await answer(world, "recall")
     assert pid(said) != first and "apples" in said
+    assert "heard" in (again := await answer(world, "/retry")) and pid(again) != pid(said)
     await answer(world, "/new")
     assert "apples" not in await answer(world, "recall")
 
@@ -232,3 +239,11 @@ async def test_a_guest_never_reaches_the_agent(world):
     world.configure(platforms={"telegram": {"allow_from": ["*"]}})
     await world.start()
     assert "does not take messages from guests" in await answer(world, "sh: ls", world.stranger)
+
+
+async def test_a_single_query_needs_no_model_and_nobody_to_ask_means_no(world):
+    del world.config["model"]
+    world.configure()
+    job = world.job()
+    done = await world.cli("chat", "-q", f"ask: {job.command}")
+    assert "told reject_once" in done.stdout and job.runs == 0, done

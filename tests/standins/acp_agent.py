@@ -31,7 +31,7 @@ def shell(command):
 
 class Scripted:
     def on_connect(self, client):
-        self.client, self.heard = client, []
+        self.client, self.heard, self.cancelled = client, [], asyncio.Event()
 
     async def initialize(self, protocol_version, **_):
         return schema.InitializeResponse(protocol_version=protocol_version)
@@ -40,7 +40,7 @@ class Scripted:
         return schema.NewSessionResponse(session_id="s")
 
     async def cancel(self, **_):
-        shell("touch told-to-cancel")
+        self.cancelled.set()
 
     async def prompt(self, prompt, **_):
         self.heard.append(prompt[0].text)
@@ -95,7 +95,7 @@ class Scripted:
             print("noise\n" * 100_000 + "out of luck", file=sys.stderr, flush=True)
             os._exit(1)
         if verb == "hang":
-            await asyncio.Event().wait()
+            await self.cancelled.wait()
         return rest
 
 
