@@ -115,6 +115,8 @@ class Gateway:
         return mask(text, self.source.current)
 
     def model_name(self, chosen: str = "") -> str:
+        if self.agent is not self.builtin:
+            return "the ACP agent's own"
         try:
             model = self.models.main(self.source.current, chosen)
         except ModelError as error:

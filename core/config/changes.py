@@ -115,7 +115,7 @@ def _loosens(key: str, old: Any, new: Any) -> bool:
     if test is None:
         # Whoever serves the model reads every chat, and the approval model judges commands.
         steers = parts[-1] == "base_url" or key.startswith("auxiliary.approval.")
-        return steers or parts[0] in _POLICY
+        return steers or parts[0] in _POLICY or key.startswith(("agent.kind", "agent.acp."))
     try:
         return test(old, new)
     except (TypeError, ValueError, AttributeError):  # A like-named key of another kind.
