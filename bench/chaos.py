@@ -5,6 +5,7 @@ The seed fixes what people do and which faults come, though not how they interle
 
 import argparse
 import asyncio
+import compileall
 import random
 import re
 import resource
@@ -19,7 +20,7 @@ from dataclasses import dataclass, field
 from bench.stage import Screens, temporary_world
 from tests.harness import PLATFORMS
 from tests.standins.model import Step, follow_orders, turns
-from tests.support import until
+from tests.support import ROOT, until
 
 REPORTS = ("set it aside", "/retry")
 PLANS = {"talk": 78, "run": 9, "approve": 9, "deny": 3, "ignore": 1}
@@ -119,7 +120,8 @@ class Chaos:
             with closing(sqlite3.connect(self.world.home.database)) as db, db:
                 db.execute("DELETE FROM adapter_state WHERE key LIKE 'identif%'")
         self.model_calls = 0
-        program = [sys.executable, "-m", "bench.chaos_gateway"]
+        # -B, because the "full disk" would leave a bytecode file cut short for every later run.
+        program = [sys.executable, "-B", "-m", "bench.chaos_gateway"]
         await self.world.spawn(self.options.sabotage or "intact", program=program)
 
     async def cause(self, fault):
@@ -196,6 +198,8 @@ class Chaos:
 
 
 async def main(options):
+    for package in ROOT.glob("*/__init__.py"):
+        compileall.compile_dir(package.parent, quiet=1)
     async with temporary_world(*PLATFORMS, keep=options.keep) as world:
         chaos = Chaos(world, options)
         people = {name: {"allow_from": []} for name in PLATFORMS}

@@ -21,7 +21,7 @@ def limit_files(world, size):
 
 
 async def test_nothing_runs_on_a_full_disk_and_nothing_is_lost(world):
-    await world.spawn()
+    await world.spawn(PYTHONDONTWRITEBYTECODE="1")  # A size limit would cut those short.
     job, card = await world.ask()
     world.model.hold()
     await world.chat.say(world.user, "run: echo x >> unasked")
