@@ -6,6 +6,7 @@ The seed fixes what people do and which faults come, though not how they interle
 import argparse
 import asyncio
 import compileall
+import logging
 import random
 import re
 import resource
@@ -198,6 +199,7 @@ class Chaos:
 
 
 async def main(options):
+    logging.getLogger("aiohttp.server").disabled = True  # Each kill cuts the stand-ins off.
     for package in ROOT.glob("*/__init__.py"):
         compileall.compile_dir(package.parent, quiet=1)
     async with temporary_world(*PLATFORMS, keep=options.keep) as world:

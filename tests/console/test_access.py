@@ -157,7 +157,7 @@ async def test_a_crash_ends_sessions_but_keeps_the_chats_card_and_no_secret_is_l
         await world.spawn()
         first = await enter()
         await first.post("say", id="1", message=f"run: {job.command}")
-        await until(lambda: world.query("SELECT 1 FROM outbox WHERE delivered"))
+        await until(lambda: world.query("SELECT 1 FROM outbox WHERE delivered_at"))
         assert "No gateway is running" not in await first.get("doctor")
         await world.kill()
         await world.spawn()
