@@ -30,7 +30,7 @@ log = structlog.get_logger()
 MAX_QUEUED = 50
 #: Beyond this many busy conversations, only owners may start another.
 MAX_CONVERSATIONS = 10_000
-#: A message that was in hand at this many crashes in a row is set aside.
+#: A message that was in hand at more than this many crashes in a row is set aside.
 MAX_CRASHES = 3
 Handler = Callable[[Item[Any]], Awaitable[None]]
 

@@ -5,12 +5,12 @@ The schema always wins, so a name may stay in these tables after gatehouse gains
 
 #: Another name -> the key, in any section that has that key. Variables use these too.
 ALIASES = {
+    "bot_token": "token",  # The usual name, so it comes first and wins.
     "access_token": "token",
     "allowed_chats": "allowed_channels",
     "allowed_users": "allow_from",
     "api": "base_url",
     "api_key_env": "key_env",
-    "bot_token": "token",
     "free_response_chats": "free_response_channels",
     "group_allowed_users": "group_allow_from",
     "home_address": "home_channel",

@@ -122,7 +122,7 @@ def set_(key: str, value: str | None) -> None:
         key, _, value = key.partition("=")
     path = () if _is_variable(key) else editing.resolve(key)
     if value is None:
-        value = click.prompt(key, hide_input=True, err=True)
+        value = click.prompt(key, hide_input=os.isatty(0), err=True)
     if path:
         _set_key(home, path, value)
     else:
