@@ -192,7 +192,8 @@ async def test_a_routine_disconnect_is_not_a_failure(wire):
     await wire.server.disconnect("refresh_requested")
     await wire.server.say(wire.user, "meanwhile")
     await wire.heard("meanwhile")
-    assert wire.server.connections == 2 and not wire.running.done()
+    await until(lambda: wire.server.connections == 2)  # A back-fill may have heard it first.
+    assert not wire.running.done()
 
 
 async def test_a_lost_socket_ends_the_run(wire):
