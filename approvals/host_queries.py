@@ -14,33 +14,39 @@ _FIELD = (
 _FIELDS = f"{_FIELD}=?(?:,{_FIELD}=?)*"
 _SORT = f"(?: --sort[= ][-+]?{_FIELD}(?:,[-+]?{_FIELD})*| --no-headers)*"
 _SYSTEMCTL = (
-    r"(?: --(?:user|no-pager|no-legend|failed|all|full|plain|quiet)| -[alq]"
+    r"(?: --(?:user|no-pager|no-legend|failed|all|full|plain|quiet|show-types)| -[alq]"
     r"| (?:--type|--state|-t)[= ][a-z,]+| (?:-n |--lines=)\d+)*"
 )
 _LISTING = rf"(?: -[aqsl]+| --(?:all|quiet|size|no-trunc)| (?:--format|--filter|-f)[= ]{_VALUE})*"
+_CONTAINERS = (
+    rf" (?:(?:ps|images|(?:container|image|volume|network) ls){_LISTING}|stats --no-stream"
+    r"|system df|version)"
+)
 
 #: Each pattern matches all of a program's arguments, with a space before each.
 _QUERIES = {
     # Whole shapes only: where options conflict, procps rereads `-e` as "show the environment".
     "ps": (
-        rf"(?: -?(?:aux|ax)f?w{{0,2}}| -[eA][fF]?| (?:-[eA] -o|-[eA]o|axo) {_FIELDS}"
+        rf"(?: -?(?:aux|axu|ax)f?w{{0,2}}| -[eA][fF]?| (?:-[eA] -o|-[eA]o|axo) {_FIELDS}"
         rf"| -f?p \d+(?:,\d+)*| -p \d+ -o {_FIELDS})?{_SORT}"
     ),
-    "pgrep": rf"(?: -[aflcxin]+)* {_VALUE}",
-    "top": r" -b(?: -)?n ?1",
+    "pgrep": rf"(?: -[aflcxino]+| --(?:full|exact|count|list-name|list-full))* {_VALUE}",
+    "pidof": f" {_NAME}",
+    "pstree": r"(?: -[apuAT]+)*(?: \d+)?",
+    "lsof": r"(?: -[nPt]+)* -[nPt]*i ?(?:TCP|UDP)?(?::\d+)?(?: -[nPt]+| -sTCP:LISTEN)*",
+    "top": r" (?:-b(?: -)?n ?1|-n ?1 -b)",
     "systemctl": (
         rf"{_SYSTEMCTL}(?: (?:status|is-active|is-enabled|is-failed|is-system-running|list-units"
-        rf"|list-timers|list-unit-files)(?:{_SYSTEMCTL} {_NAME})*{_SYSTEMCTL})?"
+        rf"|list-timers|list-unit-files|list-sockets|list-paths|list-jobs|list-dependencies)"
+        rf"(?:{_SYSTEMCTL} {_NAME})*{_SYSTEMCTL})?"
     ),
     "journalctl": (
         rf"(?=.* (?:-[xe]*u|--unit)[ =])(?: --(?:user|no-pager|reverse|utc)| -[xerbq]+"
         rf"| (?:-[xe]*u |--unit[= ]){_NAME}| (?:-n ?|--lines[= ])\d+"
         rf"| (?:--since|--until|-S|-U|-p|--priority)[= ]{_VALUE}| -o (?:cat|short|short-iso))+"
     ),
-    "docker": (
-        rf" (?:(?:ps|images|(?:container|image|volume|network) ls){_LISTING}|stats "
-        rf"--no-stream|system df|version)"
-    ),
+    "docker": _CONTAINERS,
+    "podman": _CONTAINERS,
     "ss": r"(?: -[tulnpas46]+)*",
     "df": r"(?: -[hHTikP]+)*(?: /)?",
     "free": r"(?: -[hmgkbtw]+)*",

@@ -60,8 +60,11 @@ _SIGNS_IN_WITH = {
 _OFFLINE = {
     "helm": names("help completion version create lint template package repo dependency"),
     "kubectl": names("help completion kustomize plugin options"),
-    "gh": names("help completion version"),
+    "gh": names("help completion version environment formatting reference"),
+    "az": names("version"),
+    "gcloud": names("help version topic"),
 }
+_EXPLAINS = names("docker docker-compose podman systemctl apt apt-get dnf brew snap")
 _GIT_NETWORK = names("push pull fetch clone ls-remote")
 _GIT_CHOOSES_PROGRAM = names(
     "-c --config --config-env --exec --exec-path --receive-pack --upload-pack --template"
@@ -100,7 +103,7 @@ def needs_host(calls: Sequence[Call], zones: Zones) -> str:
 
 def _program_reason(call: Call, zones: Zones) -> str:
     program = call.program
-    if call.args in (["--help"], ["--version"], ["-V"]):
+    if _only_describes_itself(call):
         return ""
     if program in _ALWAYS:
         return _ALWAYS[program]
@@ -117,6 +120,16 @@ def _program_reason(call: Call, zones: Zones) -> str:
     if store and not offline and "hidden" in zones.of(zones.resolve(store, "/")):
         return f"signs in with {store}, which the sandbox hides"
     return ""
+
+
+def _only_describes_itself(call: Call) -> bool:
+    if call.args in (["--help"], ["--version"], ["-V"]):
+        return True
+    if call.program == "aws":
+        return "help" in call.args[:3]
+    # After `run` or `exec`, the flag may belong to the command in the container.
+    asks_for_help = call.args[-1:] == ["--help"] and len(call.args) <= 3
+    return asks_for_help and call.program in _EXPLAINS and call.verb not in ("run", "exec")
 
 
 def _over_ssh(call: Call) -> bool:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from approvals.rules.rule import Rule, argument
 from approvals.shell.calls import Call, names
 from approvals.shell.interpreters import INTERPRETERS
-from approvals.shell.launchers import COMMAND_OPTIONS
+from approvals.shell.launchers import AWK_COMMAND, COMMAND_OPTIONS
+from approvals.shell.naming import is_unknown
 from approvals.shell.syntax import Word
 
 _INTERPRETERS = " ".join(sorted(INTERPRETERS))
 _RUNNERS = f"sh source eval {_INTERPRETERS}"
 _OBFUSCATED = "to shell (possible command obfuscation)"
-# `$VENV/bin/python` says which program it is, if not where.
-_UNDER_VARIABLE = re.compile(r"(?:\$\w+|\$\{\w+\}|\$\(pwd\))/[\w./+-]+")
+_AWK_RUNS = re.compile(r'\bsystem(?:\(| +\( *["$])|\| *(?:getline|"(?:/bin/)?(?:ba)?sh")')
 _SED_RUNS = re.compile(
     r"(?:^|[;\n])[0-9$, ]*+(?:e(?: |$)|s/(?:[^/\\;]|\\.)*+/(?:[^/\\;]|\\.)*+/[gip]*+e)"
 )
@@ -28,14 +28,14 @@ def _code(how: str, origin: str = "") -> Callable[[Call], bool]:
     return test
 
 
-def _unknown_program(call: Call) -> bool:
-    word = call.words[0] if call.words else ""
-    if not isinstance(word, Word):
-        return "{}" in word
-    if word.dynamic:
-        quoted_folder = not word.splits and re.search(r"/[\w.+-]+$", word.written)
-        return not (quoted_folder or _UNDER_VARIABLE.fullmatch(word.written))
-    return word != "[" and bool(re.search(r"[*?\[(]|\{\}", word))
+def _awk_runs_unread(call: Call) -> bool:
+    """A constant command is judged as itself."""
+    return bool(_AWK_RUNS.search(AWK_COMMAND.sub(_unless_escaped, call.verb)))
+
+
+def _unless_escaped(match: re.Match[str]) -> str:
+    """awk decodes `\\162m` to `rm`."""
+    return match[0] if re.search(r'\\[^"]', match[1]) else ""
 
 
 def _generated(call: Call) -> bool:
@@ -80,9 +80,9 @@ RULES = (
     Rule(
         "unknown program",
         "runs a program whose name is only known when it runs",
-        when=_unknown_program,
+        when=lambda call: call.words and is_unknown(call.words[0]),
         catches=("$x -rf a", "$(cat a)", "/bin/r? a"),
-        spares=("$HOME/bin/tool", "[ -f a ]"),
+        spares=("$HOME/bin/tool", "[ -f a ]", "$(which python3) a.py", "$(npm bin)/tsc"),
     ),
     Rule(
         "shell command via -c/-lc flag",
@@ -108,12 +108,10 @@ RULES = (
         "script execution via -e/-c flag",
         "runs commands from inside a text filter",
         program="awk",
-        when=lambda call: re.search(
-            r'\bsystem(?:\(| +\( *["$])|\| *(?:getline|"(?:/bin/)?(?:ba)?sh")', call.verb
-        ),
+        when=_awk_runs_unread,
         destructive=False,
         catches=("awk '{system($0)}' a",),
-        spares=("awk '/system/' a",),
+        spares=("awk '/system/' a", """awk 'BEGIN {system("date")}'"""),
     ),
     Rule(
         "script execution via -e/-c flag",

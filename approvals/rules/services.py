@@ -68,7 +68,7 @@ RULES = (
         "docker remove data",
         "deletes containers, volumes or images",
         program="docker podman",
-        subcommand="volume|service|stack rm|remove, system|volume|container|image prune, "
+        subcommand="volume|service|stack|secret rm|remove, system|volume|container|image prune, "
         "system reset, swarm leave",
         catches=("docker system prune -af",),
         spares=("docker volume ls",),
@@ -215,7 +215,7 @@ RULES = (
         "deletes or stops something in a cloud account",
         program="aws",
         subcommand="* "
-        "delete*|terminate-*|purge-*|batch-delete-*|schedule-key-deletion|stop-*instance*"
+        "delete*|admin-delete-*|terminate-*|purge-*|batch-delete-*|schedule-key-deletion|stop-*instance*"
         "|deregister-image|close-account, s3 rb|rm",
         unless_flag="--dry-run --dryrun",
         when=lambda call: (
@@ -247,6 +247,15 @@ RULES = (
         when=lambda call: call.verb not in ("tag", "help"),
         catches=("gcloud compute instances delete a", "gsutil -m rm -r gs://a"),
         spares=("az vm list",),
+    ),
+    Rule(
+        "delete cloud resources",
+        "stops a machine in a cloud account",
+        program="az gcloud",
+        subcommand="vm|vmss|aks stop|deallocate, compute instances stop|reset",
+        unless_flag="--help",
+        catches=("az vm deallocate -n a", "gcloud compute instances stop a"),
+        spares=("az vm start -n a",),
     ),
     Rule(
         "delete through a web API",

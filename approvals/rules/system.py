@@ -114,6 +114,15 @@ RULES = (
         spares=("service nginx status",),
     ),
     Rule(
+        "stop/restart system service",
+        "stops or restarts a server",
+        program="pg_ctl pg_ctlcluster apachectl apache2ctl",
+        subcommand="** stop|restart",
+        destructive=False,
+        catches=("pg_ctlcluster 16 main stop", "apachectl -k restart"),
+        spares=("pg_ctl status",),
+    ),
+    Rule(
         "kill all processes",
         "signals every process, or the first one",
         program="kill",
@@ -177,7 +186,7 @@ RULES = (
         "system shutdown/reboot",
         "shuts down or restarts the machine",
         program="systemctl loginctl init telinit launchctl",
-        subcommand="poweroff|*reboot|halt|kexec|suspend|hibernate|0|1|6, start "
+        subcommand="poweroff|*reboot|halt|kexec|suspend*|hibernate|hybrid-sleep|0|1|6, start "
         "reboot.target|poweroff.target",
         unless_flag="--help --dry-run",
         when=lambda call: "cancel" not in call.operands,

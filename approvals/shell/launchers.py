@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from approvals.shell.calls import Call, names
 from approvals.shell.find import read_find
 from approvals.shell.interpreters import SHELLS, joined
+from approvals.shell.naming import may_vanish
 from approvals.shell.options import like, split, values
 from approvals.shell.split_string import split_string
 from approvals.shell.syntax import MAX_READ, Stream, TooComplex, Word
@@ -44,7 +45,8 @@ _RUNNERS = {
     **dict.fromkeys(names("conda hatch pdm pipenv pipx poetry rye uv"), ("run",)),
     **dict.fromkeys(names("bundle npm pnpm yarn"), ("exec", "dlx")),
 }
-_AWK_COMMAND = re.compile(r'system *\( *"((?:[^"\\]|\\.)*+)" *\)')
+AWK_COMMAND = re.compile(r'system *\( *"((?:[^"\\]|\\.)*+)" *\)')
+_ANSIBLE_SHELLS = names("shell command raw ansible.builtin.shell ansible.builtin.command")
 _GIT_COMMAND_SETTING = re.compile(
     r"(?:alias\.[^=]*=!|core\.(?:pager|editor|sshcommand|fsmonitor)=)(.*)", re.I | re.S
 )
@@ -67,6 +69,8 @@ def launches(call: Call) -> Launches:
         yield Launch(script=code.stream)
     if read := _READERS.get(call.program):
         yield from read(call)
+    if call.words and may_vanish(call.words[0]):
+        yield Launch(call.args, separate=True)
 
 
 def _is_shell_script(call: Call) -> bool:
@@ -294,8 +298,13 @@ def _git(call: Call) -> Launches:
         yield from _scripts(call.values("--exec") + values(split("git rebase", words)[0], "-x"))
 
 
+def _ansible(call: Call) -> Launches:
+    if set(call.values("-m", "--module-name")) <= _ANSIBLE_SHELLS:
+        yield from _scripts(call.values("-a", "--args"), remote=True)
+
+
 def _awk(call: Call) -> Launches:
-    return _scripts([text.replace('\\"', '"') for text in _AWK_COMMAND.findall(call.verb)])
+    return _scripts([text.replace('\\"', '"') for text in AWK_COMMAND.findall(call.verb)])
 
 
 def _command_option(call: Call) -> Launches:
@@ -311,6 +320,7 @@ _READERS: dict[str, Callable[[Call], Launches]] = {
     **dict.fromkeys(("kubectl", "lxc", "incus", "gcloud", "multipass"), _after_dashes),
     **dict.fromkeys(("tmux", "screen"), _multiplexer),
     **dict.fromkeys(("at", "batch", "crontab"), _scheduler),
+    "ansible": _ansible,
     "awk": _awk,
     "env": _env,
     "fd": _fd,

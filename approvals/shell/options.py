@@ -16,6 +16,7 @@ _UV += "--package --env-file --index --index-url --spec"
 #: when it is attached, as in `sed -i.bak`.
 _VALUED = {
     "ag": "-A -B -C -G -g --pager --ignore",
+    "ansible": "-m --module-name -a --args -i --inventory -u --user -e -l --limit -f",
     "at": "-f -q -t",
     "awk": "-F -v -f -i -e --file --include --source",
     "caffeinate": "-t -w",

@@ -4,8 +4,8 @@ A stream's origins say what it passed through: `remote` (a download), `decoded`,
 `openssl`, `crontab`,
 `secret` (credentials or the environment), `gateway` (the gateway's process id),
 `blank` (zeros or noise), `processes` (other process ids),
-`setup` (a tool's shell settings), `file`, `heredoc`, `expanded` (text that the shell fills in)
-and `generated` (any other program's output).
+`setup` (a tool's shell settings), `file`, `heredoc`, `expanded` (text that the shell fills in),
+`redefined` (printed by a function or an alias) and `generated` (any other program's output).
 """
 
 import re

@@ -58,6 +58,7 @@ class Walk:
         self._previous: tuple[str, ...] = (UNKNOWN_DIRECTORY,)
         self._variables: dict[str, list[str]] = {"IFS": [" "]}
         self._aliases: dict[str, str] = {}
+        self._functions: set[str] = set()
         self._written: dict[str, Stream] = {}
         self._depth = self._programs = self._read = 0
 
@@ -122,6 +123,8 @@ class Walk:
             self.steps.append(Step(group.text, (), plain=False))
             self._call((), stdin, redirects, self.steps[-1])
         outer = self._context
+        if group.function:
+            self._functions.add(group.function)
         if group.background or group.function:
             self._context = outer._replace(
                 background=group.background or outer.background,
@@ -252,9 +255,11 @@ class Walk:
         read = self._accesses(call)
         self._track(call)
         results = [self._launch(call, launch, step) for launch in self._launches(call)]
-        if results and call.program not in ("find", "ssh"):
-            return streams.combine(results)
-        return streams.combine([streams.output(call, read), *results])
+        if not results or call.program in ("find", "ssh"):
+            results.insert(0, streams.output(call, read))
+        if words and (words[0] in self._functions or words[0] in self._aliases):
+            results.append(Stream(None, frozenset({"redefined"})))
+        return streams.combine(results)
 
     def _launches(self, call: Call) -> Iterator[Launch]:
         yield from (launch for launch in launches(call) if launch.words or launch.script)
