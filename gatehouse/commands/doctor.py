@@ -29,13 +29,14 @@ def command(fix: bool, ack: tuple[str, ...], offline: bool, as_json: bool) -> No
     import structlog
 
     from gatehouse.findings import echo_checks
+    from gatehouse.hooks import examining
     from gateway import doctor
     from gateway.doctor.repairs import repair
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The findings say it all.
     checks = list(repair(home)) if fix else []
     checks += asyncio.run(doctor.examine(home, offline=offline))
-    checks += _service(home)
+    checks += [*_service(home), *examining.examine(home)]
     states = Counter(check.state for check in checks)
     if as_json:
         click.echo(json.dumps([asdict(check) for check in checks], indent=2))

@@ -84,6 +84,12 @@ class Settings:
             return "hooksConfig.disabled"
         return "disableAllHooks" if values.get("disableAllHooks") else ""
 
+    @property
+    def commands(self) -> list[str]:
+        """What each of this hook's entries runs."""
+        groups = self._groups()
+        return [groups[group]["hooks"][handler]["command"] for group, handler in self._ours()]
+
     def add(self, group: dict[str, Any]) -> None:
         groups, ours = self._groups(), self._ours()
         # In place if possible, because Codex records its trust in a hook by position.

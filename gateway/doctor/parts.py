@@ -1,6 +1,8 @@
 """The parts that are tried for real: platforms, the model, the sandbox and tirith."""
 
 import asyncio
+import os
+import shutil
 
 from agent.models.catalog import Models
 from approvals.tirith import Tirith
@@ -22,8 +24,12 @@ async def examine(source: ConfigSource, health: Health | None, *, offline: bool)
     config = source.current
     names = config.enabled_platforms()
     calls = [] if offline else [platform(name, config.platform(name)) for name in names]
-    groups = await asyncio.gather(*calls, *([] if offline else [model(config)]))
-    found = [check for group in groups for check in group]
+    outside = config.agent.kind == "acp"
+    if not offline and (config.model.default or not outside):
+        calls.append(model(config))
+    found = [check for group in await asyncio.gather(*calls) for check in group]
+    if outside:
+        found.append(_outside_agent(config))
     if not names:
         found.append(Check("platforms", "warning", "none is set up", "Run `gatehouse setup`."))
     return [*found, *await sandbox(source, health), _tirith(source)]
@@ -71,6 +77,14 @@ async def sandbox(source: ConfigSource, health: Health | None) -> list[Check]:
         fix = "Restart it. If that does not help, its service's restrictions are in the way."
         found.append(Check("sandbox", "warning", detail, fix))
     return found or [Check("sandbox", "ok", description)]
+
+
+def _outside_agent(config: Config) -> Check:
+    command = config.agent.acp.command
+    if path := shutil.which(os.path.expanduser(command)):
+        return Check("agent", "ok", f"{path} answers the chats")
+    fix = "Install it, or put its full path in agent.acp.command."
+    return Check("agent", "failure", f"there is no program {command}", fix)
 
 
 def _tirith(source: ConfigSource) -> Check:

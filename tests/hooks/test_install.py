@@ -1,6 +1,7 @@
 """`gatehouse hook install` and `uninstall`, on settings as people save them."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from core.database import reading
 from gatehouse.commands.hook import command
-from gatehouse.hooks import json_edits
+from gatehouse.hooks import examining, json_edits
 from gatehouse.hooks.programs import PROGRAMS
 from gateway.clients import tokens
 from tests.support import cli
@@ -180,3 +181,27 @@ def test_an_edit_changes_one_value_and_keeps_every_comment(values, key, value, d
         changed = json_edits.remove(text, [gone])
         assert json_edits.parse(changed) == {k: v for k, v in values.items() if k != gone}
         assert changed.count("#") == text.count("#")
+
+
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        (lambda home, file: None, "installed"),
+        (lambda home, file: file.write_text("{}"), "no longer has it"),
+        (lambda home, file: file.write_text("{"), "Correct that"),
+        (lambda home, file: edit(file, '"hooks"', '"disableAllHooks": true, "hooks"'), "switches"),
+        (lambda home, file: edit(file, sys.executable, "/absent/python"), "which is gone"),
+        (lambda home, file: cli(home, "token", "revoke", "hook-claude"), "token is revoked"),
+        (lambda home, file: home.config.write_text("approvals: {timeout: 900}"), "gives up"),
+    ],
+)
+def test_doctor_notices_a_hook_that_has_stopped_working(home, harm, words):
+    assert not list(examining.examine(home))
+    hook("install", "claude")
+    harm(home, Path(PROGRAMS["claude"].settings()[0]))
+    [check] = examining.examine(home)
+    assert words in check.detail and (check.state == "ok") == (words == "installed")
+
+
+def edit(file, old, new):
+    file.write_text(file.read_text().replace(old, new, 1))
