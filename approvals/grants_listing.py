@@ -5,6 +5,9 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
+
+from approvals.actions import Action
 from core import audit
 from core.config.editing import remove_from_list
 from core.config.schema import Config
@@ -16,6 +19,7 @@ from core.redaction import mask
 # A decision under way may still hold the config from before a removal, and must not take the
 # entry for a hand-written one. After this long the text is free to be written by hand again.
 FORGET_SECONDS = 60
+_END_JOB_GRANT = "DELETE FROM job_grants WHERE id = ? AND granted_by != '' RETURNING *"
 
 
 class UnknownGrant(GatehouseError):
@@ -26,7 +30,7 @@ class UnknownGrant(GatehouseError):
 class GrantInfo:
     id: str
     #: `revoked` is an entry that grants nothing but still stands in the file.
-    scope: Literal["session", "always", "written", "revoked"]
+    scope: Literal["session", "job", "always", "written", "revoked"]
     what: str  # With secrets masked.
     place: str = ""  # Empty for a hand-written entry, which holds in both places.
     directory: str = ""
@@ -34,6 +38,7 @@ class GrantInfo:
     when: float | None = None
     last_use: float | None = None
     conversation: str = ""
+    job: str = ""
 
 
 def entry_id(entry: str) -> str:
@@ -60,13 +65,14 @@ def live_sessions(
 def listing(
     db: Db, config: Config, now: float, conversation_key: str | None = None
 ) -> list[GrantInfo]:
-    """Live Session grants, of one conversation or of all; then every allowlist entry."""
+    """Live Session grants, of one conversation or of all; then jobs' grants, and the allowlist."""
     found = [
         GrantInfo(
             row["id"], "session", mask(row["subject"], config), *_facts(row), row["conversation"]
         )
         for row in live_sessions(db, config, now, conversation_key)
     ]
+    found += map(_of_job, db.execute("SELECT * FROM job_grants WHERE granted_by != ''"))
     known = known_entries(db, now)
     for entry in dict.fromkeys(config.command_allowlist):
         id, what = entry_id(entry), mask(entry, config, always=True)
@@ -79,6 +85,12 @@ def listing(
     return found
 
 
+def _of_job(row: sqlite3.Row) -> GrantInfo:
+    action = msgspec.json.decode(row["action"], type=Action)  # Stored masked.
+    facts = (action.place, action.directory, row["granted_by"], row["granted_at"], row["used_at"])
+    return GrantInfo(row["id"], "job", action.text, *facts, job=row["job"])
+
+
 def _facts(row: sqlite3.Row) -> tuple[str, str, str, float | None, float | None]:
     return row["place"], row["directory"], row["granted_by"], row["granted_at"], row["used_at"]
 
@@ -89,6 +101,7 @@ def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> str
     The entry grants nothing from the commit on, even if its removal fails. Raises `UnknownGrant`.
     """
     grant_id = grant_id.strip().lower()
+    details = {"id": grant_id}
     entry = next((each for each in config.command_allowlist if entry_id(each) == grant_id), None)
     if entry is not None:
         db.execute(
@@ -97,6 +110,9 @@ def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> str
             (entry,),
         )
         subject, conversation = entry, ""
+    elif rows := db.execute(_END_JOB_GRANT, (grant_id,)).fetchall():
+        ended = _of_job(rows[0])
+        subject, conversation, details["job"] = ended.what, "", ended.job
     else:
         query = "DELETE FROM session_grants WHERE id = ? RETURNING subject, conversation"
         if not (rows := db.execute(query, (grant_id,)).fetchall()):
@@ -112,7 +128,7 @@ def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> str
         conversation=conversation,
         subject=mask(subject, config),
         outcome="revoked",
-        details={"id": grant_id},
+        details=details,
     )
     return entry
 

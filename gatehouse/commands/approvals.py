@@ -26,7 +26,7 @@ def command() -> None:
 @command.command()
 @_JSON
 def grants(as_json: bool) -> None:
-    """List Session and Always grants, and hand-written allowlist entries."""
+    """List Session, Always and cron job grants, and hand-written allowlist entries."""
     from approvals.grants import listing
     from core.config.source import load
     from core.database import reading
@@ -45,6 +45,7 @@ def grants(as_json: bool) -> None:
             "place": each.place,
             "directory": each.directory,
             "conversation": each.conversation,
+            "job": each.job,
             "by": each.who,
             "given": _time(each.when),
             "last used": _time(each.last_use) or "never",

@@ -67,7 +67,7 @@ async def _grants(call: Invocation, _: str) -> None:
     blocks = []
     visible = _visible_grants(call)
     for grant in visible[:_MAX_LISTED]:
-        facts = [grant.id, grant.scope, grant.place or "anywhere"]
+        facts = [grant.id, f"{grant.scope} {grant.job}".strip(), grant.place or "anywhere"]
         facts += [f"by {grant.who} at {clock(grant.when)}"] if grant.when else []
         facts.append(f"last used {clock(grant.last_use)}" if grant.last_use else "never used")
         blocks += [Block("plain", ", ".join(facts)), Block("code", visible_line(grant.what))]

@@ -132,7 +132,7 @@ async def test_a_blocked_job_tells_once_and_its_grant_is_exact_and_voided_by_an_
     assert deed.runs == 1
 
 
-@pytest.mark.parametrize("how", ["revoke", "demote"])
+@pytest.mark.parametrize("how", ["/cron revoke", "/revoke", "demote"])
 async def test_a_grant_ends_when_revoked_or_when_its_giver_stops_being_an_owner(world, how):
     id = add(world, "run: rm -r nothing", world.user)
     await fire(world, id)
@@ -141,8 +141,10 @@ async def test_a_grant_ends_when_revoked_or_when_its_giver_stops_being_an_owner(
     assert "Only an owner" in await say(world, world.user, f"/cron grant {entry}")
     await say(world, world.owner, f"/cron grant {entry}")
     assert await fire(world, id) == "ok"
-    if how == "revoke":
-        await say(world, world.owner, f"/cron revoke {entry}")
+    assert f"{entry}, job {id}" in await say(world, world.owner, "/grants")
+    assert "Nothing has been granted" in await say(world, world.user, "/grants")
+    if how != "demote":
+        await say(world, world.owner, f"{how} {entry}")
     else:
         world.configure(gateway={"owners": [f"telegram:{world.other}"]})
     assert await fire(world, id) == "blocked"
