@@ -81,6 +81,17 @@ def turn_rows(db: Db, conversation: str, turn: str) -> list[Row]:
     return [row for row in load(db, conversation).rows if row.turn == turn]
 
 
+def question_of(db: Db, conversation: str, turn: str) -> Entry | None:
+    """What began a turn, even if it has been summarised since."""
+    row = db.execute(
+        "SELECT entry, images FROM history WHERE conversation = ? AND turn = ? ORDER BY id LIMIT 1",
+        (conversation, turn),
+    ).fetchone()
+    if row is None or (entry := _ENTRY.decode(row["entry"])).role != "user":
+        return None
+    return msgspec.structs.replace(entry, images=_IMAGES.decode(row[1]) if row[1] else ())
+
+
 def call_name(turn: str, step: int, index: int) -> str:
     """What the gate knows a tool call by. A model's own ids repeat."""
     return f"{turn}/{step}/{index}"

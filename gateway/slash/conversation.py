@@ -4,7 +4,8 @@ import re
 
 from agent import history
 from agent.base import Prompt
-from agent.models.base import ModelError
+from agent.files.read import REFERENCE, references
+from agent.models.base import ModelError, ToolCall
 from approvals import grants
 from core.config.source import variable
 from core.database import Db
@@ -49,19 +50,24 @@ async def _retry(call: Invocation, _: str) -> None:
     store, key = call.gateway.store, call.caller.conversation.key
     turn = store.peek(history.last_turn, key) or ""
     rows = store.peek(history.turn_rows, key, turn)
-    if not rows or rows[0].entry.role != "user":
+    if not (asked := store.peek(history.question_of, key, turn)):
         await call.reply("There is no turn to repeat.")
         return
-    asked = rows[0].entry
     if MASK in asked.text:
         await call.reply("That message held a secret, which I did not keep. Send it again.")
         return
     # A turn that ran tools stays in the history, so that the model knows what has been done.
-    if turn != call.caller.turn and not any(row.entry.calls for row in rows):
+    made = [each for row in rows for each in row.entry.calls]
+    if turn != call.caller.turn and rows and rows[0].entry.role == "user" and not made:
         await store.write(history.restart_turn, key, turn, call.caller.turn)
-    await turns.run(
-        call, turns.shell_prompt(asked.text, call.item.turn) or Prompt(asked.text, asked.images)
-    )
+    prompt = Prompt(asked.text, asked.images, typed=asked.text * _all_typed(asked.text, made))
+    await turns.run(call, turns.shell_prompt(asked.text, call.item.turn) or prompt)
+
+
+def _all_typed(text: str, made: list[ToolCall]) -> bool:
+    """Whether each reference was followed the first time. One in quoted text was not."""
+    followed = {each.arguments for each in made if each.id.startswith(REFERENCE)}
+    return all(each.arguments in followed for each in references(text))
 
 
 async def _model(call: Invocation, arguments: str) -> None:

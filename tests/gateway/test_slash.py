@@ -3,6 +3,7 @@ import os
 import pytest
 
 from adapters.base import COMMANDS
+from agent import history
 from gateway.attachments import safe_name
 from gateway.conversations import MAX_QUEUED
 from tests.standins.model import KEY
@@ -107,6 +108,24 @@ async def test_retry_repeats_the_last_turn_in_place_of_its_answer(world):
     await exchange(world, "question", "a poor answer")
     await exchange(world, "/retry", "echo: question")
     assert [m["role"] for m in world.model.requests[-1]["messages"]] == ["system", "user"]
+
+
+async def test_retry_reads_a_referenced_file_as_it_is_now(world):
+    await exchange(world, "!echo first draft > notes.txt", "exit 0")
+    world.model.script("too short")
+    await exchange(world, "judge @file:notes.txt", "too short")
+    (world.workspace / "notes.txt").write_text("second draft\n")
+    world.model.script("better")
+    await exchange(world, "/retry", "better")
+    assert "second draft" in world.model.requests[-1]["messages"][-1]["content"]
+
+
+async def test_retry_finds_a_question_that_has_been_summarised(world):
+    world.model.script("a poor answer")
+    await exchange(world, "question", "a poor answer")
+    [(key, first)] = world.query("SELECT conversation, min(id) FROM history")
+    await world.gateway.store.write(history.summarise, key, "They asked something.", first)
+    await exchange(world, "/retry", "echo: question")
 
 
 async def test_model_switches_for_this_conversation_only(world):
