@@ -31,6 +31,7 @@ GIVE_UP_SECONDS = 7 * 86400
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 _MAX_WHISPERS = 100
 _MOVED = Block("plain", "(The thread that this belongs to is gone.)")
+_INCOMPLETE = Reply.plain("⚠ Part of my message could not be delivered. `gatehouse logs` says why.")
 _EMPTIED = Reply.plain("…")
 
 
@@ -140,6 +141,8 @@ class Courier:
         outbox.close(db, letter, sent_at, failure)
         for callback in self.on_failure if failure else ():
             callback(db, letter.id, failure)
+        if failure and (letter.shown or letter.reply.file):  # The notice has neither, so it ends.
+            self.put(db, letter.chat, _INCOMPLETE)
 
     async def _whisper(self, chat: Chat, reply: Reply) -> None:
         key = secrets.token_hex(8)
