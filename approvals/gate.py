@@ -275,7 +275,7 @@ def _question(caller: Caller, ruling: Ruling, site: Site, config: Config) -> Que
     seen = ruling.assessment
     if ruling.why:  # Steps 3 and 4 come before grants, so no grant would ever apply.
         return Question(caller, seen.action, (ruling.why, *_reasons(seen)), site.backend)
-    offers = grants.offers(seen, config)
+    offers = grants.offers(seen, config, caller.surface)
     reasons = tuple(_reasons(seen))
     # A job's or a route's next run is not the one that the approver saw.
     session = "" if caller.surface in (Surface.CRON, Surface.UNATTENDED) else offers.session

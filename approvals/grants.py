@@ -7,7 +7,7 @@ import sqlite3
 from dataclasses import dataclass
 
 from approvals import allowlist
-from approvals.actions import Action, Caller, Finding, Kind, Place
+from approvals.actions import Action, Caller, Finding, Kind, Place, Surface
 from approvals.allowlist import UNSCANNED
 from approvals.grants_listing import (
     GrantInfo,
@@ -151,7 +151,7 @@ def note_use(db: Db, cover: Cover, now: float) -> None:
     )
 
 
-def offers(assessment: Assessment, config: Config) -> Offers:
+def offers(assessment: Assessment, config: Config, surface: Surface = Surface.CHAT) -> Offers:
     action = assessment.action
     rules = _rules(action)
     # A grant would not spare the next card if the card has some other cause.
@@ -165,7 +165,10 @@ def offers(assessment: Assessment, config: Config) -> Offers:
     else:
         session = f"anything in the sandbox that is stopped only for: {'; '.join(rules)}"
     idle = _duration(config.approvals.session_idle)
-    session += f", in this conversation, until /new or {idle} unused"
+    if surface is Surface.CLIENT:
+        session += f", in this session of the program, until {idle} unused"
+    else:
+        session += f", in this conversation, until /new or {idle} unused"
 
     entry = _entry(action)
     savable = 0 < len(entry) <= MAX_ALWAYS_CHARACTERS and entry == mask(entry, config, always=True)

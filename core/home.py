@@ -18,7 +18,10 @@ class Home:
 
     @classmethod
     def find(cls, environ: Mapping[str, str] = os.environ) -> "Home":
-        return cls(Path(environ.get("GATEHOUSE_HOME") or "~/.gatehouse").expanduser().resolve())
+        chosen = environ.get("GATEHOUSE_HOME") or "~/.gatehouse"
+        if chosen.startswith("~") and os.environ.get("HOME") == "":  # Python reads that as `/`.
+            raise ConfigError("HOME is empty. Set it to your home folder, or unset it.")
+        return cls(Path(chosen).expanduser().resolve())
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -14,7 +14,8 @@ MARKER = "<!-- The rest is written by `python -m core.config.manual`. -->\n"
 
 
 def updated(page: str) -> str:
-    names = {".".join(path): name for name, path in reversed(variables.names().items())}
+    usual = [each for each in variables.names().items() if not each[0].endswith("_HOME_ADDRESS")]
+    names = {".".join(path): name for name, path in reversed(usual)}
     common = dict(keys.walk(keys.type_of(PlatformSettings)))
     rows = ["| Key | Takes | Default | Variable |", "|---|---|---|---|"]
     for key, field in keys.walk(keys.type_of(Config)):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from core.config import editing, manual
 from core.config.source import ConfigSource, load, variable
 from core.errors import ConfigError
+from core.home import Home
 from tests.support import ROOT, cli
 
 REUSING_HOME = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -211,3 +212,9 @@ def test_the_command_sets_shows_edits_and_checks(home):
 def test_the_manual_lists_every_key():
     page = (ROOT / "docs/configuration.md").read_text()
     assert page == manual.updated(page), "run `python -m core.config.manual`"
+
+
+def test_an_empty_home_variable_is_not_read_as_the_root_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "")
+    with pytest.raises(ConfigError, match="HOME is empty"):
+        Home.find({})

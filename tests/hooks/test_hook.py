@@ -83,6 +83,7 @@ async def test_a_harmless_command_passes_in_silence_and_a_dangerous_one_asks(wor
     process = await hook.start(hook.shell("rm -r build"))
     card = await world.card(world.owner, "rm -r build")
     assert hook.program.title in card.text and str(world.workspace) in card.text
+    assert "this session of the program" in card.text and "/new" not in card.text
     await world.chat.press(world.owner, card, "session")
     assert await refusal_of(process) == await hook.refusal(hook.shell("rm -r build")) == ""
     await until(lambda: not card.buttons)
