@@ -118,14 +118,15 @@ class Calls:
         earlier = self.gate.store.peek(sql.for_call, name)
         action = earlier.question.action if earlier else await tool.plan(arguments, context)
         try:
-            grant = await self.gate.decide(
-                name,
-                context.caller,
-                action,
-                lambda: self.machine.site(context.workspace),
-                judge=self.judge,
-                watcher=self.listener,
-            )
+            with self.machine.expecting(action, context.workspace):
+                grant = await self.gate.decide(
+                    name,
+                    context.caller,
+                    action,
+                    lambda: self.machine.site(context.workspace),
+                    judge=self.judge,
+                    watcher=self.listener,
+                )
         except Refused as refusal:
             self._note(action, refusal)
             raise

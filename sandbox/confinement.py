@@ -41,6 +41,10 @@ class Entrance:
 
             drop_capabilities()
 
+    def abandon(self) -> None:
+        if self.ruleset:
+            self.ruleset.close()
+
 
 @dataclass(frozen=True)
 class Mechanism:

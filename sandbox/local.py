@@ -10,9 +10,11 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import IO
 
-from approvals.actions import Kind, Place, Site
+from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
 from core.config.schema import Config
 from core.home import Home
@@ -72,13 +74,35 @@ class LocalBackend(Backend):
 
     async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:
         if self._in_sandbox(grant):
-            entrance, env = await asyncio.to_thread(self._for_sandbox, grant, workspace, launch)
+            prepare = partial(self._for_sandbox, grant.action, workspace, launch)
+            entrance, env = await asyncio.to_thread(prepare)
             return await supervise(entrance, env, sweep=self._mechanism.name == "Landlock")
         if grant.host_query:
             env = environment.for_query(self._inherited)
             return await supervise(Entrance(launch.argv, "/"), env, sweep=False)
         entrance, env = await asyncio.to_thread(self._for_host, grant, workspace, launch)
         return await supervise(entrance, env, sweep=bool(grant.action.arguments.get("background")))
+
+    @property
+    def can_wait(self) -> bool:
+        """Only bubblewrap keeps other commands from a waiting shell's input."""
+        return self.sandboxed and self._mechanism.name == "bubblewrap" and bool(self.bash)
+
+    async def start_waiting(
+        self, action: Action, workspace: Workspace, launch: Launch, stdin: IO[bytes]
+    ) -> tuple[Process, object]:
+        """Start `Script.waiting_argv` where the action would run. Also returns its `blueprint`."""
+        entrance, env = await asyncio.to_thread(self._for_sandbox, action, workspace, launch)
+        if "BASH_ENV" in env:
+            entrance.abandon()
+            raise BackendError("Its shell would run a start-up file before anyone has said yes.")
+        return await supervise(entrance, env, sweep=False, stdin=stdin), (entrance.argv, env)
+
+    async def blueprint(self, action: Action, workspace: Workspace, launch: Launch) -> object:
+        """All that a sandbox would be built from, with the disk as it is now."""
+        entrance, env = await asyncio.to_thread(self._for_sandbox, action, workspace, launch)
+        entrance.abandon()
+        return entrance.argv, env
 
     async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
         if self._in_sandbox(grant):
@@ -180,9 +204,9 @@ class LocalBackend(Backend):
             writable=writable,
         )
 
-    def _base_env(self, grant: Grant, launch: Launch) -> dict[str, str]:
+    def _base_env(self, action: Action, launch: Launch) -> dict[str, str]:
         env = self._inherited
-        env = environment.for_code(env) if grant.action.kind is Kind.CODE else env
+        env = environment.for_code(env) if action.kind is Kind.CODE else env
         homes = ("GATEHOUSE_HOME", "HERMES_HOME") if launch.mounts else ()
         return {**env, **dict.fromkeys(homes, str(self._home.path)), **launch.env}
 
@@ -193,16 +217,16 @@ class LocalBackend(Backend):
         return environment.for_sandbox(env, temporary, str(workspace.cache))
 
     def _for_sandbox(
-        self, grant: Grant, workspace: Workspace, launch: Launch
+        self, action: Action, workspace: Workspace, launch: Launch
     ) -> tuple[Entrance, dict[str, str]]:
-        view, directory = self._view(workspace, launch.mounts), grant.action.directory
+        view, directory = self._view(workspace, launch.mounts), action.directory
         mounted = self._mechanism.name == "bubblewrap"
         real = os.path.realpath(bubblewrap.behind(view, directory) if mounted else directory)
         if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:
             raise MissingDirectory(f"There is no folder {directory} in the sandbox.")
-        lasting = bool(grant.action.arguments.get("background"))
+        lasting = bool(action.arguments.get("background"))
         entrance = self._mechanism.enter(view, launch.argv, directory, lasting=lasting)
-        return entrance, self._sandbox_env(self._base_env(grant, launch), workspace)
+        return entrance, self._sandbox_env(self._base_env(action, launch), workspace)
 
     def _plantable(self) -> list[str]:
         """Every folder that some sandbox may have written to."""
@@ -219,7 +243,7 @@ class LocalBackend(Backend):
             raise MissingDirectory(f"There is no folder {directory} on the host.")
         if leaves_by_link(directory, plantable):
             raise MissingDirectory(f"{directory} is a link out of the workspace. Name its target.")
-        env, argv = self._base_env(grant, launch), launch.argv
+        env, argv = self._base_env(grant.action, launch), launch.argv
         if self.sandboxed:
             env = environment.for_host(env, plantable)
             if note := hostgit.inspect(grant.action.text, directory, plantable, env):

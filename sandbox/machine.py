@@ -3,8 +3,9 @@
 import asyncio
 import importlib
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
@@ -14,7 +15,7 @@ from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from core.people import Conversation, Role
 from sandbox import advice, confinement, fileops
-from sandbox.backend import Backend, BackendError, Launch, Workspace
+from sandbox.backend import Backend, BackendError, Launch, Process, Workspace
 from sandbox.environment import passed_through
 from sandbox.files import Files
 from sandbox.folders import Folders
@@ -26,6 +27,7 @@ from sandbox.path_guard import PathGuard, Target
 from sandbox.running import Outcome, Running
 from sandbox.script import Script, absolute, check_path, check_text, python_argv
 from sandbox.sites import default_site, gateway_paths
+from sandbox.spare import Spare, Spares, suits
 from sandbox.workspaces import Leases, Workspaces
 
 PROBE_SECONDS = 15
@@ -58,6 +60,7 @@ class Machine:
         self._current: _Setup | None = None
         self._workspaces = Workspaces()
         self._running: set[Running] = set()
+        self._spares = Spares()
         self._closing: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
@@ -75,7 +78,7 @@ class Machine:
         self._started = False
         await asyncio.gather(*(running.stop() for running in list(self._running)))
         self._retire()
-        await asyncio.gather(*self._closing)
+        await asyncio.gather(self._spares.close(), *self._closing)
 
     def mask(self, text: str) -> str:
         return redaction.mask(text, self._source.current)
@@ -115,6 +118,19 @@ class Machine:
         readable = tuple(dict.fromkeys((*site.readable, *usual)))
         return replace(site, directory=directory, gateway_paths=paths, readable=readable)
 
+    def expecting(self, action: Action, workspace: Workspace) -> AbstractContextManager[None]:
+        """Wrap the wait for a decision in this, and a sandbox may be ready when it comes."""
+
+        def build() -> Spare | None:
+            setup = self._setup
+            backend = setup.leases.backend if setup.leases and setup.probed else None
+            if not (self._started and isinstance(backend, LocalBackend) and backend.can_wait):
+                return None
+            launcher = partial(self._describe, setup.config, action, workspace)
+            return Spare(backend, action, workspace, launcher)
+
+        return self._spares.during_wait(build) if suits(action) else nullcontext()
+
     async def run(
         self, grant: Grant, workspace: Workspace, *, timeout: float | None = None
     ) -> Outcome:
@@ -147,14 +163,7 @@ class Machine:
         check_path(action.directory)
         config, leases = await self._ready()
         site = self._same_site(action, workspace)
-        script, backend = Script(), leases.backend
-        bash = backend.bash if isinstance(backend, LocalBackend) else ""
         shell, background = action.kind is Kind.COMMAND, action.arguments.get("background")
-        launch = Launch(
-            script.argv(action.text, bash) if shell else python_argv(action.text),
-            passed_through(config, workspace, terminal=shell),
-            mounts(config, self._source.home, workspace),
-        )
 
         def conclude(status: int | None, output: str) -> str:
             if shell and status and not script.directories:  # The shell never started.
@@ -170,7 +179,7 @@ class Machine:
 
         give_back = await leases.take(workspace)
         try:
-            process = await backend.start(grant, workspace, launch)
+            process, script = await self._start(config, leases.backend, grant, workspace)
         except BaseException as error:
             give_back()
             if isinstance(error, MissingDirectory):
@@ -184,6 +193,24 @@ class Machine:
         if not self._started:  # Closed while this was starting.
             await running.stop()
         return running
+
+    async def _start(
+        self, config: Config, backend: Backend, grant: Grant, workspace: Workspace
+    ) -> tuple[Process, Script]:
+        action, script = grant.action, Script()
+        launcher = partial(self._describe, config, action, workspace)
+        if in_spare := await self._spares.run(backend, grant, workspace, launcher):
+            return in_spare
+        bash = backend.bash if isinstance(backend, LocalBackend) else ""
+        shell = action.kind is Kind.COMMAND
+        argv = script.argv(action.text, bash) if shell else python_argv(action.text)
+        return await backend.start(grant, workspace, launcher(argv)), script
+
+    def _describe(
+        self, config: Config, action: Action, workspace: Workspace, argv: Sequence[str]
+    ) -> Launch:
+        env = passed_through(config, workspace, terminal=action.kind is Kind.COMMAND)
+        return Launch(tuple(argv), env, mounts(config, self._source.home, workspace))
 
     async def read_file(self, grant: Grant, workspace: Workspace, limit: int) -> bytes:
         """Read `arguments["path"]`. Raises `OSError` as `open` would, and EFBIG past `limit`."""
@@ -317,6 +344,7 @@ class Machine:
         return setup.config, setup.leases
 
     def _retire(self) -> None:
+        self._spares.drop()
         if self._current and self._current.leases:
             task = asyncio.create_task(self._current.leases.close())
             self._closing.add(task)
