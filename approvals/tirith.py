@@ -13,6 +13,7 @@ import structlog
 from approvals.actions import Effect, Finding
 from approvals.allowlist import TIRITH, UNSCANNED
 from approvals.tirith_install import install, installed_path, target
+from core import programs
 from core.checks import Check
 from core.config.schema import Config
 from core.home import Home
@@ -107,10 +108,8 @@ class Tirith:
         name = os.path.expanduser(config.security.tirith_path)
         if "/" in name:
             return shutil.which(self._home.path / name) and str(self._home.path / name)
-        # A relative entry could name a folder that the agent writes to.
-        folders = filter(os.path.isabs, config.env.get("PATH", os.defpath).split(os.pathsep))
-        own = str(installed_path(self._home).parent)
-        return shutil.which(name, path=os.pathsep.join([own, *folders]))
+        own = shutil.which(name, path=installed_path(self._home).parent)
+        return own or programs.find(name, config.terminal, os.get_exec_path(config.env))
 
     async def _run(self, program: str, command: str, seconds: float) -> tuple[int, bytes]:
         text = command.encode(errors="replace")

@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from core.config.schema import Config
+from core.config.terminal import TerminalSettings
 from core.errors import GatehouseError
 
 #: After a failed install, callers get that error for this long and no new attempt is made.
@@ -49,7 +50,7 @@ async def ensure(extra: str, config: Config) -> None:
         if time.monotonic() < until:
             raise _unavailable(extra, failure)
         if extra not in _installing:
-            _installing[extra] = asyncio.create_task(_install_once(extra))
+            _installing[extra] = asyncio.create_task(_install_once(extra, config))
         # A caller that gives up must not leave the packages half installed.
         if failure := await asyncio.shield(_installing[extra]):
             raise _unavailable(extra, failure)
@@ -73,13 +74,14 @@ def missing(extra: str) -> list[str]:
     return [each for each in EXTRAS[extra].requirements if not met(Requirement(each))]
 
 
-async def install(extra: str, *, in_use: bool) -> None:
+async def install(extra: str, *, in_use: bool, terminal: TerminalSettings | None = None) -> None:
     """Raises `GatehouseError`. While the environment is `in_use`, no package changes version."""
     from core import installer
 
     constraints = await asyncio.to_thread(installer.pins if in_use else installer.own_needs)
     # Wheels only: building from source would run a stranger's code outside any sandbox.
-    await installer.install(["--only-binary", ":all:", *EXTRAS[extra].requirements], constraints)
+    arguments = ["--only-binary", ":all:", *EXTRAS[extra].requirements]
+    await installer.install(arguments, constraints, terminal)
     importlib.invalidate_caches()
     if absent := await asyncio.to_thread(missing, extra):
         raise GatehouseError(
@@ -87,14 +89,14 @@ async def install(extra: str, *, in_use: bool) -> None:
         )
 
 
-async def _install_once(extra: str) -> str:
+async def _install_once(extra: str, config: Config) -> str:
     """Returns why it failed, if it did."""
     import structlog
 
     log = structlog.get_logger()
     log.info("installing an optional part", extra=extra)
     try:
-        await install(extra, in_use=True)
+        await install(extra, in_use=True, terminal=config.terminal)
     except GatehouseError as error:
         log.error("an optional part was not installed", extra=extra, error=str(error))
         _failures[extra] = time.monotonic() + RETRY_SECONDS, str(error)

@@ -13,6 +13,8 @@ from contextlib import asynccontextmanager, suppress
 from importlib import metadata
 from importlib.util import find_spec
 
+from core import programs
+from core.config.terminal import TerminalSettings
 from core.errors import GatehouseError
 from core.redaction import mask
 
@@ -55,7 +57,11 @@ def require_own_environment() -> None:
         )
 
 
-async def install(arguments: Sequence[str], constraints: Sequence[str] = ()) -> None:
+async def install(
+    arguments: Sequence[str],
+    constraints: Sequence[str] = (),
+    terminal: TerminalSettings | None = None,
+) -> None:
     """`pip install`, with arguments that uv takes too. Raises `GatehouseError` with its words."""
     require_own_environment()
     async with _one_at_a_time():
@@ -63,7 +69,8 @@ async def install(arguments: Sequence[str], constraints: Sequence[str] = ()) -> 
         with tempfile.NamedTemporaryFile("w", dir=sys.prefix, suffix=".txt") as file:
             file.write("\n".join(constraints))
             file.flush()
-            await run([*await _command(), "--quiet", "--constraint", file.name, *arguments])
+            command = await _command(terminal or TerminalSettings())
+            await run([*command, "--quiet", "--constraint", file.name, *arguments])
 
 
 async def run(argv: Sequence[str]) -> str:
@@ -94,13 +101,12 @@ async def run(argv: Sequence[str]) -> str:
     return output
 
 
-async def _command() -> list[str]:
+async def _command(terminal: TerminalSettings) -> list[str]:
     python = [sys.executable, "-I", "-m"]
     if not find_spec("pip"):  # As in an environment that uv made.
         # A service's PATH lacks the folders where uv's installer puts it.
         usual = map(os.path.expanduser, ("~/.local/bin", "~/.cargo/bin"))
-        folders = filter(os.path.isabs, (*os.get_exec_path(), *usual))
-        if uv := shutil.which("uv", path=os.pathsep.join(folders)):
+        if uv := programs.find("uv", terminal, (*os.get_exec_path(), *usual)):
             return [uv, "pip", "install", "--python", sys.executable]
         if not find_spec("ensurepip"):
             raise GatehouseError("Neither pip nor uv was found. Put uv on the PATH.")

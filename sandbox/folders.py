@@ -10,8 +10,7 @@ from pathlib import Path
 
 from core.config.terminal import TerminalSettings
 from core.home import Home
-
-DEFAULT_WORKSPACE = "gatehouse-workspace"
+from core.programs import DEFAULT_WORKSPACE, PRIVATE_WORKSPACES
 
 #: Under the user's home.
 CREDENTIAL_STORES = (
@@ -69,7 +68,7 @@ class Folders:
         # Hermes writes "." and "auto" for "not chosen".
         chosen = "" if settings.cwd in (".", "auto") else os.path.expanduser(settings.cwd)
         shared = (user_home / (chosen or DEFAULT_WORKSPACE + profile)).resolve()
-        data = (user_home / ".local/share/gatehouse-workspaces").resolve()
+        data = (user_home / PRIVATE_WORKSPACES).resolve()
         return cls(user_home, shared, data, data / f"profile{profile}")
 
     def fault(self, home: Home) -> str:

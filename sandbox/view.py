@@ -1,7 +1,6 @@
 """What one sandbox sees of this machine. bubblewrap and Landlock enforce the same table."""
 
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,10 +13,10 @@ from core.config import loading
 from core.config.terminal import TerminalSettings
 from core.errors import ConfigError
 from core.home import Home
+from core.programs import DEFAULT_WORKSPACE, writable_parts
 from sandbox.backend import Workspace
-from sandbox.folders import DEFAULT_WORKSPACE, Folders, gateway_code, within
+from sandbox.folders import Folders, gateway_code, within
 
-_NOT_ORDINARY = re.compile(rf"\.|bin$|{DEFAULT_WORKSPACE}")
 RESOLVER = "/etc/resolv.conf"  # Often a link into /run, which is hidden.
 
 
@@ -80,21 +79,7 @@ def leaves_by_link(path: str, writable: Iterable[str]) -> bool:
 
 
 def writable_folders(folders: Folders, paths: Iterable[str]) -> list[str]:
-    """Real paths. Of one that holds the user's home, only the home's ordinary folders remain.
-
-    Start-up files, dot folders and `~/bin` are run by the host sooner or later.
-    """
-    user_home, found = str(folders.user_home), []
-    for path in map(os.path.realpath, paths):
-        if not within(user_home, [path]):
-            found.append(path)
-        elif user_home != "/":
-            found += [
-                entry.path
-                for entry in entries(user_home)
-                if entry.is_dir(follow_symlinks=False) and not _NOT_ORDINARY.match(entry.name)
-            ]
-    return found
+    return writable_parts(folders.user_home, paths)
 
 
 def build_view(

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from core import programs
 from core.config.schema import Config
 from core.config.web import McpServer
 from core.errors import GatehouseError
@@ -21,8 +22,7 @@ _KEPT_BYTES = 4096
 def child_environment(server: McpServer, config: Config) -> dict[str, str]:
     safe = {name: value for name, value in os.environ.items() if _SAFE.fullmatch(name)}
     # The server runs on the host, so it must find no program that a sandbox could have written.
-    folders = filter(None, (config.terminal.cwd, *config.terminal.writable))
-    plantable = [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
+    plantable = programs.plantable(config.terminal)
     return environment.for_host(environment.shareable(config, safe), plantable) | server.env
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -14,8 +13,9 @@ from typing import TYPE_CHECKING
 import structlog
 
 from agent.tools.base import ToolError
-from core import extras
+from core import extras, programs
 from core.config.schema import Config
+from core.config.terminal import TerminalSettings
 from core.config.web import WebSettings
 from sandbox import url_guard_proxy
 from sandbox.url_guard import UrlGuard
@@ -142,14 +142,15 @@ class Browsers:
     async def _launch(self, settings: WebSettings) -> "Browser":
         from playwright.async_api import async_playwright
 
-        program = await asyncio.to_thread(_find_program, settings)
+        terminal = self._guard.settings().terminal
+        program, path = await asyncio.to_thread(_find_program, settings, terminal)
         home = self._running.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         playwright = await self._running.enter_async_context(async_playwright())
-        kept = {name: os.environ[name] for name in ("PATH", "LANG", "TZ") if name in os.environ}
+        kept = {name: os.environ[name] for name in ("LANG", "TZ") if name in os.environ}
         browser = await playwright.chromium.launch(
             executable_path=program,
             args=_FLAGS,
-            env={**kept, "HOME": home},
+            env={**kept, "PATH": path, "HOME": home},
             chromium_sandbox=settings.browser_sandbox and os.geteuid() != 0,
         )
         self._running.push_async_callback(browser.close)
@@ -175,10 +176,11 @@ class Browsers:
             await asyncio.sleep(min([idle, *(each for each in left.values() if each > 0)]))
 
 
-def _find_program(settings: WebSettings) -> str:
+def _find_program(settings: WebSettings, terminal: TerminalSettings) -> tuple[str, str]:
+    """The browser, and the `PATH` for its start-up script."""
     names = [os.path.expanduser(settings.browser_path)] if settings.browser_path else _PROGRAMS
-    if program := next(filter(None, map(shutil.which, names)), None):
-        return program
+    if program := next(filter(None, (programs.find(name, terminal) for name in names)), None):
+        return program, programs.search_path(terminal)
     raise ToolError("No browser was found. Install Chromium, or set web.browser_path.")
 
 

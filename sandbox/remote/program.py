@@ -10,6 +10,7 @@ from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from core import programs
 from core.config.schema import Config
 from sandbox.backend import BackendError
 from sandbox.remote import scripts
@@ -29,6 +30,7 @@ class Program:
     def __init__(self, config: Config, names: Sequence[str], own: str, missing: str) -> None:
         self._names, self._missing = names, missing
         self.env = {k: v for k, v in config.env.items() if re.fullmatch(f"{_BASICS}|{own}", k)}
+        self.env["PATH"] = programs.search_path(config.terminal, os.get_exec_path(config.env))
 
     async def call(self, *words: str) -> tuple[int, bytes]:
         """Run to the end. Returns the status and the output."""

@@ -14,8 +14,8 @@ from pathlib import Path
 from approvals.actions import Place, Site
 from core.config.schema import Config
 from core.home import Home
+from core.programs import DEFAULT_WORKSPACE
 from sandbox.backend import BackendError, Launch, Workspace
-from sandbox.folders import DEFAULT_WORKSPACE
 from sandbox.remote.base import RemoteBackend, person
 from sandbox.remote.program import BOOTSTRAP, Program
 from sandbox.remote.shell import Command, Job, Shell, last_words
