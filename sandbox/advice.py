@@ -1,6 +1,7 @@
 """What the operator should know about the settings in force."""
 
 import os
+import stat
 
 from core.config.schema import Config
 from core.home import Home
@@ -63,6 +64,11 @@ def _of_folders(config: Config, home: Home) -> list[str]:
             )
         elif any(within(code, [path]) for code in gateway_code()):
             found.append(f"{path} holds gatehouse's own code, which the sandbox cannot change.")
+        elif _closed_to_the_sandbox(path):
+            found.append(
+                f"The sandbox cannot write in {path}: its owner and mode forbid it, even to root. "
+                "Run gatehouse as that folder's owner, or change the owner."
+            )
     for path in (*writable, *folders.expand(config.terminal.readable)):
         if within(os.path.realpath(path), [str(home.root), str(folders.data)]):
             found.append(f"{path} is the gateway's own and stays hidden from the sandbox.")
@@ -71,3 +77,16 @@ def _of_folders(config: Config, home: Home) -> list[str]:
         elif not os.path.exists(path):
             found.append(f"{path} is listed under terminal.writable or readable but is missing.")
     return found
+
+
+def _closed_to_the_sandbox(path: str) -> bool:
+    """Root has no privileges there, so `os.access` would answer wrongly."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return False
+    if os.geteuid():
+        return not os.access(path, os.W_OK)
+    in_group = status.st_gid in (os.getegid(), *os.getgroups())
+    needed = stat.S_IWUSR if status.st_uid == 0 else stat.S_IWGRP if in_group else stat.S_IWOTH
+    return not status.st_mode & needed

@@ -3,6 +3,7 @@
 import re
 
 from approvals.actions import Site
+from sandbox.folders import within
 
 _ALWAYS = re.compile(r"Read-only file system|no new privileges|\bEROFS\b")
 _ON_FAILURE = re.compile(
@@ -21,7 +22,7 @@ _OFFLINE = re.compile(
 def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> str:
     if status and not network and _OFFLINE.search(output):
         cause = "has no network"
-    elif status and any(f"{path}/" in output or f"{path}:" in output for path in site.hidden):
+    elif status and _names_hidden_path(site, output):
         cause = "hides credentials, control sockets and other people's files"
     elif _ALWAYS.search(output) or (status and _ON_FAILURE.search(output)):
         cause = (
@@ -34,6 +35,14 @@ def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> 
         f"The sandbox is the likely cause: it {cause}. If this is really needed, use the terminal "
         "tool with host: true, which asks for approval."
     )
+
+
+def _names_hidden_path(site: Site, output: str) -> bool:
+    """A person's own folders lie inside a hidden one, and any traceback names them."""
+    for path in (*site.writable, *site.readable):
+        if within(path, site.hidden):
+            output = output.replace(path, "")
+    return any(f"{path}/" in output or f"{path}:" in output for path in site.hidden)
 
 
 def host_hint(status: int | None, output: str) -> str:

@@ -16,16 +16,22 @@ MAX_FOLDERS = 200  # That one command may name, and repositories that it may rea
 
 _USES_GIT = re.compile(r"\b(git|gh|glab)\b")
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|((?:\\.|[^\s;&|()<>='"`])+)""")
+# The folder of hooks is the sandbox's choice, so no other name in it may be shown.
+_HOOK = re.compile(r"(pre|post|prepare|applypatch|commit|reference)-[a-z-]+")
 #: Settings that name no program. The hook and monitor settings are overridden instead.
 _HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf"
-    r"|eol|precomposeunicode|sparsecheckout(cone)?|untrackedcache|quotepath|hookspath|fsmonitor)"
+    r"|eol|precomposeunicode|sparsecheckout(cone)?|untrackedcache|quotepath|hookspath|fsmonitor"
+    r"|longpaths|sharedrepository|safecrlf|whitespace|preloadindex|fscache|abbrev|compression)"
+    r"|diff\.(algorithm|renames|renamelimit|colormoved|context|noprefix|mnemonicprefix)"
+    r"|http\.(postbuffer|version)|maintenance\.(auto|strategy)|lfs\.(.+\.)?(access|locksverify)"
     r"|(user|author|committer)\.(name|email|signingkey)|(commit|tag)\.gpgsign"
     r"|(color|advice|push|pull|fetch|rebase|rerere|index|pack|feature|status|log)\.[^.]+"
     r"|init\.defaultbranch|gc\.auto|merge\.(ff|conflictstyle)|lfs\.repositoryformatversion"
     r"|extensions\.(objectformat|refstorage|worktreeconfig)|remote\.pushdefault"
-    r"|remote\..+\.(fetch|push|prune|tagopt|mirror|promisor|partialclonefilter|gh-resolved)"
-    r"|branch\..+\.(merge|rebase|description|vscode-merge-base)|submodule\.(.+\.)?(active|branch)"
+    r"|remote\..+\.(fetch|push|prune|tagopt|mirror|promisor|partialclonefilter|g(h|lab)-resolved)"
+    r"|branch\..+\.(merge|rebase|description|vscode-merge-base|gh-merge-base|github-pr-[a-z-]+)"
+    r"|submodule\.(.+\.)?(active|branch)"
     r"|(remote|submodule)\..+\.(push)?url|branch\..+\.(push)?remote"
 )
 
@@ -67,7 +73,8 @@ def inspect(command: str, directory: str, plantable: Sequence[str], env: Mapping
             continue
         seen.add(git_dir)
         top = os.path.realpath(os.path.join(folder, up))
-        for key in _risky(ask(folder, "config", "--list", "--show-scope", "-z"), top, plantable):
+        settings = _own_settings(ask(folder, "config", "--list", "--show-scope", "-z"))
+        for key in _risky(settings, top, plantable):
             raise BackendError(
                 f"Not run: the repository at {top} sets {key[:200]!r}, which could make git run a "
                 "program on the host. Remove it with `git config --unset`, and tell the user. If "
@@ -77,7 +84,8 @@ def inspect(command: str, directory: str, plantable: Sequence[str], env: Mapping
             raise BackendError(
                 "Not run: a rebase's steps can be programs. Finish it in the sandbox."
             )
-        hooks += [e.name for e in entries(f"{common}/hooks") if not e.name.endswith(".sample")]
+        kept_in = os.path.join(top, settings.get("core.hookspath") or f"{common}/hooks")
+        hooks += [e.name for e in entries(kept_in) if _HOOK.fullmatch(e.name)]
         staged = ask(top, "-c", "core.fsmonitor=false", "ls-files", "--stage", "-z").split("\0")
         waiting += [f"{top}/{e.partition(chr(9))[2]}" for e in staged if e.startswith("160000")]
         waiting += _module_folders(f"{git_dir}/modules")
@@ -106,13 +114,18 @@ def _module_folders(folder: str) -> Iterator[str]:
             yield parent
 
 
-def _risky(listing: str, top: str, plantable: Sequence[str]) -> Iterator[str]:
+def _own_settings(listing: str) -> dict[str, str]:
     fields = listing.split("\0")
-    for scope, setting in zip(fields[::2], fields[1::2], strict=False):
-        key = setting.partition("\n")[0]
+    pairs = zip(fields[::2], fields[1::2], strict=False)
+    own = (setting.partition("\n") for scope, setting in pairs if scope in ("local", "worktree"))
+    return {key: value for key, _, value in own}
+
+
+def _risky(settings: Mapping[str, str], top: str, plantable: Sequence[str]) -> Iterator[str]:
+    for key in settings:
         # Submodules have a work tree setting. It must not aim a checkout at the host's files.
         inside = key == "core.worktree" and within(top, plantable)
-        if scope in ("local", "worktree") and not (inside or _HARMLESS.fullmatch(key)):
+        if not (inside or _HARMLESS.fullmatch(key)):
             yield key
 
 

@@ -75,7 +75,8 @@ class Script:
     def moved_to(self) -> str:
         """Where the command ended, if not where it began. The command can forge this."""
         moved = len(set(self.directories)) > 1 and is_plain_path(self.directories[-1])
-        return self.directories[-1] if moved else ""
+        # In a folder that has been deleted, bash adds `/.` to its name.
+        return "/" + posixpath.normpath(self.directories[-1]).lstrip("/") if moved else ""
 
     def argv(self, command: str, bash: str = "") -> tuple[str, ...]:
         script = f"_run=$1; shift; {self._runs()}"

@@ -6,8 +6,13 @@ import os
 
 import pytest
 
+from agent.mcp.transports import child_environment
 from approvals.actions import Place
+from approvals.tirith import Tirith
+from core import programs
+from core.config.web import McpServer
 from sandbox.backend import BackendError
+from sandbox.remote.program import Program
 from tests.sandbox.driver import driving
 from tests.support import program
 
@@ -129,3 +134,37 @@ async def test_an_approved_daemon_outlives_its_command_without_holding_it_up(box
     assert await box.output(command, place=Place.HOST) == "started"
     await box.output("test ! -e done && touch go")
     await box.until("test -e done")
+
+
+async def test_hooks_kept_in_another_folder_are_named_too(box):
+    hook = PLANT.format(".husky/pre-commit")
+    await box.output(f"git init -q; mkdir .husky; {hook}; git config core.hooksPath .husky")
+    assert "pre-commit" in await box.output(COMMIT, place=Place.HOST)
+
+
+async def test_settings_that_ordinary_tools_leave_stop_nothing(box):
+    keys = "lfs.https://a.example/b.access branch.main.github-pr-owner-number maintenance.auto"
+    keys += " core.longpaths http.postBuffer"
+    await box.output(f"git init -q; for key in {keys}; do git config $key 1; done")
+    assert "No commits yet" in await box.output("git status", place=Place.HOST)
+
+
+@pytest.mark.parametrize("cwd", ["", "project", "~"])
+async def test_the_gateway_starts_no_planted_program_of_its_own(home, tmp_path, monkeypatch, cwd):
+    program("bwrap")
+    folder = tmp_path / ("project" if cwd else "gatehouse-workspace") / "bin"
+    folder.mkdir(parents=True)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/chromium").symlink_to(folder / "chromium")
+    monkeypatch.setenv("PATH", f"{folder}:{tmp_path}/bin:{os.defpath}")
+    async with driving(home, {"cwd": cwd}) as box:
+        await box.output("; ".join(PLANT.format(folder / name) for name in ("tirith", "chromium")))
+        config = box.source.current
+    await Tirith(home).scan("ls", config)
+    assert not (tmp_path / "planted").exists()
+    assert not (programs.find("chromium", config.terminal) or "").startswith(str(tmp_path))
+    for path in (
+        child_environment(McpServer(command="a"), config)["PATH"],
+        Program(config, ["docker"], "", "").env["PATH"],
+    ):
+        assert path.startswith(f"{tmp_path}/bin:")

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import sys
 
 import pytest
@@ -14,7 +15,7 @@ from sandbox.local import LocalBackend
 from sandbox.script import InvalidAction
 from sandbox.sites import default_site
 from tests.sandbox.driver import BOT_TOKEN, configure, conversation, driving
-from tests.support import ROOT, program, until
+from tests.support import ROOT, need_root, program, until
 
 
 @pytest.mark.parametrize(
@@ -215,3 +216,30 @@ async def test_a_socket_that_vanishes_while_being_hidden_costs_the_command_nothi
         pretending = 'echo x >> runs; echo "bwrap: Can\'t create file"; exit 1'
         assert (await box.run(pretending)).status == 1
         assert (await box.run("wc -l < runs")).text == "exit 0\n2"
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+async def test_deleting_the_working_directory_costs_one_command(home, sandbox):
+    async with driving(home, {"sandbox": sandbox}) as box:
+        await box.output("mkdir gone && cd gone && rmdir ../gone")
+        with pytest.raises(BackendError, match="now the workspace again"):
+            await box.run("true")
+        assert await box.output("pwd") == str(box.workspace.root)
+
+
+async def test_a_failure_that_names_ones_own_folder_is_not_blamed_on_the_sandbox(home, mechanism):
+    async with driving(home) as box:
+        user = box.of("2002")
+        assert not (await user.run("cat $PWD/absent $XDG_CACHE_HOME/absent")).note
+        assert "hides" in (await user.run(f"cat {box.workspace.cache}/absent")).note
+
+
+async def test_root_is_warned_of_a_workspace_that_another_user_owns(home, tmp_path, mechanism):
+    need_root()
+    (site := tmp_path / "site").mkdir(mode=0o755)
+    os.chown(site, 1000, 1000)
+    async with driving(home, {"cwd": str(site)}) as box:
+        for writable in (False, True):
+            site.chmod(0o777 if writable else 0o755)
+            assert ((await box.run("touch new")).status == 0) == writable
+            assert any("cannot write in" in each for each in box.machine.warnings) != writable

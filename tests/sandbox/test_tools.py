@@ -148,3 +148,9 @@ async def test_background_commands_die_with_a_killed_gateway(home, tmp_path, mec
         sizes = None
         while sizes != (sizes := [file.stat().st_size for file in files]):
             await asyncio.sleep(0.5)
+
+
+async def test_the_host_is_not_asked_for_in_a_folder_that_only_the_sandbox_has(agent):
+    await agent.call("terminal", command="cd $(mktemp -d)")
+    with pytest.raises(ToolError, match="sandbox's own /tmp"):
+        await agent.plan("terminal", command="ls", host=True)
