@@ -27,7 +27,14 @@ MAX_SCANS_AT_ONCE = 4
 _MAX_ARGUMENT_BYTES = 100_000  # Linux takes no single argument over 128 KiB.
 _MAX_WHY = 600
 _LOOK_AGAIN_SECONDS = 5
+#: Said of ordinary groups, tests and variables. The classifier reads those, or asks by itself.
+_CANNOT_PARSE = ("Nested executable body", "nested command analysis", "destructive target expan")
+_SHORT = 8000  # Characters. In a longer command, the same words may mean that it stopped reading.
 _CHECK = ("check", "--offline", "--no-daemon", "--json", "--non-interactive", "--shell", "posix")
+
+
+class _Evidence(msgspec.Struct):
+    raw: object = None
 
 
 class _Item(msgspec.Struct):
@@ -35,6 +42,7 @@ class _Item(msgspec.Struct):
     severity: str = ""
     title: str = ""
     description: str = ""
+    evidence: list[_Evidence] = []
 
 
 class _Output(msgspec.Struct):
@@ -66,7 +74,7 @@ class Tirith:
                 raise _Fault("it is not installed")
             async with self._slots:
                 code, output = await self._run(program, command, settings.tirith_timeout)
-            findings = _findings(code, output, config)
+            findings = _findings(code, output, config, short=len(command) <= _SHORT)
         except _Fault as fault:
             await self._note(str(fault), share=bool(program))
             why = "the content scanner could not check this command"
@@ -166,7 +174,7 @@ class Tirith:
             return self._fault or ""
 
 
-def _findings(code: int, output: bytes, config: Config) -> tuple[Finding, ...]:
+def _findings(code: int, output: bytes, config: Config, *, short: bool) -> tuple[Finding, ...]:
     """The exit status decides: 0 allows, 1 and 2 ask. The output only explains."""
     if code == 0:
         return ()
@@ -178,18 +186,20 @@ def _findings(code: int, output: bytes, config: Config) -> tuple[Finding, ...]:
         parsed = _Output()
     items = parsed.findings or [_Item(title=parsed.summary or "tirith objects, and gave no reason")]
     # One of each rule, so that repeats cannot crowd another rule off the card.
-    by_rule = {item.rule_id: item for item in reversed(items) if not _only_offline(item)}
+    by_rule = {item.rule_id: item for item in reversed(items) if not _is_noise(item, short)}
     findings = [_finding(item, config) for item in reversed(by_rule.values())]
     return tuple(findings[:MAX_FINDINGS])
 
 
-def _only_offline(item: _Item) -> bool:
-    """It says this of every `pip install` and `npm install`, since we keep it off the network."""
-    return (
-        item.rule_id == "analysis_incomplete"
-        and item.title.startswith("Package threat intelligence")
-        and "skipped by offline mode" in item.description
-    )
+def _is_noise(item: _Item, short: bool) -> bool:
+    if item.rule_id == "schemeless_to_sink":
+        return {str(each.raw) for each in item.evidence} in ({"localhost"}, {"127.0.0.1"})
+    if item.rule_id != "analysis_incomplete":
+        return False
+    # It says this of every `pip install` and `npm install`, since we keep it off the network.
+    if item.title.startswith("Package threat intelligence"):
+        return "skipped by offline mode" in item.description
+    return short and item.title.startswith(_CANNOT_PARSE)
 
 
 def _finding(item: _Item, config: Config) -> Finding:
