@@ -42,6 +42,9 @@ _PATTERNS = {
     "pem": rf"(-----BEGIN [A-Z ]{{0,30}}PRIVATE KEY(?: BLOCK)?-----"
     rf"(?:{_BREAK}(?:Proc-Type|DEK-Info): [\w,-]{{1,80}}+){{0,2}}{_BREAK})"
     rf"{_KEY_LINE % 20}(?:{_BREAK}{_KEY_LINE % 2})*",
+    "mysql": r"(\b(?:mysql|mariadb)[a-z-]{0,10}+ "
+    r"(?:-(?!p)[\w=@.:/-]{1,80}+ (?:\w[\w@.:/-]{0,80}+ )?){0,8}"
+    rf"-p[\"']?){_VALUE}",
     "named": rf"(?i:{_SECRET_WORD})(?P<sign>\\?[\"']?(?:=|: ?| = ))(?P<quote>\\?[\"']|)"
     rf"(?P<value>{_VALUE})",
     "expanded": r"\$\{?[!#]?(\w++)",
@@ -66,6 +69,8 @@ def mask_shapes(text: str, always: bool) -> str:
     if "/" in text:
         for name in ("bot_url", "url", "hook"):
             text = _pattern(name).sub(rf"\1{MASK}", text)
+    if " -p" in text:
+        text = _pattern("mysql").sub(rf"\1{MASK}", text)
     lower = text.lower()
     if "bearer " in lower or "uthorization: " in lower:
         text = _pattern("scheme").sub(_mask_credential, text)

@@ -116,3 +116,16 @@ async def test_following_a_log_carries_on_after_it_rotates(home, log):
         follower.kill()
         await follower.wait()
     assert (home.logs / "gateway.log.2").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("mysql -pHunter2 shop", "mysql -p[REDACTED] shop"),
+        ("mysqldump -u root --host=db -p'Hunter2'", "mysqldump -u root --host=db -p'[REDACTED]'"),
+        ("mysql -u root -p shop", "mysql -u root -p shop"),
+        ("sudo -u mysql cp -prf a b", "sudo -u mysql cp -prf a b"),
+    ],
+)
+def test_a_password_attached_to_a_mysql_option_is_masked(text, masked):
+    assert mask(text) == masked
