@@ -25,8 +25,9 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     effect: Effect
     why: str  # Plain words for the card. Never names a setting that would lift it.
     part: str = ""  # The text that matched, as it stands in the command where possible.
-    destructive: bool = False  # Of a class that is never suggested for the allowlist.
+    destructive: bool = False  # Of a class that is not suggested for the allowlist.
     reaches_out: bool = False  # Its effect leaves the workspace, or may.
+    routine: bool = False  # Destructive, but so often meant that it may be suggested.
 
 
 class Kind(StrEnum):

@@ -73,7 +73,8 @@ def _eligible(assessment: Assessment, approved: Approved, config: Config) -> boo
     assert report
     if assessment.blocked or assessment.deny_rule or assessment.ask_rule:
         return False
-    if not (findings or approved.place is Place.HOST) or any(f.destructive for f in findings):
+    grave = any(each.destructive and not each.routine for each in findings)
+    if grave or not (findings or approved.place is Place.HOST):
         return False
     programs = {form[0].rpartition("/")[2] for part in report.parts for form in part.forms if form}
     return not (programs & _AS_ANOTHER_USER or covering(None, assessment, None, config, 0))

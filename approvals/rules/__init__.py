@@ -78,6 +78,11 @@ def findings_for(call: Call, part: str, extra: Sequence[Rule]) -> Iterator[Findi
     # The first finding is given as the reason, so the gravest leads.
     for rule in sorted(matched, key=lambda rule: rule.key not in _HARDLINE_KEYS):
         yield rule.finding(call, part)
+    if extra and call.code and call.code.how == "file" and call.code.arguments is not call.words:
+        # `bash deploy.sh` starts deploy.sh.
+        script = Call(call.code.arguments, call.context, call.stdin, ())
+        named = (rule for rule in extra if script.program in rule.program.split())
+        yield from (rule.finding(call, part) for rule in named if rule.matches(script))
     yield from text.look_alike_hosts(call)
 
 

@@ -1,46 +1,66 @@
 """SQL and its kin, read only where a database client receives it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from approvals.rules.rule import Rule, has_subcommand
 from approvals.shell.calls import Call
+from approvals.shell.syntax import Word
 
 _CLIENTS = (
     "psql pgcli mysql mycli sqlite3 sqlite litecli duckdb sqlcmd sqlplus clickhouse "
     "clickhouse-client cockroach cqlsh snowsql usql bq"
 )
-# A comment or a quoted text. MySQL runs what is inside `/*! */`.
-_DATA = re.compile(r"--(?:\s[^\n]*|$)|/\*(?!!).*?(?:\*/|\Z)|'[^']*+'|\"[^\"]*+\"", re.S)
-_STARTS = r"(?:^|\b(?:begin|then|analyze)\b|\$\$|[()]|/\*!\d*) ?"
+# A comment or a quoted text. MySQL runs what is inside `/*! */`, and `--1` is a sum there.
+_DATA = r"/\*(?!!).*?(?:\*/|\Z)|'[^']*+'|\"[^\"]*+\""
+_STANDARD = re.compile(rf"--[^\n]*|{_DATA}", re.S)
+_MYSQL = re.compile(rf"--(?:\s[^\n]*|$)|{_DATA}", re.S)
+_CLIENT_COMMAND = re.compile(r"(?m)^[ \t]*+(?:[\\.].*|go)$")
 
 
 @lru_cache(maxsize=8)
-def _statements(text: str) -> tuple[str, ...]:
+def _statements(text: str, mysql: bool) -> tuple[str, ...]:
     """Lower case, with comments dropped and quoted text blanked."""
-    readings = [_DATA.sub(lambda match: " q " if match[0][0] in "'\"" else " ", text)]
+    readings = [
+        dialect.sub(lambda match: " q " if match[0][0] in "'\"" else " ", text)
+        for dialect in (_STANDARD, _MYSQL)[: 1 + mysql]
+    ]
     if "\\'" in text or "#" in text:  # Dialects differ on where such a text or comment ends.
         readings.append(re.sub(r"#[^\n]*", " ", text))
-    parts = (part for reading in readings for part in reading.lower().split(";"))
-    return tuple(
-        re.sub(r"\s+", " ", re.sub(r"(?m)^[\\.].*|^go$", "(", part)).strip() for part in parts
+    parts = (
+        part for each in readings for part in _CLIENT_COMMAND.sub(";", each.lower()).split(";")
     )
+    return tuple(" ".join(level.split()) for part in parts for level in _levels(part))
+
+
+def _levels(statement: str) -> Iterator[str]:
+    """Each pair of parentheses by itself, since a subquery's WHERE narrows only the subquery."""
+    levels: list[list[str]] = [[]]
+    for piece in re.split(r"([()])", statement):
+        if piece == "(":
+            levels[-1].append(" () ")
+            levels.append([])
+        elif piece == ")" and levels[1:]:
+            yield "".join(levels.pop())
+        else:
+            levels[-1].append(piece)
+    yield from map("".join, levels)
 
 
 @lru_cache(maxsize=32)
-def _holds(text: str, pattern: str, unless: str) -> bool:
-    return any(
-        re.search(_STARTS + pattern, statement) and not (unless and re.search(unless, statement))
-        for statement in _statements(text)
-    )
+def _holds(text: str, mysql: bool, pattern: str, unless: str) -> bool:
+    found = (re.search(pattern, statement) for statement in _statements(text, mysql))
+    return any(m and not (unless and re.search(unless, m.string[m.end() :])) for m in found)
 
 
 def _sql(pattern: str, *, unless: str = "") -> Callable[[Call], bool]:
     def test(call: Call) -> bool:
-        texts = [stream.text or "" for stream in (call.stdin, *call.known_files)]
+        piped = [word.output for word in call.args if isinstance(word, Word) and word[:2] == "<("]
+        texts = [stream.text or "" for stream in (call.stdin, *call.known_files, *piped)]
         texts += (value for values in call.options.values() for value in values)
-        return any(_holds(text, pattern, unless) for text in (*texts, *call.operands))
+        mysql = call.program in ("mysql", "mycli", "usql")
+        return any(_holds(text, mysql, pattern, unless) for text in (*texts, *call.operands))
 
     return test
 
@@ -79,8 +99,8 @@ RULES = (
         "drops a table or a database",
         program=_CLIENTS,
         when=_sql(
-            r"(?:drop (?:table|database|schema|keyspace|owned|user|role|view|index)\b"
-            r"|alter table \S+ drop column\b)"
+            r"(?<![a-z_])drop (?:materialized )?"
+            r"(?:table|database|schema|keyspace|owned|user|role|view|index|column)\b"
         ),
         catches=("mysql -e'drop  table a'", "sqlite3 a 'DROP/**/TABLE b'"),
         spares=("psql -c \"SELECT 'DROP TABLE a'\"",),
@@ -89,7 +109,7 @@ RULES = (
         "SQL DELETE without WHERE",
         "deletes every row of a table",
         program=_CLIENTS,
-        when=_sql(r"delete from\b", unless=_NARROWED),
+        when=_sql(r"(?<![a-z_])delete (?:(?!on )[\w.,]++ ){0,3}?from\b", unless=_NARROWED),
         catches=("psql -c 'DELETE FROM a -- WHERE b'", "psql -c 'delete from a where 1=1'"),
         spares=("psql -c 'DELETE FROM a WHERE b'",),
     ),
@@ -97,7 +117,9 @@ RULES = (
         "SQL UPDATE without WHERE",
         "overwrites every row of a table",
         program=_CLIENTS,
-        when=_sql(r"update \S+ set\b", unless=_NARROWED),
+        when=_sql(
+            r"(?<![a-z_])(?<!\bon )update (?:(?!set )\S{1,200}+ ){1,4}set\b", unless=_NARROWED
+        ),
         catches=("psql -c 'UPDATE a SET b = 0'",),
         spares=("psql -c 'UPDATE a SET b = 0 WHERE c'",),
     ),
@@ -105,7 +127,7 @@ RULES = (
         "SQL TRUNCATE",
         "empties a table",
         program=_CLIENTS,
-        when=_sql(r"truncate [\w`$]"),
+        when=_sql(r"(?<![a-z_])truncate (?!on |or |from )[\w`$]"),
         catches=("psql -c 'truncate a'",),
         spares=("mysql -e 'SELECT TRUNCATE (a, 2)'",),
     ),

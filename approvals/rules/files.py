@@ -21,7 +21,10 @@ def _opens_to_everyone(call: Call) -> bool:
 
 def _deletes_outside(call: Call) -> bool:
     return any(
-        use.how == "delete" and "outside" in use.zones and use.word[0] == "/"
+        use.how == "delete"
+        and "outside" in use.zones
+        and use.word[0] == "/"
+        and not (call.context.remote and use.path.startswith(("/tmp/", "/var/tmp/")))
         for use in call.accesses
     )
 

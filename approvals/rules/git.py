@@ -8,8 +8,11 @@ from approvals.shell.calls import Call
 
 def _discards(call: Call) -> bool:
     paths = "--" in call.args[:-1] or any(
-        re.fullmatch(r"\./?|:/|\*", word) for word in call.operands
+        re.fullmatch(r"\.|\.\.?/.*|:/|\*", word) for word in call.operands[1:]
     )
+    # Only paths follow a revision. These options take a branch, or settle a conflict.
+    other_use = call.has("-b", "-B", "--orphan", "-t", "--track", "--ours", "--theirs", "-p")
+    paths = paths or (len(call.operands) > 2 and not other_use)
     return paths or call.has("-f", "--force")
 
 
@@ -33,7 +36,7 @@ RULES = (
             call.has("-f", "--force", "--force-with-lease", "--mirror") or argument(r"\+.+")(call)
         ),
         unless_flag="-n --dry-run",
-        destructive=False,
+        routine=True,
         catches=("git push -uf origin a", "git push origin +main"),
         spares=("git push origin force", "git push -nf"),
     ),

@@ -30,6 +30,7 @@ class Rule:
     recursive: bool = False  # ...and, if set, everything below it.
     when: Callable[[Call], object] | None = None
     destructive: bool = True
+    routine: bool = False  # See `Finding`.
     #: Acts only on the files that it names, so it reaches out only if one of them is outside.
     local: bool = False
 
@@ -45,7 +46,9 @@ class Rule:
 
     def finding(self, call: Call, text: str) -> Finding:
         contained = self.local and not call.context.remote and _stays_inside(call)
-        return Finding(self.key, self.effect, self.why, text, self.destructive, not contained)
+        return Finding(
+            self.key, self.effect, self.why, text, self.destructive, not contained, self.routine
+        )
 
     def _covers(self, access: Access) -> bool:
         return (

@@ -2,7 +2,7 @@
 
 import re
 
-from approvals.rules.rule import Rule
+from approvals.rules.rule import Rule, has_subcommand
 from approvals.shell.calls import Call
 from approvals.shell.syntax import Word
 
@@ -100,7 +100,7 @@ RULES = (
         "stops, restarts or disables a service",
         program="systemctl",
         subcommand="stop|*restart|disable|mask|kill|isolate|rescue|emergency",
-        destructive=False,
+        routine=True,
         unless_flag="--help --dry-run",
         catches=("systemctl --user stop a", "systemctl -H b try-restart a"),
         spares=("systemctl status stop",),
@@ -118,7 +118,7 @@ RULES = (
         "stops or restarts a server",
         program="pg_ctl pg_ctlcluster apachectl apache2ctl",
         subcommand="** stop|restart",
-        destructive=False,
+        routine=True,
         catches=("pg_ctlcluster 16 main stop", "apachectl -k restart"),
         spares=("pg_ctl status",),
     ),
@@ -139,6 +139,18 @@ RULES = (
         program="killall5",
         catches=("killall5 -9",),
         spares=("man killall5",),
+    ),
+    Rule(
+        "kill all processes",
+        "ends every process of a user",
+        program="pkill loginctl systemctl",
+        when=lambda call: (
+            call.has("-u", "-U", "--euid", "--uid") and not call.operands
+            if call.program == "pkill"
+            else has_subcommand(call, "exit|terminate-user|kill-user")
+        ),
+        catches=("pkill -u $USER", "loginctl terminate-user ana", "systemctl --user exit"),
+        spares=("pkill -u ana node", "loginctl list-users"),
     ),
     Rule(
         "force kill processes",

@@ -42,10 +42,14 @@ _PREFIXES = {
 }
 #: Run the words after this subcommand.
 _RUNNERS = {
-    **dict.fromkeys(names("conda hatch pdm pipenv pipx poetry rye uv"), ("run",)),
+    **dict.fromkeys(names("conda hatch pdm pipenv pipx pixi poetry rye uv"), ("run",)),
     **dict.fromkeys(names("bundle npm pnpm yarn"), ("exec", "dlx")),
 }
 AWK_COMMAND = re.compile(r'system *\( *"((?:[^"\\]|\\.)*+)" *\)')
+#: Set up an environment, and run the words after `--`.
+_AFTER_DASHES = names("aws-vault chamber doppler dotenv dotenvx infisical mise op")
+#: Tools that `yarn NAME` and `pnpm NAME` start from a project's packages.
+_PROJECT_TOOLS = names("cdk prisma rimraf sequelize sequelize-cli serverless typeorm wrangler")
 _ANSIBLE_SHELLS = names("shell command raw ansible.builtin.shell ansible.builtin.command")
 _GIT_COMMAND_SETTING = re.compile(
     r"(?:alias\.[^=]*=!|core\.(?:pager|editor|sshcommand|fsmonitor)=)(.*)", re.I | re.S
@@ -69,6 +73,8 @@ def launches(call: Call) -> Launches:
         yield Launch(script=code.stream)
     if read := _READERS.get(call.program):
         yield from read(call)
+    if call.words and (script := re.fullmatch(r"/etc/(?:rc\.d/)?init\.d/([^/]+)", call.words[0])):
+        yield Launch(["service", script[1], *call.args])
     if call.words and may_vanish(call.words[0]):
         yield Launch(call.args, separate=True)
 
@@ -115,6 +121,21 @@ def _runner(call: Call) -> Launches:
         words = words[1:]
     if words and words[0] in _RUNNERS[call.program]:
         yield Launch(split(call.program, words[1:], stop_at=1)[1])
+    elif call.program in ("yarn", "pnpm") and call.verb in _PROJECT_TOOLS:
+        yield Launch(words)
+
+
+def _with_environment(call: Call) -> Launches:
+    markers = ("-c", "--command") if call.program == "nix" else ("--",)
+    if at := next((at for at, word in enumerate(call.args, 1) if word in markers), 0):
+        yield Launch(call.args[at:])
+
+
+def _by_subcommand(call: Call) -> Launches:
+    if call.program == "direnv" and call.verb == "exec":
+        yield Launch(call.args[2:])
+    elif call.program == "minikube" and call.verb == "kubectl":
+        yield Launch([word for word in call.leading()[1] if word != "--"])
 
 
 def _env(call: Call) -> Launches:
@@ -320,6 +341,8 @@ _READERS: dict[str, Callable[[Call], Launches]] = {
     **dict.fromkeys(("kubectl", "lxc", "incus", "gcloud", "multipass"), _after_dashes),
     **dict.fromkeys(("tmux", "screen"), _multiplexer),
     **dict.fromkeys(("at", "batch", "crontab"), _scheduler),
+    **dict.fromkeys((*_AFTER_DASHES, "nix"), _with_environment),
+    **dict.fromkeys(("direnv", "minikube"), _by_subcommand),
     "ansible": _ansible,
     "awk": _awk,
     "env": _env,

@@ -307,6 +307,11 @@ class Walk:
                 self._remember(word, Stream(None, frozenset({"remote", "file"})))
         elif call.program == "read" and call.stdin.paths and call.operands:
             self._variables[call.operands[-1]] = list(call.stdin.paths)
+        elif call.program == "read":
+            for name in call.operands:
+                line = Word(f"${name}")
+                line.dynamic, line.output = True, Stream(None, call.stdin.origins)
+                self._variables[name] = [line, *self._variables.get(name, ())][:8]
 
     def _launch(self, call: Call, launch: Launch, step: Step) -> Stream:
         self._descend()

