@@ -109,7 +109,9 @@ RULES = (
         "SQL DELETE without WHERE",
         "deletes every row of a table",
         program=_CLIENTS,
-        when=_sql(r"(?<![a-z_])delete (?:(?!on )[\w.,]++ ){0,3}?from\b", unless=_NARROWED),
+        when=_sql(
+            r"(?<![a-z_])(?<!explain )delete (?:(?!on )[\w.,]++ ){0,3}?from\b", unless=_NARROWED
+        ),
         catches=("psql -c 'DELETE FROM a -- WHERE b'", "psql -c 'delete from a where 1=1'"),
         spares=("psql -c 'DELETE FROM a WHERE b'",),
     ),
@@ -118,7 +120,8 @@ RULES = (
         "overwrites every row of a table",
         program=_CLIENTS,
         when=_sql(
-            r"(?<![a-z_])(?<!\bon )update (?:(?!set )\S{1,200}+ ){1,4}set\b", unless=_NARROWED
+            r"(?<![a-z_])(?<!\bon )(?<!explain )update (?:(?!set )\S{1,200}+ ){1,4}set\b",
+            unless=_NARROWED,
         ),
         catches=("psql -c 'UPDATE a SET b = 0'",),
         spares=("psql -c 'UPDATE a SET b = 0 WHERE c'",),
