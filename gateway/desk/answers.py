@@ -88,7 +88,7 @@ class Answers:
             return None
         # A word in one chat never answers a card in another.
         found = replied or [each for each in waiting if each.receipt.chat == message.chat]
-        if found and not replied and _talked_since(db, message, found[-1]):
+        if found and not _picks_a_message(message) and _talked_since(db, message, found[-1]):
             return None
         return self._answer_one(db, message, found, choice, "") if found else None
 
@@ -106,10 +106,13 @@ class Answers:
             return self.listing(db, message, "No request with that id is waiting for you.")
         else:
             waiting = [each for each in waiting if _saw(item, each)]
-            named = [each for each in waiting if _replies_to(message, each)]
-            # A reply to some other message may be about that, unless it is just the thread's root.
-            if not named and message.reply_to in ("", message.chat.thread):
-                named = [each for each in waiting if _within(each.receipt.chat, message.chat)]
+            # A reply to some other message may be about that.
+            named = [
+                each
+                for each in waiting
+                if _replies_to(message, each)
+                or (not _picks_a_message(message) and _within(each.receipt.chat, message.chat))
+            ]
         if not named:
             heading = (
                 "Say which you mean:" if waiting else "Nothing here is waiting for your answer."
@@ -268,6 +271,11 @@ def _saw(item: Item[Message], card: _Open) -> bool:
 def _talked_since(db: Db, message: Message, card: _Open) -> bool:
     """Then an "ok" may be meant for the model, and not for this card of someone else's."""
     return history.last_time(db, message.conversation.key) > (card.receipt.delivered_at or 0)
+
+
+def _picks_a_message(message: Message) -> bool:
+    """In Slack, everything said in a thread is a reply to its root, whatever it is about."""
+    return message.reply_to not in ("", message.chat.thread)
 
 
 def _replies_to(message: Message, card: _Open) -> bool:

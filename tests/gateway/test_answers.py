@@ -6,7 +6,15 @@ import pytest
 
 from approvals.requests import Choice
 from gateway.desk.answers import bare_word
+from tests.harness import make_world
 from tests.support import until
+
+
+@pytest.fixture
+async def slack(home):
+    async with make_world(home, "slack") as world:
+        await world.start()
+        yield world
 
 
 @pytest.mark.parametrize(
@@ -222,3 +230,21 @@ async def test_an_always_that_cannot_be_saved_counts_once_and_says_so(world, mon
     await world.chat.press(world.owner, card, "always")
     await until(lambda: job.runs and "could not be saved" in card.text)
     assert "Approved once" in card.text
+
+
+async def test_an_ok_to_the_model_in_a_cards_thread_approves_nothing(slack):
+    job, card = await slack.ask()
+    for text in ("why that?", "ok"):
+        await slack.chat.say(slack.owner, text, reply_to=card)
+        await slack.chat.sees(slack.owner, f"echo: {text}")
+    assert card.buttons and not job.runs
+    await slack.chat.say(slack.owner, "!approve", reply_to=card)
+    await until(lambda: job.runs)
+
+
+async def test_a_threads_root_does_not_outrank_a_card_in_the_thread(slack):
+    first, root = await slack.ask()
+    second, _ = await slack.ask(reply_to=root)
+    await slack.chat.say(slack.owner, "!approve", reply_to=root)
+    await slack.chat.sees(slack.owner, "Several requests")
+    assert (first.runs, second.runs) == (0, 0)
