@@ -46,6 +46,7 @@ NEEDS_NAMES = (
 class _Open:
     request: Request
     receipt: Receipt
+    reminder_ids: list[str]
 
 
 def bare_word(text: str) -> Choice | None:
@@ -205,7 +206,9 @@ class Answers:
 
     def _open_for(self, db: Db, person: Person) -> list[_Open]:
         return [
-            _Open(request, outbox.receipt(db, copy.message))
+            _Open(
+                request, outbox.receipt(db, copy.message), outbox.message_ids(db, copy.reminder_tag)
+            )
             for copy in sql.open_for(db, person.key)
             if (request := requests.get(db, copy.request))
         ]
@@ -281,4 +284,4 @@ def _picks_a_message(message: Message) -> bool:
 def _replies_to(message: Message, card: _Open) -> bool:
     chat = card.receipt.chat
     same_chat = (chat.platform, chat.id) == (message.chat.platform, message.chat.id)
-    return same_chat and message.reply_to in card.receipt.message_ids
+    return same_chat and message.reply_to in (*card.receipt.message_ids, *card.reminder_ids)

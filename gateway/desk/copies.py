@@ -75,7 +75,7 @@ class Copies:
         for copy in sql.of_request(db, request.id):
             receipt = outbox.receipt(db, copy.message)
             if copy.person and copy.person not in answered and receipt.delivered:
-                self._gateway.courier.put(db, receipt.chat, reply)
+                self._gateway.courier.put(db, receipt.chat, reply, copy.reminder_tag)
 
     def reached_someone(self, db: Db, request: Request) -> bool:
         copies = [copy for copy in sql.of_request(db, request.id) if copy.person]

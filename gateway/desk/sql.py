@@ -11,6 +11,10 @@ class Copy(NamedTuple):
     person: str  # Empty on the notice that tells the requester whom they are waiting for.
     may_always: bool
 
+    @property
+    def reminder_tag(self) -> str:
+        return f"reminder/{self.message}"
+
 
 _COLUMNS = "SELECT message, request, person, may_always FROM cards"
 

@@ -54,6 +54,12 @@ def has(db: Db, tag: str) -> bool:
     return db.execute("SELECT 1 FROM outbox WHERE tag = ?", (tag,)).fetchone() is not None
 
 
+def message_ids(db: Db, tag: str) -> list[str]:
+    """Of the parts that have been sent under this tag, if any."""
+    row = db.execute("SELECT id FROM outbox WHERE tag = ?", (tag,)).fetchone()
+    return receipt(db, row[0]).message_ids if row else []
+
+
 def next_for(db: Db, chat: Chat) -> Letter | None:
     row = db.execute(
         "SELECT id, reply, revision, shown, thread_gone, queued_at FROM outbox WHERE platform = ?"

@@ -248,3 +248,14 @@ async def test_a_threads_root_does_not_outrank_a_card_in_the_thread(slack):
     await slack.chat.say(slack.owner, "!approve", reply_to=root)
     await slack.chat.sees(slack.owner, "Several requests")
     assert (first.runs, second.runs) == (0, 0)
+
+
+@pytest.mark.parametrize("text", ["yes", "/approve"])
+async def test_a_reply_to_the_reminder_answers_its_card(world, text):
+    job, _ = await world.ask()
+    ((due,),) = world.query("SELECT due FROM requests")
+    await world.gateway.store.write(world.gateway.broker.tick, due + 1)
+    reminder = await world.chat.sees(world.owner, "expires in")
+    await world.gateway.courier.flushed()
+    await world.chat.say(world.owner, text, reply_to=reminder)
+    await until(lambda: job.runs)
