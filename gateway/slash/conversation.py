@@ -1,5 +1,6 @@
 """Commands that stop, rewind or restart a conversation."""
 
+import asyncio
 import re
 
 from agent import history
@@ -9,7 +10,7 @@ from agent.models.base import ModelError, ToolCall
 from approvals import grants
 from core.config.source import variable
 from core.database import Db
-from core.people import Role
+from core.people import Conversation, Role
 from core.redaction import MASK
 from gateway import turns
 from gateway.slash.base import Command, Invocation
@@ -19,12 +20,28 @@ _MAX_MODELS_LISTED = 30
 
 
 async def _stop(call: Invocation, _: str) -> None:
-    by = f"Stopped by {call.caller.person.label}."
-    background = await call.gateway.processes.stop_all(call.caller.conversation.key)
-    stopped = await call.gateway.conversations.stop(call.caller.conversation, by)
-    queued = f" {stopped - 1} queued message(s) were dropped." if stopped > 1 else ""
+    gateway, by = call.gateway, f"Stopped by {call.caller.person.label}."
+    own = _in_this_chat(call)
+    background = sum(await asyncio.gather(*(gateway.processes.stop_all(c.key) for c in own)))
+    stopped = await asyncio.gather(*(gateway.conversations.stop(c, by) for c in own))
+    behind = sum(count - 1 for count in stopped if count)
+    queued = f" {behind} queued message(s) were dropped." if behind else ""
     ended = f" {background} background command(s) were ended." if background else ""
-    await call.reply(f"Stopped.{queued}{ended}" if stopped or ended else "Nothing was running.")
+    await call.reply(
+        f"Stopped.{queued}{ended}" if any(stopped) or ended else "Nothing was running."
+    )
+
+
+def _in_this_chat(call: Invocation) -> set[Conversation]:
+    """The sender's, in any thread: a platform may open one for a turn without being asked."""
+    gateway, here = call.gateway, call.caller.conversation
+    busy = (
+        here,
+        *gateway.conversations.lanes,
+        *(c.conversation for c in gateway.processes.callers()),
+    )
+    wanted = (here.user, here.chat.platform, here.chat.id)
+    return {each for each in busy if (each.user, each.chat.platform, each.chat.id) == wanted}
 
 
 async def _new(call: Invocation, _: str) -> None:

@@ -259,3 +259,16 @@ async def test_a_reply_to_the_reminder_answers_its_card(world, text):
     await world.gateway.courier.flushed()
     await world.chat.say(world.owner, text, reply_to=reminder)
     await until(lambda: job.runs)
+
+
+async def test_stop_reaches_the_senders_turns_in_every_thread_of_that_chat_alone(slack):
+    chat, group = slack.chat, slack.chat.group
+    threaded = [(await slack.ask(chat=group))[1] for _ in range(2)]
+    _, theirs = await slack.ask(slack.user, chat=group)
+    _, direct = await slack.ask()
+    await chat.say(slack.owner, "/stop", chat=group)
+    await until(lambda: all("Cancelled" in card.text for card in threaded))
+    assert "queued" not in (await chat.sees(group, "Stopped.")).text
+    assert theirs.buttons and direct.buttons
+    await chat.say(slack.owner, "!stop", reply_to=direct)
+    await until(lambda: "Cancelled" in direct.text)
