@@ -36,7 +36,7 @@ def message(raw: Json, bot: str, name: str) -> Message:
     text = _as_typed(text).strip()
     thread = _thread(raw)
     answers_bot = bool(thread) and raw.get("parent_user_id") == bot
-    if mentions and not thread and not _is_direct(raw["channel"]):
+    if mentions and not thread and not _is_direct(raw["channel"]) and not _is_command(text):
         thread = raw["ts"]
     shared = [item.get("text", "") for item in raw.get("attachments", ()) if item.get("is_share")]
     return Message(
@@ -80,6 +80,11 @@ def press(raw: Json) -> Press:
         message_id=raw["message"]["ts"],
         data=action["value"],
     )
+
+
+def _is_command(text: str) -> bool:
+    """It is about what goes on in the channel, which a new thread would hide from it."""
+    return text.startswith(("!", "/")) and text.split()[0][1:].lower() in _NAMES
 
 
 def _is_direct(channel: str) -> bool:

@@ -115,10 +115,10 @@ class Answers:
                 or (not _picks_a_message(message) and _within(each.receipt.chat, message.chat))
             ]
         if not named:
-            heading = (
-                "Say which you mean:" if waiting else "Nothing here is waiting for your answer."
-            )
-            return self.listing(db, message, heading)
+            listing = self.listing(db, message, "Say which you mean:")
+            if waiting and len(listing.blocks) > 1:
+                return listing
+            return self.listing(db, message, "Nothing here is waiting for your answer.")
         if not approve:
             return self._answer_one(db, message, named, Choice.DENY, " ".join(words))
         scope = " ".join(words).lower() or Choice.ONCE

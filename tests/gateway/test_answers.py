@@ -272,3 +272,12 @@ async def test_stop_reaches_the_senders_turns_in_every_thread_of_that_chat_alone
     assert theirs.buttons and direct.buttons
     await chat.say(slack.owner, "!stop", reply_to=direct)
     await until(lambda: "Cancelled" in direct.text)
+
+
+async def test_a_command_with_a_mention_stays_in_the_channel(slack):
+    chat, group = slack.chat, slack.chat.group
+    job, _ = await slack.ask(chat=group)
+    await chat.say(slack.owner, "!approve", chat=group, thread=chat.new_thread())
+    await chat.sees(group, "Nothing here is waiting")
+    await chat.say(slack.owner, "!approve", chat=group)
+    await until(lambda: job.runs)
