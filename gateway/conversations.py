@@ -111,8 +111,7 @@ class Conversations:
             self._gateway.broker.cancel_in(db, conversation.key, reason, time.time())
             for item in items[:1]:
                 self._note_unanswered(db, item)
-                if outbox.has(db, tag := f"{item.turn}/progress"):
-                    self._gateway.courier.put(db, conversation.chat, Reply.plain("Stopped."), tag)
+                self.end_progress(db, item, "Stopped.")
             return sum(inbox.finish(db, item) for item in items)
 
         dropped = await persistently(lambda: self._gateway.store.write(drop))
@@ -195,10 +194,16 @@ class Conversations:
             if request.question.caller.turn == item.turn:
                 self._gateway.broker.cancel(db, request, "Its turn has ended.", time.time())
 
+    def end_progress(self, db: Db, item: Item[Event], text: str) -> None:
+        """Replace the "Working since" line of a turn that was cut off, if it has one."""
+        if outbox.has(db, tag := f"{item.turn}/progress"):
+            self._gateway.courier.put(db, item.event.chat, Reply.plain(text), tag)
+
     def _abandon(self, db: Db, item: Item[Event], text: str) -> None:
         self.cancel_cards(db, item)
         self._note_unanswered(db, item)
         if inbox.finish(db, item):
+            self.end_progress(db, item, "Stopped.")
             self._gateway.courier.put(db, item.event.chat, Reply.plain(text))
 
     def _note_unanswered(self, db: Db, item: Item[Event]) -> None:

@@ -40,6 +40,9 @@ class Router:
     async def route(self, item: Item[Any]) -> None:
         """Runs as soon as an event is committed, even while its conversation is busy."""
         gateway, event = self._gateway, item.event
+        if item.recovered:
+            text = "The gateway restarted during this turn."
+            await gateway.store.write(gateway.conversations.end_progress, item, text)
         caller = await self._caller(item)
         if caller is None:
             return

@@ -106,6 +106,17 @@ async def test_a_long_turn_shows_progress_in_one_message(world, monkeypatch):
     await until(lambda: progress.text == "Done after 1 action(s).")
 
 
+async def test_progress_does_not_outlast_a_restart(world, monkeypatch):
+    monkeypatch.setattr(live, "PROGRESS_AFTER_SECONDS", 0)
+    await world.chat.say(world.owner, "!sleep 60")
+    progress = await world.chat.sees(world.owner, "Working since")
+    await world.gateway.courier.flushed()
+    await world.stop()
+    monkeypatch.setattr(live, "PROGRESS_AFTER_SECONDS", 60)
+    await world.start()
+    await until(lambda: "restarted" in progress.text)
+
+
 @pytest.mark.parametrize(
     ("review", "expected"),
     [("APPROVE", "exit 0"), ("DENY", "risk review"), (401, "Approval needed")],
