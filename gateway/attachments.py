@@ -1,5 +1,6 @@
 """Files that people send: fetched only now, after authorization, and saved in their workspace."""
 
+import os
 import re
 import unicodedata
 
@@ -13,6 +14,7 @@ from core.errors import GatehouseError, StoreError
 from core.events import Attachment
 from core.people import Role
 from core.replies import Reply
+from core.visible import visible_line
 from gateway.slash.base import Invocation
 from sandbox.url_guard import UrlGuard
 
@@ -23,8 +25,16 @@ FOLDER = "received"
 def safe_name(name: str) -> str:
     """Letters, digits, dots, dashes and underscores, with the extension kept."""
     name = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
-    name = re.sub(r"[^\w.-]+", "_", name).strip("._-") or "file"
-    return name.encode()[-120:].decode(errors="ignore")
+    name = re.sub(" +", "_", "".join(each if _is_kept(each) else " " for each in name))
+    stem, extension = os.path.splitext(name)
+    name = (stem.lstrip("._-") or "file") + extension
+    return name.rstrip("._-").encode()[-120:].decode(errors="ignore")
+
+
+def _is_kept(char: str) -> bool:
+    if unicodedata.category(char).startswith("M"):  # Many scripts write their vowels as marks.
+        return visible_line(char) == char
+    return char.isalnum() or char in "._-"
 
 
 async def receive_attachments(call: Invocation) -> tuple[list[str], tuple[Image, ...]]:
