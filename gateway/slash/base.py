@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import structlog
+
 from approvals import sql as requests
 from approvals.actions import Action, Caller, Kind
-from approvals.requests import Choice, Question, State
+from approvals.requests import Choice, Question, Request, State
 from core.database import Db
+from core.errors import GatehouseError
 from core.events import Message
 from core.people import Role
 from core.replies import Reply
@@ -18,6 +21,8 @@ from gateway.mail.inbox import Item
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,21 @@ class Invocation:
         finally:
             gateway.conversations.set_waiting(self.caller.conversation, False)
         if request.state is State.APPROVED:
+            if request.choice is Choice.ALWAYS:
+                await self._stop_asking(request, setting)
             request = await gateway.store.write(gateway.broker.claim, request, time.time())
         if request.state is not State.CLAIMED:
             await self.reply(None)
             return False
-        if request.choice is Choice.ALWAYS:
-            await gateway.set_config(f"approvals.{setting}", False)
         return True
+
+    async def _stop_asking(self, request: Request, setting: str) -> None:
+        gateway = self.gateway
+        try:
+            await gateway.set_config(f"approvals.{setting}", False)
+        except (GatehouseError, OSError) as error:
+            log.error("Always could not be saved, so it counts as Once", error=str(error))
+            await gateway.store.write(gateway.broker.narrow, request, "Always could not be saved.")
 
     async def confirm_if_stale(self) -> bool:
         if not self.is_stale:

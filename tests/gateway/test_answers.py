@@ -281,3 +281,12 @@ async def test_a_command_with_a_mention_stays_in_the_channel(slack):
     await chat.sees(group, "Nothing here is waiting")
     await chat.say(slack.owner, "!approve", chat=group)
     await until(lambda: job.runs)
+
+
+async def test_a_confirmation_whose_always_cannot_be_saved_counts_once(world):
+    await world.chat.say(world.owner, "/new")
+    card = await world.card(world.owner, "Forget")
+    world.home.config.write_text("approvals: [\n")
+    await world.chat.press(world.owner, card, "always")
+    await world.chat.sees(world.owner, "new conversation has begun")
+    await until(lambda: "could not be saved" in card.text)
