@@ -15,6 +15,7 @@ LOCK_WAIT_SECONDS = 10
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 RESTORE = "The file is damaged: stop the gateway and run `gatehouse restore`."
+_AFRESH = "With no backup, delete state.db* to start afresh."
 
 
 class Unusable(StoreError):
@@ -33,6 +34,7 @@ def connect(home: Home) -> Db:
         )
         try:
             db.row_factory = sqlite3.Row
+            _require_schema(db, path)
             _migrate(db, path)
         except BaseException:
             db.close()
@@ -70,6 +72,7 @@ def explained(path: Path) -> Iterator[None]:
 def check(db: Db, path: Path) -> None:
     """Read every page. Raises `StoreError` if one is damaged."""
     with explained(path):
+        _require_schema(db, path)
         (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
     if finding != "ok":
         raise Unusable(f"Cannot use {path}: {' '.join(finding.split())}. {RESTORE}")
@@ -98,22 +101,40 @@ def _owner(path: Path) -> str:
 
 
 def _create(home: Home) -> None:
-    if home.database.exists():
+    """It gets its name only once it is whole, so an empty `state.db` is never a new one."""
+    path = home.database
+    has_journal = os.path.exists(f"{path}-wal")  # Asked first: another process may make both.
+    if path.exists():
         return
+    if has_journal:  # SQLite would apply it to the new file.
+        raise Unusable(f"Cannot use {path}: only its journal is left. {RESTORE} {_AFRESH}")
+    from tempfile import TemporaryDirectory
+
     home.create()
-    descriptor = os.open(home.database, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
-    try:
-        if os.geteuid() == 0:
-            # Root may be acting for the gateway's user. SQLite gives its side files this owner too.
-            owner = home.path.stat()
-            os.fchown(descriptor, owner.st_uid, owner.st_gid)
-    finally:
-        os.close(descriptor)
+    with TemporaryDirectory(".tmp", dir=home.path) as scratch:
+        draft = Path(scratch, path.name)
+        with open(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600)) as file:
+            if os.geteuid() == 0:
+                # Root may be acting for the gateway's user. SQLite's side files get this owner too.
+                owner = home.path.stat()
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            _upgrade(db, _scripts())
+            db.execute("PRAGMA journal_mode = WAL")  # Last, so that the file alone holds it all.
+        try:
+            os.link(draft, path)  # Unlike a rename, this replaces nothing.
+        except FileExistsError:
+            path.stat()  # Another process was first, unless this is a link that leads nowhere.
+
+
+def _require_schema(db: Db, path: Path) -> None:
+    """Starting afresh unasked would erase the audit log, and make the next one paired an owner."""
+    if not _applied(db):
+        raise Unusable(f"Cannot use {path}: it holds none of gatehouse's data. {RESTORE} {_AFRESH}")
 
 
 def _migrate(db: Db, path: Path) -> None:
-    scripts = {int(each.name.partition("_")[0]): each for each in _MIGRATIONS.glob("*.sql")}
-    applied = _applied(db)
+    scripts, applied = _scripts(), _applied(db)
     if applied - scripts.keys():
         raise Unusable(
             f"{path} was written by a newer gatehouse, and has been left untouched. "
@@ -122,8 +143,11 @@ def _migrate(db: Db, path: Path) -> None:
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA fullfsync = ON")
-    if applied == scripts.keys():
-        return
+    if applied != scripts.keys():
+        _upgrade(db, scripts)
+
+
+def _upgrade(db: Db, scripts: dict[int, Path]) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
         db.execute("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)")
@@ -132,6 +156,10 @@ def _migrate(db: Db, path: Path) -> None:
             for statement in _statements(scripts[number].read_text(encoding="utf-8")):
                 db.execute(statement)
             db.execute("INSERT INTO migrations VALUES (?)", (number,))
+
+
+def _scripts() -> dict[int, Path]:
+    return {int(each.name.partition("_")[0]): each for each in _MIGRATIONS.glob("*.sql")}
 
 
 def _applied(db: Db) -> set[int]:

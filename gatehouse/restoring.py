@@ -1,6 +1,7 @@
 """Putting a backup in place of a home, with everything that was in progress ended first."""
 
 import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -61,7 +62,7 @@ def restore(home: Home, archive: Path, confirm: Callable[[list[str]], object]) -
                     _end_open_work(db, archive.name, time.time())
             except database.Unusable as error:
                 cause = str(error).replace(str(staged.database), f"the database in {archive}")
-                cause = cause.replace(database.RESTORE, "Try an earlier backup.")
+                cause = re.sub(f"{re.escape(database.RESTORE)}.*", "Try an earlier backup.", cause)
                 raise GatehouseError(f"Nothing was restored: {cause}") from None
             if backups.is_used(home):
                 confirm([*_loosened(home, staged), *_regained(home, staged)])

@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -45,3 +46,29 @@ def test_a_database_from_a_newer_version_is_refused_untouched(home):
     result = cli(home, "gateway", "run")
     assert result.returncode == 78 and "newer gatehouse" in result.stderr
     assert home.database.read_bytes() == before
+
+
+@pytest.mark.parametrize("left", ["state.db", "state.db-wal"])
+def test_a_lost_database_is_not_taken_for_a_new_one(home, left):
+    (home.path / left).touch()
+    result = cli(home, "pairing", "list")
+    assert result.returncode == 78 and "gatehouse restore" in result.stderr
+    assert cli(home, "gateway", "run").returncode == 78
+    assert [(path.name, path.stat().st_size) for path in home.path.glob("state.db*")] == [(left, 0)]
+
+
+def test_an_emptied_database_is_not_backed_up(home):
+    home.database.touch()
+    assert cli(home, "backup").returncode and not list(home.backups.iterdir())
+
+
+def test_many_first_starts_at_once_share_one_database(home):
+    def write(number):
+        with transaction(home) as db:
+            db.execute("INSERT INTO imported VALUES (?, '')", (number,))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(8)))
+    with transaction(home) as db:
+        assert db.execute("SELECT count(*) FROM imported").fetchone()[0] == 8
+    assert list(home.path.iterdir()) == [home.database]
