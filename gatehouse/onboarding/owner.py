@@ -13,7 +13,7 @@ from core.config.source import load
 from core.database import reading, transaction
 from core.errors import GatehouseError
 from core.home import Home
-from core.people import Person, Role
+from core.people import Person
 from core.visible import visible_line
 from gatehouse.onboarding.questions import heading
 from gatehouse.service.base import RUN
@@ -58,11 +58,10 @@ def appoint(home: Home, person: Person) -> None:
             authorization.authorize(db, config, person),
             authorization.owners(db, config),
         )
-    if access.role is not Role.OWNER:
-        # Naming one owner displaces those who were owners by default, so they are named too.
-        for each in (*present, person):
-            _add(home, "gateway.owners", "GATEWAY_OWNERS", config.gateway.owners, each.key)
-            config = load(home)
+    # An owner by default would be displaced by this entry, or by a later one on an allowlist.
+    for each in (*present, person):
+        _add(home, "gateway.owners", "GATEWAY_OWNERS", config.gateway.owners, each.key)
+        config = load(home)
     if access.step in (1, 5, 6):  # Admitted only with everyone else, or not at all.
         name, listed = person.platform, config.platform(person.platform).allow_from
         _add(

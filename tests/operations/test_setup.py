@@ -1,11 +1,14 @@
 import asyncio
 import subprocess
 
+import click
 import pexpect
 import pytest
+from click.testing import CliRunner
 
 from core.config.source import load
 from core.database import reading
+from gatehouse.onboarding import owner
 from gateway import authorization, lock
 from tests.harness import make_world
 from tests.support import GATEHOUSE, clean_env, until
@@ -86,6 +89,20 @@ async def test_a_new_owner_joins_those_that_an_allowlist_made(home, blank, gateh
     flags = ("--platform", "Telegram", "--token", pasted, "--owner", blank.owner)
     assert (await gatehouse("setup", *flags))[0] == 0
     assert owners(home) == [blank.owner, blank.user]
+
+
+async def find_owner(home, answers):
+    step = click.command("step")(lambda: owner.interview(home, "telegram"))
+    done = await asyncio.to_thread(CliRunner().invoke, step, [], answers, catch_exceptions=False)
+    return done.output
+
+
+async def test_the_confirmed_owner_stays_one_when_a_friend_is_listed(home, world):
+    world.configure(gateway={"owners": []}, platforms={"telegram": {"allow_from": []}})
+    await world.chat.say(world.owner, "hi")
+    await find_owner(home, "y\n")
+    home.env.write_text(f"TELEGRAM_ALLOWED_USERS={world.user}\n")
+    assert owners(home) == [world.owner]
 
 
 async def test_what_fails_its_check_is_not_saved(home, blank, gatehouse):
