@@ -39,7 +39,7 @@ class Strangers:
         if not event.is_direct or event.sender.is_bot or now - event.sent_at > FRESH_SECONDS:
             return
         config, person = self._gateway.source.current, event.sender
-        behavior = _behavior(config, person.platform)
+        behavior = behavior_on(config, person.platform)
         if behavior == "pair" and store.peek(codes.may_request, person, now):
             if self._may_answer(now) and (offer := await store.write(self._offer, event, now)):
                 self._gateway.courier.whisper(event.chat, _invitation(person, offer.code))
@@ -123,7 +123,7 @@ class Strangers:
         return authorization.owners(db, self._gateway.source.current)[:MAX_COPIES]
 
 
-def _behavior(config: Config, platform: str) -> str:
+def behavior_on(config: Config, platform: str) -> str:
     if chosen := config.platform(platform).unauthorized_dm_behavior:
         return chosen
     # A mailbox is full of strangers' mail, so email pairs only if its own section says so.

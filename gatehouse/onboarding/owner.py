@@ -15,11 +15,13 @@ from core.errors import GatehouseError
 from core.home import Home
 from core.people import Person
 from core.visible import visible_line
-from gatehouse.onboarding.questions import heading
+from gatehouse.onboarding.questions import ask, heading
 from gatehouse.service.base import RUN
 from gatehouse.service.control import WAIT_SECONDS
 from gateway import authorization, lock
+from gateway.allowlists import ANYONE
 from gateway.health import client
+from gateway.strangers import behavior_on
 from pairing import codes, ids
 
 _WELCOME_SECONDS = 5
@@ -27,26 +29,46 @@ _WELCOME_SECONDS = 5
 
 def interview(home: Home, platform: str) -> None:
     heading("3. The owner")
+    config = load(home)
     with reading(home) as db:
-        owners = [
-            each for each in authorization.owners(db, load(home)) if each.platform == platform
-        ]
+        owners = [each for each in authorization.owners(db, config) if each.platform == platform]
+        everyone = [each.person for each in authorization.everyone(db, config)]
     if owners:
         click.echo(f"Already {', '.join(each.key for each in owners)}.")
         return
+    admitted = [p for p in everyone if p.platform == platform and not ids.fault(platform, p.id)]
+    # No code goes to someone who is admitted, so waiting for theirs would never end.
+    pairs = behavior_on(config, platform) == "pair" and Person(platform, ANYONE) not in everyone
     try:
+        if (admitted or not pairs) and (person := _named(platform, admitted, pairs)):
+            appoint(home, person)
+            return
         with _gateway(home):
             click.echo(f"Send your bot a direct message on {platform} now. Ctrl-C skips this.")
             _pair(home, _first_confirmed(home, platform))
             _let_the_welcome_out(home, platform)
     except (KeyboardInterrupt, click.Abort):
-        click.echo(f"\nSkipped. Pair later with `gatehouse pairing approve {platform} CODE`.")
+        click.echo(f"\nSkipped. Later, run `gatehouse setup --platform {platform} --owner ID`.")
+
+
+def _named(platform: str, admitted: list[Person], pairs: bool) -> Person | None:
+    """None if the operator would rather pair someone new."""
+    for each in admitted:
+        click.echo(f"{visible_line(each.label)} is admitted already.")
+    click.echo("An owner can run commands on this machine. Ctrl-C skips this.")
+    question = f"The owner's id on {platform}{', or Enter to pair someone new' * pairs}"
+    while (typed := ask(question, "")) or not pairs:
+        try:
+            return parse(platform, typed)
+        except GatehouseError as error:
+            click.echo(str(error))
+    return None
 
 
 def parse(platform: str, text: str) -> Person:
     user = ids.normalize(platform, text.strip().removeprefix(f"{platform}:"))
     if fault := ids.fault(platform, user):
-        raise GatehouseError(f"--owner {visible_line(text)}: {fault}.")
+        raise GatehouseError(f'"{visible_line(text)}" cannot be the owner: {fault}.')
     return Person(platform, user)
 
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from core.config.source import load
-from core.database import reading
+from core.database import reading, transaction
 from gatehouse.onboarding import owner
 from gateway import authorization, lock
 from tests.harness import make_world
@@ -103,6 +103,22 @@ async def test_the_confirmed_owner_stays_one_when_a_friend_is_listed(home, world
     await find_owner(home, "y\n")
     home.env.write_text(f"TELEGRAM_ALLOWED_USERS={world.user}\n")
     assert owners(home) == [world.owner]
+
+
+@pytest.mark.parametrize(
+    "settings", ["", "unauthorized_dm_behavior: ignore", "gateway: {allow_all_users: true}"]
+)
+async def test_an_owner_who_would_get_no_code_is_named_instead(home, blank, settings):
+    home.env.write_text(f"TELEGRAM_BOT_TOKEN={blank.chat.token}\n")
+    home.config.write_text(f"{home.config.read_text()}{settings}\n")
+    if not settings:
+        with transaction(home) as db:
+            db.execute(
+                "INSERT INTO paired VALUES ('telegram', ?, 'Ana', 0, '', 0, 1)", [blank.owner]
+            )
+    output = await find_owner(home, f"@ana\n{blank.owner}\n")
+    assert "numeric user id" in output and (settings or "Ana" in output)
+    assert owners(home) == [blank.owner]
 
 
 async def test_what_fails_its_check_is_not_saved(home, blank, gatehouse):
