@@ -102,13 +102,17 @@ class Settings:
             if kept == listed:
                 continue
             self._set_variable(name, ",".join(kept))
-            behaviours = [(*top, "unauthorized_dm_behavior") for top in ((), path[:2])]
-            if not kept and not any(self._given(each) for each in behaviours):
-                self._set(behaviours[0], "ignore")  # As it was while there was a list.
             self._report.review.append(
                 f"{name} no longer lists {', '.join(e for e in listed if e not in kept)}: they "
                 "are admitted as paired users, and being listed would make them owners."
             )
+            own = (*path[:2], "unauthorized_dm_behavior")
+            if not (kept or self._given(own) or self._given(own[-1:])):
+                self._set(own, "ignore")
+                self._report.review.append(
+                    f"{'.'.join(own)} is now ignore, as it was in effect while there was a list. "
+                    "Set it to pair to give strangers a pairing code."
+                )
 
     def _narrow_allowlist(self) -> None:
         given = self._given(("command_allowlist",))

@@ -15,6 +15,7 @@ from core.people import Person, Role
 from gatehouse.hermes import import_all
 from gateway import authorization
 from gateway.cron import jobs
+from gateway.strangers import behavior_on
 from pairing import codes
 from tests.harness import make_world
 from tests.support import clean_env, cli, program
@@ -116,6 +117,13 @@ def test_being_paired_in_hermes_makes_nobody_an_owner(home, old, listed):
     bring(old, home, owners=["telegram:3"])
     bring(old, home)
     assert role(home, "3") is Role.OWNER
+
+
+def test_an_emptied_allowlist_silences_its_own_platform_and_says_so(home, old):
+    files = {".env": "TELEGRAM_ALLOWED_USERS=2\n", "pairing/telegram-approved.json": {"2": {}}}
+    report, config = bring(old, home, files), load(home)
+    assert [behavior_on(config, name) for name in ("telegram", "discord")] == ["ignore", "pair"]
+    assert any("telegram.unauthorized_dm_behavior" in line for line in report.review)
 
 
 def test_importing_again_brings_what_is_new_and_undoes_nothing(home, old):
