@@ -22,9 +22,7 @@ _wait = click.option(
     metavar="SECONDS",
     help="How long to wait for the result.",
 )
-_all_profiles = click.option(
-    "--all-profiles", is_flag=True, help="Serve every profile from one process."
-)
+_ALL_PROFILES = "Serve every profile from one process."
 
 
 @click.group("gateway")
@@ -34,7 +32,7 @@ def command() -> None:
 
 @command.command()
 @click.option("--chat", is_flag=True, help="Also chat in this terminal.")
-@_all_profiles
+@click.option("--all-profiles", is_flag=True, help=_ALL_PROFILES)
 @click.option("--launchd", is_flag=True, hidden=True)
 def run(chat: bool, all_profiles: bool, launchd: bool) -> None:
     """Run the gateway in the foreground, with every configured platform."""
@@ -75,8 +73,10 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
 @command.command()
 @click.option("--system", is_flag=True, help="Install for the machine, with sudo.")
 @click.option("--run-as", metavar="USER", help="Who a system service runs as. [default: you]")
-@click.option("--no-sudo", is_flag=True, help="Harden it further; approved commands lose sudo.")
-@_all_profiles
+@click.option(
+    "--no-sudo/--sudo", default=None, help="Harden it further; approved commands lose sudo."
+)
+@click.option("--all-profiles/--no-all-profiles", default=None, help=_ALL_PROFILES)
 @click.option("--start/--no-start", "start_it", default=True, help="Start it now. [default: start]")
 @click.option("--force", is_flag=True, help="Replace a service that serves another home.")
 @click.option("--print", "only_print", is_flag=True, help="Print the service file, and stop.")
@@ -84,14 +84,17 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
 def install(
     system: bool,
     run_as: str | None,
-    no_sudo: bool,
-    all_profiles: bool,
+    no_sudo: bool | None,
+    all_profiles: bool | None,
     start_it: bool,
     force: bool,
     only_print: bool,
     wait: int,
 ) -> None:
-    """Install the gateway as a systemd or launchd service, and start it."""
+    """Install the gateway as a systemd or launchd service, and start it.
+
+    Installing again keeps --no-sudo and --all-profiles, unless their opposites are given.
+    """
     from gatehouse.service import choose, control
     from gatehouse.service.base import Options
 
@@ -101,6 +104,8 @@ def install(
         raise click.UsageError("--all-profiles serves them all, so leave out --profile.")
     user, home = control.system_account(Home.find(), run_as) if system else ("", Home.find())
     service = choose(home, system=system)
+    all_profiles = service.all_profiles if all_profiles is None else all_profiles
+    no_sudo = service.no_sudo if no_sudo is None else no_sudo
     options = Options(control.checked(home).gateway.drain_seconds, all_profiles, no_sudo, user)
     if only_print:
         click.echo(service.render(options), nl=False)

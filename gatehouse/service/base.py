@@ -72,9 +72,17 @@ class Service(ABC):
     def shortfall(self) -> str:
         """Why it would not outlast a logout or a reboot, with the fix; or nothing."""
 
+    @property
+    def all_profiles(self) -> bool:
+        return self._installed_with(b"--all-profiles")
+
+    @property
+    def no_sudo(self) -> bool:
+        return self._installed_with(b"\nNoNewPrivileges=yes")
+
     def served(self) -> list[Home]:
         """The homes that it runs a gateway on, once it is installed."""
-        if b"--all-profiles" not in self.path.read_bytes():
+        if not self.all_profiles:
             return [self.home]
         return [each for each in self.home.profiles() if each.config.exists() or each.env.exists()]
 
@@ -87,6 +95,9 @@ class Service(ABC):
             if not value.isprintable():
                 raise GatehouseError(f"A service file cannot hold a character in {name}: {value!r}")
         return found
+
+    def _installed_with(self, sign: bytes) -> bool:
+        return self.installed_for() == self.home and sign in self.path.read_bytes()
 
     def _save(self, text: str | None) -> None:
         try:

@@ -103,6 +103,18 @@ async def test_each_profile_has_its_unit_and_no_home_takes_anothers(home, gateho
     assert service.find(home)
 
 
+async def test_installing_again_keeps_the_options_until_they_are_negated(home, gatehouse):
+    for flags, expected in (
+        (("--no-sudo", "--all-profiles"), [True, True]),
+        ((), [True, True]),
+        (("--sudo",), [False, True]),
+        (("--no-all-profiles",), [False, False]),
+    ):
+        assert (await gatehouse("gateway", "install", "--no-start", *flags))[0] == 0
+        unit = service.find(home).path.read_text()
+        assert ["NoNewPrivileges" in unit, "--all-profiles" in unit] == expected
+
+
 async def test_start_leaves_alone_a_gateway_that_runs_outside_the_service(world, gatehouse):
     status, output = await gatehouse("gateway", "install")
     assert status == 1 and f"process {os.getpid()}" in output and "outside the service" in output
