@@ -49,10 +49,10 @@ def command(fix: bool, ack: tuple[str, ...], offline: bool, as_json: bool) -> No
 
 
 def _service(home: Home) -> list[Check]:
-    from gatehouse.service import find
+    from gatehouse.service import find, shared
     from gateway.doctor.wording import finding
 
-    if not (service := find(home)):
+    if not (service := find(home) or shared(home)):
         return []
     if shortfall := service.shortfall():
         return [finding("service", "warning", shortfall, "")]

@@ -118,11 +118,13 @@ def install(
 @command.command()
 def uninstall() -> None:
     """Stop and remove the service. Settings and data stay."""
-    from gatehouse.service import find
+    from gatehouse.service import find, shared
 
     if service := find(Home.find()):
         service.uninstall()
         click.echo(f"Removed {service.path}. Settings and data stay in {service.home.path}.")
+    elif service := shared(Home.find()):
+        raise GatehouseError(f"{service.path} serves every profile, so leave out --profile.")
     else:
         click.echo(f"No service is installed for {Home.find().path}.")
 
@@ -183,19 +185,20 @@ def status(as_json: bool) -> None:
     """Show how the gateway is doing. Exits 1 if it is not receiving, 3 if it is not running."""
     import msgspec
 
-    from gatehouse.service import find
-    from gatehouse.service.base import program
+    from gatehouse.service import find, shared
+    from gatehouse.service.base import RESTART_ALL, program
     from gateway.health import client
 
     service = find(Home.find())
-    installed = str(service.path) if service else None
+    serving = service or shared(Home.find())
+    installed = str(serving.path) if serving else None
     try:
         health = client.ask(service.home if service else Home.find())
     except client.Unreachable as error:
         down = isinstance(error, client.NotRunning)
         state = {"running": not down, "ready": False, "faults": [str(error)], "service": installed}
-        verb = "start" if service else "run"
-        advice = f" Start it with `{program(Home.find())} gateway {verb}`." * down
+        own = f"{program(Home.find())} gateway {'start' if service else 'run'}"
+        advice = f" Start it with `{own if serving is service else RESTART_ALL}`." * down
         click.echo(json.dumps(state, indent=2) if as_json else f"{error}{advice}")
         sys.exit(error.exit_status)
     if as_json:
@@ -209,8 +212,11 @@ def status(as_json: bool) -> None:
 
 
 def _no_service(home: Home) -> str:
-    from gatehouse.service.base import program
+    from gatehouse.service import shared
+    from gatehouse.service.base import RESTART_ALL, program
 
+    if service := shared(home):
+        return f"{service.path} serves every profile, this one too. Run `{RESTART_ALL}`."
     return (
         f"No service is installed for {home.path}. Run `{program(home)} gateway install`, "
         f"or `{program(home)} gateway run` to stay in this terminal."

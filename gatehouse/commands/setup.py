@@ -84,11 +84,11 @@ def command(
 
 def _finish(home: Home, install: bool | None) -> None:
     from gatehouse.onboarding.questions import heading
-    from gatehouse.service import choose, control, find
-    from gatehouse.service.base import Options, program
+    from gatehouse.service import choose, control, find, shared
+    from gatehouse.service.base import RESTART_ALL, Options, program
     from gateway import lock
 
-    service = find(home)
+    service = find(home) or shared(home)
     has_manager = shutil.which("launchctl" if sys.platform == "darwin" else "systemctl")
     if install is None and has_manager and not service and lock.holder(home) is None:
         heading("4. The service")
@@ -97,9 +97,12 @@ def _finish(home: Home, install: bool | None) -> None:
         if not service:
             service = choose(home, system=False)
             control.install(service, Options(control.checked(home).gateway.drain_seconds))
-        control.start(service, control.WAIT_SECONDS)
+        # A service for all profiles takes up a new one only when it starts.
+        joins = service.home.profile != home.profile and lock.holder(home) is None
+        control.start(service, control.WAIT_SECONDS, afresh=joins)
     run = program(home)
     click.echo(f"\nDone. Settings are in {home.config}, and keys in {home.env}.")
     if lock.holder(home) is None:
-        click.echo(f"Start the bot:     {run} gateway {'start' if service else 'run'}")
+        start = f"{run} gateway {'start' if service else 'run'}"
+        click.echo(f"Start the bot:     {RESTART_ALL if shared(home) else start}")
     click.echo(f"Chat right here:   {run} chat\nCheck everything:  {run} doctor")

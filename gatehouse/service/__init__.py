@@ -29,5 +29,11 @@ def find(home: Home) -> Service | None:
     return None
 
 
+def shared(home: Home) -> Service | None:
+    """The default profile's service, if it runs this other profile too."""
+    service = find(Home(home.root)) if home.path != home.root else None
+    return service if service and service.home.path == home.root and service.all_profiles else None
+
+
 def is_unused_default(home: Home) -> bool:
     return home.root == (Path.home() / ".gatehouse").resolve() and not home.config.exists()

@@ -14,6 +14,8 @@ from core.textfiles import write_atomically
 TEMPLATES = Path(__file__).parents[2] / "deploy"
 #: -P keeps the working directory, where the agent may have written, off the import path.
 RUN = (sys.executable, "-P", "-m", "gatehouse", "gateway", "run")
+#: How a profile is started when the default one's service runs them all.
+RESTART_ALL = "gatehouse --profile default gateway restart"
 #: What a stop may take beyond the drain, to end commands and containers.
 CLOSING_SECONDS = 37
 _CONTROL_SECONDS = 700

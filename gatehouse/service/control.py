@@ -59,8 +59,14 @@ def install(service: Service, options: Options, *, force: bool = False) -> None:
         raise GatehouseError(
             f"{service.path} serves another home, {served.path}. Use a profile, or --force."
         )
-    if (other := services.find(home)) and other.path != service.path:
-        raise GatehouseError(f"{other.path} serves this home. Uninstall it first.")
+    for each in home.profiles() if options.all_profiles else [home]:
+        if (other := services.find(each)) and other.path != service.path:
+            raise GatehouseError(f"{other.path} serves {each.path}. Uninstall it first.")
+    if other := services.shared(home):
+        raise GatehouseError(
+            f"{other.path} serves every profile, this one too. For a service each, first run "
+            "`gatehouse --profile default gateway install --no-all-profiles`."
+        )
     create_home(home)
     service.install(options)
     click.echo(f"Installed {service.path}\nIts PATH is {service.environment()['PATH']}")

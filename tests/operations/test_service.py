@@ -115,6 +115,22 @@ async def test_installing_again_keeps_the_options_until_they_are_negated(home, g
         assert ["NoNewPrivileges" in unit, "--all-profiles" in unit] == expected
 
 
+async def test_no_profile_gets_two_services(home, gatehouse):
+    (work := home.named("work")).create()
+    install = ("gateway", "install", "--no-start")
+    await gatehouse("-p", "work", *install)
+    status, output = await gatehouse("-p", "default", *install, "--all-profiles")
+    assert status == 1 and "gatehouse-gateway-work.service" in output
+    await gatehouse("-p", "work", "gateway", "uninstall")
+
+    await gatehouse("-p", "default", *install, "--all-profiles")
+    for words in (install, *(("gateway", verb) for verb in ("start", "restart", "uninstall"))):
+        status, output = await gatehouse("-p", "work", *words)
+        assert status and "gatehouse-gateway.service serves every profile" in output
+    assert "default gateway restart" in (await gatehouse("-p", "work", "gateway", "status"))[1]
+    assert service.find(home) and not service.find(work)
+
+
 async def test_start_leaves_alone_a_gateway_that_runs_outside_the_service(world, gatehouse):
     status, output = await gatehouse("gateway", "install")
     assert status == 1 and f"process {os.getpid()}" in output and "outside the service" in output
