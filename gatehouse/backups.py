@@ -5,6 +5,7 @@ import sqlite3
 import tarfile
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from fnmatch import fnmatchcase
@@ -72,6 +73,16 @@ def create(home: Home, target: Path | None = None) -> Backup:
     return Backup(target, [path for path in paths if not path.is_file()])
 
 
+def other_profile(home: Home, archive: Path) -> str:
+    """The profile that it was made of, if that is not this one. A file's name may be changed."""
+    try:
+        with tarfile.open(archive) as packed:
+            profile = packed.pax_headers.get("comment", "")
+    except (tarfile.TarError, EOFError, zlib.error, OSError):
+        return ""  # Restoring it says what is wrong, where skipping it would pick an older one.
+    return "" if profile == home.profile else profile
+
+
 def _free_name(folder: Path, stem: str) -> Path:
     path, number = folder / f"{stem}.tar.gz", 1
     while os.path.lexists(path):
@@ -93,7 +104,13 @@ def _contents(folder: Path, top: bool = True) -> Iterator[Path]:
 def _write(home: Home, paths: list[Path], draft: Path) -> None:
     draft.touch(0o600)
     with draft.open("wb") as file:
-        with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3, dereference=True) as archive:
+        with tarfile.open(
+            fileobj=file,
+            mode="w:gz",
+            compresslevel=3,
+            dereference=True,
+            pax_headers={"comment": home.profile},
+        ) as archive:
             for path in paths:
                 source = _snapshot(path, draft.parent) if path == home.database else path
                 archive.add(source, str(path.relative_to(home.path)))

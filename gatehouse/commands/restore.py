@@ -17,12 +17,19 @@ def command(archive: Path | None, yes: bool) -> None:
 
     Requests and turns that were open at the backup are cancelled, never run.
     """
+    from gatehouse import backups
     from gatehouse.restoring import restore
 
     home = Home.find()
-    archive = archive or max(home.backups.glob("*.tar.gz"), key=_written, default=None)
+    own = (each for each in home.backups.glob("*.tar.gz") if not backups.other_profile(home, each))
+    archive = archive or max(own, key=_written, default=None)
     if archive is None:
-        raise GatehouseError(f"There is no backup in {home.backups}. Name the archive to restore.")
+        raise GatehouseError(
+            f"There is no backup of this profile in {home.backups}. Name the archive to restore."
+        )
+    if other := backups.other_profile(home, archive):
+        warning = f"Warning: {archive} is a backup of profile {other}, not of {home.profile}."
+        click.secho(visible_line(warning), fg="yellow", err=True)
 
     def confirm(allowed: list[str]) -> None:
         if allowed:

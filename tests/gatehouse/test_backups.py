@@ -158,6 +158,16 @@ def test_restore_says_what_it_would_allow_again_and_keeps_what_it_replaces(used)
     assert kept.read_text() == "timezone: UTC\n"
 
 
+def test_another_profiles_backup_is_restored_only_by_name_and_with_a_warning(used):
+    (work := used.named("work")).create()
+    work.config.write_text("timezone: Asia/Tokyo\n")
+    own = backups.create(used).path
+    theirs = backups.create(work, used.backups / "newer.tar.gz").path
+    result = cli(used, "restore", "-y")
+    assert own.name in result.stdout and not result.stderr and "UTC" in used.config.read_text()
+    assert "of profile work" in cli(used, "restore", str(theirs), input="n\n").stderr
+
+
 def test_a_damaged_database_is_not_backed_up_and_can_be_replaced(used):
     good = backups.create(used).path
     with used.database.open("r+b") as file:
