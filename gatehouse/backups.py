@@ -38,6 +38,13 @@ def is_used(home: Home) -> bool:
     return any(map(os.path.exists, (home.config, home.env, home.database)))
 
 
+def links(home: Home) -> dict[Path, Path]:
+    """Each link among what a restore replaces, and where it leads."""
+    tops = [path for path in home.path.glob("*") if is_kept(path.name)]
+    inner = [path for top in tops if not top.is_symlink() for path in top.rglob("*")]
+    return {path: path.readlink() for path in sorted((*tops, *inner)) if path.is_symlink()}
+
+
 def stamp() -> str:
     return time.strftime("%Y%m%d-%H%M%S", time.gmtime())
 

@@ -66,6 +66,7 @@ def restore(home: Home, archive: Path, confirm: Callable[[list[str]], object]) -
                 raise GatehouseError(f"Nothing was restored: {cause}") from None
             if backups.is_used(home):
                 confirm([*_loosened(home, staged), *_regained(home, staged)])
+            _keep_links(home, staged)
             home.hand_over(staged.path)
             return _swap(home, staged)
 
@@ -160,6 +161,15 @@ def _standing(db: Db) -> set[str]:
         *(f"token {name} ({id}) works" for id, name in db.execute("SELECT id, name FROM tokens")),
         *(f"job {job} has the grant {grant}" for job, grant in granted),
     }
+
+
+def _keep_links(home: Home, staged: Home) -> None:
+    """A backup leaves out links to folders, so their absence from it is no reason to lose them."""
+    for link, target in backups.links(home).items():
+        place = staged.path / link.relative_to(home.path)
+        if not link.is_file() and not place.exists():
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.symlink_to(target)
 
 
 def _swap(home: Home, staged: Home) -> Path | None:

@@ -38,10 +38,14 @@ def command(archive: Path | None, yes: bool) -> None:
         if not yes:
             click.confirm(f"Replace {home.path} with {archive}?", abort=True)
 
+    links = backups.links(home)
     aside = restore(home, archive, confirm)
     click.echo(f"Restored {archive}. What was in progress at the backup has been cancelled.")
     if aside:
         click.echo(f"The files that it replaced are in {aside}.")
+    for link, target in links.items():
+        if not link.is_symlink():
+            click.echo(visible_line(f"{link} is no longer a link to {target}, which is untouched."))
 
 
 def _written(path: Path) -> int:

@@ -168,6 +168,20 @@ def test_another_profiles_backup_is_restored_only_by_name_and_with_a_warning(use
     assert "of profile work" in cli(used, "restore", str(theirs), input="n\n").stderr
 
 
+@pytest.mark.parametrize("linked", ["skills", "skills/mine"])
+def test_restore_keeps_links_to_folders_and_names_those_it_replaces(used, tmp_path, linked):
+    (folder := tmp_path / "dotfiles").mkdir()
+    used.config.symlink_to(used.config.rename(folder / "config.yaml"))
+    (link := used.path / linked).parent.mkdir(exist_ok=True)
+    link.symlink_to(folder)
+    backups.create(used)
+    (folder / "config.yaml").write_text("# Edited.\n")
+    output = cli(used, "restore", "-y").stdout
+    assert link.resolve() == folder and "skills" not in output
+    assert f"{used.config} is no longer a link" in output and "UTC" in used.config.read_text()
+    assert (folder / "config.yaml").read_text() == "# Edited.\n"
+
+
 def test_a_damaged_database_is_not_backed_up_and_can_be_replaced(used):
     good = backups.create(used).path
     with used.database.open("r+b") as file:
