@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from core.config.hosts import check_host
+
 _CONSOLE_URL = re.compile(
     r"(https://([a-z0-9.-]+|\[[0-9a-f:]+\])|http://(localhost|127\.0\.0\.1|\[::1\]))(:[0-9]{1,5})?/?",
     re.IGNORECASE | re.ASCII,
@@ -33,6 +35,7 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def __post_init__(self) -> None:
+        check_host("http_host", self.http_host)
         if self.console_url and not _CONSOLE_URL.fullmatch(self.console_url):
             raise ValueError(
                 "console_url must be like https://gatehouse.example.com, with no path. "

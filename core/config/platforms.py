@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from core.config.hosts import check_host
+
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
@@ -40,6 +42,9 @@ class TelegramSettings(PlatformSettings, frozen=True, kw_only=True):
     webhook_host: str = "127.0.0.1"
     webhook_port: Port = 8443
     webhook_secret: str = ""
+
+    def __post_init__(self) -> None:
+        check_host("webhook_host", self.webhook_host)
 
 
 class DiscordSettings(PlatformSettings, frozen=True, kw_only=True):
@@ -85,6 +90,9 @@ class WhatsappSettings(PlatformSettings, frozen=True, kw_only=True):
     template: str = ""  # Sent when a message must wait for the 24-hour window to reopen.
     template_language: str = "en_US"
 
+    def __post_init__(self) -> None:
+        check_host("webhook_host", self.webhook_host)
+
     @property
     def active(self) -> bool:
         return bool(self.enabled)
@@ -108,6 +116,9 @@ class WebhookSettings(PlatformSettings, frozen=True, kw_only=True):
     max_body_bytes: Annotated[int, Meta(ge=1, le=25 * 2**20)] = 2**20
     routes: dict[str, WebhookRoute] = {}
 
+    def __post_init__(self) -> None:
+        check_host("host", self.host)
+
 
 class ApiServerSettings(PlatformSettings, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
@@ -115,6 +126,9 @@ class ApiServerSettings(PlatformSettings, frozen=True, kw_only=True):
     key: str = ""
     cors_origins: tuple[str, ...] = ()
     model_name: str = "gatehouse"
+
+    def __post_init__(self) -> None:
+        check_host("host", self.host)
 
 
 class Platforms(Struct, frozen=True, kw_only=True):

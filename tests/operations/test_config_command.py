@@ -52,3 +52,14 @@ async def test_a_value_may_follow_an_equals_sign_or_start_with_a_dash(home, gate
     assert config.approvals.mode == "manual"
     assert (config.env["SOME_KEY"], config.env["OTHER_KEY"]) == ("a=b", "-ahb")
     assert "Did you mean" in (await gatehouse("config", "set", "aprovals.mode"))[1]
+
+
+@pytest.mark.parametrize(
+    "key", ["gateway.http_host", "platforms.api_server.host", "platforms.telegram.webhook_host"]
+)
+async def test_a_host_that_nothing_could_listen_on_is_refused(gatehouse, key):
+    for host in ("127.0.0..1", "127.0.0.1:8640", "http://localhost", "x" * 64):
+        status, output = await gatehouse("config", "set", key, host)
+        assert status == 78 and "such as 127.0.0.1" in output
+    for host in ("localhost", "0.0.0.0", "::", "::1", "fe80::1%eth0", "my-box.example."):
+        assert (await gatehouse("config", "set", key, host))[0] == 0
