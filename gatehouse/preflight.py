@@ -6,6 +6,7 @@ from core.database import reading
 from core.errors import ConfigError
 from core.home import Home
 from gateway.completions import server
+from gateway.platforms import check_platforms
 from gateway.webhooks import routes
 from sandbox.folders import Folders
 
@@ -14,6 +15,7 @@ def fault(home: Home, config: Config) -> str:
     """The first one, with its fix; or nothing. It starts nothing and calls nobody."""
     try:
         policy.check(config)
+        check_platforms(config)
         server.binding(config)
         if routes.enabled(config):
             with reading(home) as db:

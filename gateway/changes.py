@@ -71,6 +71,8 @@ class Changes:
             await self._gateway.platforms.follow_config()
         except GatehouseError as error:
             log.error("a platform could not be started", error=str(error))
+            notice = self._gateway.mask(f"⚠ A platform's new settings are not in use. {error}")
+            await self._gateway.store.write(self._gateway.tell_owners, Reply.plain(notice))
         self._gateway.courier.resume()
         self._gateway.conversations.adopt()
 

@@ -12,6 +12,7 @@ import structlog
 from adapters.base import Adapter, Fatal, Limits
 from core.alarm import Alarm
 from core.config.platforms import PlatformSettings
+from core.config.schema import Config
 from core.errors import ConfigError
 from core.events import Event
 from core.people import Chat, Conversation, Person
@@ -54,6 +55,13 @@ def adapter_class(name: str) -> Callable[[PlatformSettings], Adapter]:
         importlib.import_module(module), attribute
     )
     return found
+
+
+def check_platforms(config: Config) -> None:
+    """Raises `ConfigError` for an enabled platform whose settings cannot work."""
+    for name in config.enabled_platforms():
+        if fault := config.platform(name).fault:
+            raise ConfigError(f"platforms.{name}: {fault}.")
 
 
 @dataclass
@@ -150,19 +158,26 @@ class Platforms:
         return link
 
     async def follow_config(self) -> None:
-        """Build an adapter for each enabled platform; again if its connection settings changed."""
+        """Build an adapter for each enabled platform; again if its connection settings changed.
+
+        Raises `ConfigError` for settings that cannot work. Their platform stays as it was.
+        """
         config = self._gateway.source.current
         wanted = {name: config.platform(name) for name in config.enabled_platforms()}
+        faulty = {name for name, settings in wanted.items() if settings.fault}
         for name, link in list(self.links.items()):
+            if name in faulty:
+                continue
             if link.settings and _connection(link.settings) != _connection(wanted.get(name)):
                 del self.links[name]
                 await cancel(*filter(None, [link.task]))
                 await link.adapter.close()
         for name, settings in wanted.items():
-            if name not in self.links:
+            if name not in self.links and name not in faulty:
                 build = await asyncio.to_thread(adapter_class, name)
                 self.links[name] = Link(self._gateway, build(settings), settings)
                 self._start(self.links[name])
+        check_platforms(config)
 
     def adapter_for(self, chat: Chat) -> Adapter | None:
         link = self.links.get(chat.platform)

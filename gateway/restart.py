@@ -14,7 +14,7 @@ from core.home import Home
 from core.replies import Reply
 from gateway.health import sql
 from gateway.mail import inbox
-from gateway.platforms import adapter_class
+from gateway.platforms import adapter_class, check_platforms
 from gateway.running import SHARED
 from gateway.slash.base import Command, Invocation
 from sandbox.machine import Machine
@@ -35,6 +35,7 @@ async def check(gateway: "Gateway") -> None:
         if source.problem:
             raise ConfigError(source.problem)
         policy.check(config)
+        check_platforms(config)
         server.binding(config)
         await gateway.store.scan(routes.binding, config)
         for name in config.enabled_platforms():

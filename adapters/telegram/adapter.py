@@ -51,7 +51,8 @@ class TelegramAdapter(Adapter):
         self._menu_is_set = False
 
     async def run(self, sink: Sink) -> None:
-        receiving.check_webhook_secret(self._settings)
+        if fault := self._settings.fault:
+            raise Fatal(fault)
         me = await self._api.call("getMe", User)
         menu = asyncio.create_task(self._set_menu())
         try:
@@ -141,6 +142,8 @@ class TelegramAdapter(Adapter):
         return misplaced_names(PLATFORM, self._settings, _ID, fix) + await self._examine()
 
     async def _examine(self) -> list[Check]:
+        if fault := self._settings.fault:
+            return [Check("telegram settings", "failure", "they cannot work", fault)]
         try:
             me = await self._api.call("getMe", User)
             webhook = await self._api.call("getWebhookInfo", receiving.WebhookInfo)
@@ -154,10 +157,6 @@ class TelegramAdapter(Adapter):
 
     def _delivery(self, webhook: receiving.WebhookInfo) -> Check:
         name, wanted = "telegram delivery", self._settings.webhook_url
-        try:
-            receiving.check_webhook_secret(self._settings)
-        except Fatal as error:
-            return Check(name, "failure", "the webhook has no usable secret", str(error))
         if webhook.url and not wanted:
             return Check(name, "failure", receiving.FOREIGN_WEBHOOK, receiving.FOREIGN_WEBHOOK_FIX)
         if webhook.url != wanted:

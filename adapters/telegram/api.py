@@ -70,8 +70,6 @@ class Api:
     def _bot(self) -> Bot:
         if not re.fullmatch(r"[\w:-]+", self._token, re.ASCII):
             raise Fatal(f"the Telegram token is missing or malformed: {_NEW_TOKEN}")
-        if not self._url.startswith(("http://", "https://")):
-            raise Fatal("set platforms.telegram.base_url to an http:// or https:// address")
         # The library logs the token and message bodies.
         logging.getLogger("telegram").setLevel(logging.CRITICAL)
         # Its typed methods are slower, and fail a whole batch over one update that is new to them.

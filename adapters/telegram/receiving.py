@@ -1,7 +1,6 @@
 """The two ways that updates arrive. Either way, Telegram is told only after they are committed."""
 
 import asyncio
-import re
 from typing import Any
 
 import msgspec
@@ -78,14 +77,6 @@ async def _give_way(api: Api, sink: Sink, conflict: Conflict) -> None:
         raise conflict
     await api.call("deleteWebhook", bool)
     await sink.remember(_OUR_WEBHOOK, None)
-
-
-def check_webhook_secret(settings: TelegramSettings) -> None:
-    if settings.webhook_url and not re.fullmatch(r"[A-Za-z0-9_-]{16,256}", settings.webhook_secret):
-        raise Fatal(
-            "webhook mode needs a secret: set TELEGRAM_WEBHOOK_SECRET in .env to 16 to 256 "
-            "letters, digits, _ or -, such as the output of `openssl rand -hex 32`"
-        )
 
 
 async def serve_webhook(api: Api, sink: Sink, me: User, settings: TelegramSettings) -> None:

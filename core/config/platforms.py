@@ -1,5 +1,6 @@
 """The `platforms` section. Each key can also be set as `<PLATFORM>_<KEY>` in `.env`."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -33,6 +34,11 @@ class PlatformSettings(Struct, frozen=True, kw_only=True):
     def active(self) -> bool:
         return bool(self.token) if self.enabled is None else self.enabled
 
+    @property
+    def fault(self) -> str:
+        """Why no adapter could work with these, with the fix. It takes no call to find out."""
+        return ""
+
 
 class TelegramSettings(PlatformSettings, frozen=True, kw_only=True):
     base_url: str = "https://api.telegram.org/bot"
@@ -45,6 +51,18 @@ class TelegramSettings(PlatformSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_host("webhook_host", self.webhook_host)
+
+    @property
+    def fault(self) -> str:
+        for key, url in (("base_url", self.base_url), ("proxy", self.proxy)):
+            if url and not url.startswith(("http://", "https://")):
+                return f"set platforms.telegram.{key} to an http:// or https:// address"
+        if self.webhook_url and not re.fullmatch(r"[A-Za-z0-9_-]{16,256}", self.webhook_secret):
+            return (
+                "webhook mode needs a secret: set TELEGRAM_WEBHOOK_SECRET in .env to 16 to 256 "
+                "letters, digits, _ or -, such as the output of `openssl rand -hex 32`"
+            )
+        return ""
 
 
 class DiscordSettings(PlatformSettings, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from core.errors import ConfigError
 from gateway import access_warnings, authorization
 from gateway.completions import server
 from gateway.doctor.wording import finding
+from gateway.platforms import check_platforms
 from gateway.webhooks import routes
 from pairing import codes
 
@@ -25,6 +26,7 @@ _SHOWN_ENTRIES = 5
 def settings(config: Config) -> Iterator[Check]:
     try:
         policy.check(config)
+        check_platforms(config)
     except ConfigError as error:
         yield finding("settings", "failure", str(error), _EDIT)
     else:

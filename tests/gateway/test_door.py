@@ -124,3 +124,11 @@ async def test_a_platform_that_is_switched_on_takes_up_its_open_turns(world):
     world.configure(platforms={"telegram": {"enabled": True}})
     await world.chat.press(world.owner, card, "once")
     await until(lambda: job.runs)
+
+
+async def test_settings_that_cannot_connect_leave_the_working_bot_up(world):
+    world.configure(platforms={"telegram": {"webhook_url": "https://127.0.0.1/x"}})
+    await world.chat.sees(world.owner, "TELEGRAM_WEBHOOK_SECRET")
+    await served(world)
+    await world.chat.say(world.owner, "/restart")
+    await world.chat.sees(world.owner, "would not come back")
