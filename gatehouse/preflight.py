@@ -8,7 +8,7 @@ from core.home import Home
 from gateway.completions import server
 from gateway.platforms import check_platforms
 from gateway.webhooks import routes
-from sandbox.folders import Folders
+from gateway.workspace import workspace_fault
 
 
 def fault(home: Home, config: Config) -> str:
@@ -22,5 +22,4 @@ def fault(home: Home, config: Config) -> str:
                 routes.binding(db, config)
     except ConfigError as error:
         return str(error)
-    local = config.terminal.backend == "local"
-    return Folders.find(config.terminal, home).fault(home) if local else ""
+    return workspace_fault(home, config)

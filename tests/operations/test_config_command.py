@@ -16,6 +16,8 @@ from gatehouse.service import control
         ("approvals: {rules: [{key: k, why: w, program: a, catches: [b]}]}", "approvals.rules"),
         ("telegram: {token: '1:a', webhook_url: 'https://127.0.0.1/x'}", "WEBHOOK_SECRET"),
         ("telegram: {token: '1:a', proxy: 'socks5://127.0.0.1:9'}", "telegram.proxy"),
+        ("terminal: {cwd: ~/new}", "is a file"),
+        ("terminal: {cwd: ~/new/below}", "is a file"),
         ("terminal: {cwd: ~/.gatehouse/work}", "inside the gatehouse home"),
     ],
 )

@@ -179,3 +179,9 @@ async def test_only_an_owner_hears_of_an_advisory_and_only_once(home, poisoned):
         await world.chat.sees(world.chat.group, "Role")
         await world.idle()
     assert [m.chat for m in world.chat.messages if "mistralai" in m.text] == [world.owner]
+
+
+async def test_a_workspace_that_is_a_file_fails(home, tmp_path):
+    (tmp_path / "notes").touch()
+    home.config.write_text("terminal: {cwd: ~/notes}\n")
+    assert "is a file" in (await findings(home, offline=True))["workspace", "failure"]
