@@ -115,7 +115,8 @@ def _fault(config: Config, entry: str, platform: str) -> str:
         return f"there is no platform called {prefix}. Use one of {', '.join(known)}"
     if user == ANYONE:
         return ""
-    places = [prefix or platform] if prefix or platform else config.enabled_platforms() or known
+    chats = config.enabled_platforms() or [*ids.SPELLINGS, *config.other_platforms]
+    places = [prefix or platform] if prefix or platform else chats
     faults = [ids.fault(each, ids.normalize(each, user)) for each in places]
     return faults[0] if all(faults) else ""
 

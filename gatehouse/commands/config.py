@@ -201,6 +201,7 @@ def check(as_json: bool) -> None:
     from core.config.source import load
     from core.visible import visible_line
     from gatehouse import preflight
+    from gateway.access_warnings import about_entries
 
     home = Home.find()
     try:
@@ -211,7 +212,12 @@ def check(as_json: bool) -> None:
         if as_json:
             click.echo(json.dumps({"ok": False, "error": str(error), "warnings": []}))
         raise
-    doubts = (*config.warnings, *policy.warnings(config), _zone_fault(config.timezone))
+    doubts = (
+        *config.warnings,
+        *policy.warnings(config),
+        *about_entries(config),
+        _zone_fault(config.timezone),
+    )
     warnings = list(filter(None, doubts))
     if as_json:
         click.echo(json.dumps({"ok": True, "error": "", "warnings": warnings}))

@@ -39,7 +39,11 @@ def settings(config: Config) -> Iterator[Check]:
 def people(db: Db, config: Config) -> Iterator[Check]:
     paired, platforms = codes.paired(db), config.enabled_platforms()
     if not platforms:
-        yield Check("allowlists", "ok", "no chat platform is on, so nobody can write")
+        faults = access_warnings.about_entries(config)
+        found = [finding("allowlists", "failure", text, _EDIT) for text in faults]
+        yield from found or [
+            Check("allowlists", "ok", "no chat platform is on, so nobody can write")
+        ]
         return
     openness = list(access_warnings.about_openness(config, anyone_paired=bool(paired)))
     grave = [text for text in openness if "lets anyone" in text]

@@ -67,3 +67,19 @@ async def test_a_host_that_nothing_could_listen_on_is_refused(gatehouse, key):
         assert status == 78 and "such as 127.0.0.1" in output
     for host in ("localhost", "0.0.0.0", "::", "::1", "fe80::1%eth0", "my-box.example."):
         assert (await gatehouse("config", "set", key, host))[0] == 0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "telegram: {allow_from: ['@ana']}",
+        "gateway: {allowed_users: ['@ana']}",
+        "approvals: {approvers: {ana: ['telegram:@ana']}}",
+    ],
+)
+async def test_a_name_in_place_of_an_id_is_reported_before_any_token_is_set(
+    home, gatehouse, settings
+):
+    home.config.write_text(f"{settings}\n")
+    assert "can never match" in (await gatehouse("config", "check"))[1]
+    assert "can never match" in (await gatehouse("doctor", "--offline"))[1]
