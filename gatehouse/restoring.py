@@ -42,7 +42,8 @@ _END_OPEN_WORK = (
     # From an old position, an adapter would fetch every message sent since, and act on it again.
     "UPDATE adapter_state SET value = '0 0 ' || :now WHERE platform = 'email'"
     " AND key GLOB 'cursor/*'",
-    "DELETE FROM adapter_state WHERE platform NOT IN ('email', 'telegram', 'whatsapp')",
+    "DELETE FROM adapter_state"
+    " WHERE platform NOT IN ('email', 'telegram', 'whatsapp', '(gateway)')",
 )
 
 

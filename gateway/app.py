@@ -152,7 +152,7 @@ class Gateway:
         for line in dict.fromkeys([*self.warnings(), *self.problems()]):
             if line not in self.source.current.warnings:  # Those are logged as they are read.
                 log.warning(line)
-        self.changes.start()
+        await self.changes.start()
         await self.conversations.recover()
         self.courier.resume()
         self.tasks.spawn(forever(self.broker.keep_time))

@@ -17,6 +17,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.people import outranks
 from core.replies import Reply
+from gateway import last_policy
 from gateway.authorization import authorize
 from gateway.tasks import forever
 from pairing import codes
@@ -35,25 +36,36 @@ class Changes:
         self._edits: deque[Change] = deque()
         self._alarm = Alarm()
         self._due = True
+        self._followed = gateway.source.current
         #: Each is awaited after the settings, or another process's hand in the store, changed.
         self.followers: list[Callable[[], Awaitable[object]]] = [self._stop_the_revoked]
 
-    def start(self) -> None:
-        self._gateway.source.on_change(self._edits.append)
-        self._gateway.store.watch(self.follow_now)
-        self._gateway.tasks.spawn(forever(self._follow))
+    async def start(self) -> None:
+        gateway = self._gateway
+        config = self._followed = gateway.source.current
+        gateway.source.on_change(self._edits.append)
+        if gateway.daemon:
+            await self._report(await gateway.store.scan(last_policy.changes, config))
+            await gateway.store.write(last_policy.remember, config)
+        gateway.store.watch(self.follow_now)
+        gateway.tasks.spawn(forever(self._follow))
 
     def follow_now(self) -> None:
         self._due = True
         self._alarm.ring()
 
     async def _follow(self) -> None:
-        gateway, config = self._gateway, self._gateway.source.current
+        gateway = self._gateway
         while True:
-            edited, config = config is not gateway.source.current, gateway.source.current
+            config = gateway.source.current
+            edited = config is not self._followed
             while self._edits:
                 await self._report(self._edits[0])
                 self._edits.popleft()
+            if edited and gateway.daemon:
+                # After the reports, so that a crash may repeat one but cannot lose it.
+                await gateway.store.write(last_policy.remember, config)
+            self._followed = config
             if edited and gateway.daemon:
                 await self._reconnect()
             if edited or self._due:

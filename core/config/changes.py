@@ -136,8 +136,24 @@ def shown(key: str, value: Any, *configs: Config) -> Any:
     return value
 
 
+def snapshot(config: Config) -> dict[str, Any]:
+    """Every key's value, safe to store."""
+    return {key: shown(key, value, config) for key, value in keys.flatten(config).items()}
+
+
+def since(stored: dict[str, Any], config: Config) -> Change:
+    """What differs from an earlier `snapshot`. One secret in place of another does not show."""
+    after = snapshot(config)
+    # A key that came with an upgrade had its default until then.
+    defaults = {key: value for key, value in snapshot(Config()).items() if key in after}
+    return _between(defaults | stored, after, config, config)
+
+
 def compare(old: Config, new: Config) -> Change:
-    before, after = keys.flatten(old), keys.flatten(new)
+    return _between(keys.flatten(old), keys.flatten(new), old, new)
+
+
+def _between(before: dict[str, Any], after: dict[str, Any], old: Config, new: Config) -> Change:
     lines, loosened = [], []
 
     def text(key: str, value: Any) -> str:

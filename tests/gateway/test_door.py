@@ -98,6 +98,20 @@ async def test_loosening_is_announced_and_audited(world):
     assert [row.outcome for row in world.audit(event="policy")] == ["loosened"]
 
 
+async def test_loosening_while_the_gateway_is_down_is_announced_and_audited_once(world):
+    world.configure(approvals={"deny": ["git push*"]})
+    await until(lambda: world.query("SELECT 1 FROM adapter_state WHERE value LIKE '%git push%'"))
+    await world.stop()
+    world.configure(approvals={"mode": "off", "deny": []})
+    await world.start()
+    notice = await world.chat.sees(world.owner, "loosened")
+    assert "approvals.mode" in notice.text and "git push" in notice.text
+    await world.stop()
+    await world.start()
+    assert [row.outcome for row in world.audit(event="policy")] == ["changed", "loosened"]
+    assert world.chat.token not in str(world.query("SELECT * FROM adapter_state"))
+
+
 async def test_an_old_message_is_confirmed_before_it_is_acted_on(world):
     await world.chat.say(world.owner, "/yolo", age=7200)
     await world.chat.sees(world.owner, "waited too long")
