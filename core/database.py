@@ -125,6 +125,9 @@ def _create(home: Home) -> None:
             os.link(draft, path)  # Unlike a rename, this replaces nothing.
         except FileExistsError:
             path.stat()  # Another process was first, unless this is a link that leads nowhere.
+        except OSError:  # Some shared folders and volumes have no hard links.
+            if not os.path.lexists(path):
+                draft.rename(path)
 
 
 def _require_schema(db: Db, path: Path) -> None:

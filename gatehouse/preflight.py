@@ -8,7 +8,7 @@ from core.home import Home
 from gateway.completions import server
 from gateway.platforms import check_platforms
 from gateway.webhooks import routes
-from gateway.workspace import workspace_fault
+from sandbox.folders import Folders
 
 
 def fault(home: Home, config: Config) -> str:
@@ -22,4 +22,5 @@ def fault(home: Home, config: Config) -> str:
                 routes.binding(db, config)
     except ConfigError as error:
         return str(error)
-    return workspace_fault(home, config)
+    local = config.terminal.backend == "local"
+    return Folders.find(config.terminal, home).fault(home) if local else ""

@@ -73,6 +73,9 @@ class Folders:
 
     def fault(self, home: Home) -> str:
         """Why the workspace cannot be used, with the fix; or nothing."""
+        nearest = next(filter(os.path.exists, (self.shared, *self.shared.parents)))
+        if not nearest.is_dir():
+            return f"{nearest} is a file, so it cannot hold the workspace. Change terminal.cwd."
         if not self.shared.is_relative_to(home.root):
             return ""
         return (

@@ -18,7 +18,6 @@ from core.home import Home
 from core.redaction import mask_known
 from gateway.doctor.wording import finding
 from gateway.health.snapshot import MIN_FREE_BYTES
-from gateway.workspace import workspace_fault
 from sandbox.folders import Folders, within
 
 LOW_SPACE_BYTES = 500 * 2**20
@@ -87,9 +86,9 @@ def secrets(home: Home, config: Config) -> Check:
 def workspace(home: Home, config: Config) -> Check:
     if config.terminal.backend == "ssh":
         return Check("workspace", "ok", f"on {config.terminal.ssh_host}")
-    if fault := workspace_fault(home, config):
-        return finding("workspace", "failure", fault, "")
     folders = Folders.find(config.terminal, home)
+    if config.terminal.backend == "local" and (fault := folders.fault(home)):
+        return finding("workspace", "failure", fault, "")
     path = str(folders.shared)
     holds_secrets = any(within(str(each), [path]) for each in (folders.user_home, home.root))
     if holds_secrets or within(path, (*_SYSTEM_FOLDERS, *folders.stores(), str(home.root))):

@@ -72,3 +72,12 @@ def test_many_first_starts_at_once_share_one_database(home):
     with transaction(home) as db:
         assert db.execute("SELECT count(*) FROM imported").fetchone()[0] == 8
     assert list(home.path.iterdir()) == [home.database]
+
+
+def test_a_database_is_made_where_there_are_no_hard_links(home, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr("os.link", refuse)
+    with transaction(home) as db:
+        assert db.execute("SELECT count(*) FROM imported").fetchone()[0] == 0
