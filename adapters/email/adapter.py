@@ -157,12 +157,11 @@ class EmailAdapter(Adapter):
 
     def _fill(self, bare: Message, raw: bytes, place: str, thread: Thread, known: bool) -> Message:
         text, files = body.read(raw)
-        own, quoted = body.separate(text, self._address)
-        subject = thread.subject
-        if _FORWARD.match(subject):
+        subject, forwarded = thread.subject, _FORWARD.match(thread.subject)
+        # A known conversation has the bot's words already.
+        own, quoted = body.separate(text, self._address, drop_ours=known and not forwarded)
+        if forwarded:
             quoted = f"Subject: {subject}\n{quoted}"
-        elif known and self._address in quoted[:500].lower():
-            quoted = ""  # The conversation has it already.
         elif subject and len(thread.references) <= 1:  # It begins a thread.
             is_command = own.startswith(("/", "!"))
             own = own if is_command else f"Subject: {subject}\n\n{own}" if own else subject

@@ -171,21 +171,43 @@ def _without_markup(markup: str) -> str:
     return str(Inscriptis(tree, config).get_text())
 
 
-def separate(text: str, own_address: str) -> Words:
-    """Answers between or below quoted lines are the sender's own. The signature is dropped."""
+def separate(text: str, own_address: str, *, drop_ours: bool = False) -> Words:
+    """Answers between or below quoted lines are the sender's own. The signature is dropped.
+
+    `drop_ours` also drops the quotation of the bot's mail, and no other.
+    """
     lines = text.split("\n")
     start = _start_of_quotation(lines[:MAX_SEARCHED_LINES], own_address)
     start = len(lines) if start == MAX_SEARCHED_LINES else start
-    above, below = lines[:start], lines[start:]
+    below = lines[start:]
     marked = next((n for n, line in enumerate(below[:5]) if line.startswith(">")), None)
-    if any(_FORWARD_HEAD.match(line) for line in below[:marked]):
-        marked = None
-    rest = [] if marked is None else below[marked:]  # Unmarked, it runs to the end.
-    own = [line for line in (*above, *rest) if not line.startswith(">")]
-    quoted = [line for line in above if line.startswith(">")] + below[:marked]
-    quoted += [line for line in rest if line.startswith(">")]
-    end = own.index("-- ") if "-- " in own else len(own)
-    return Words("\n".join(own[:end]).strip(), "\n".join(quoted).strip())
+    if marked is None or any(_FORWARD_HEAD.match(line) for line in below[:marked]):
+        marked = len(below)  # Unmarked, it runs to the end.
+    ours = _our_quotation("\n".join(below), own_address) if drop_ours else range(0)
+    own, quoted, in_signature = [], [], False
+    for n, line in enumerate(lines, -start):
+        if n in ours:
+            in_signature = False
+        elif 0 <= n < marked or line.startswith(">"):
+            in_signature = False
+            quoted.append(line)
+        elif not (in_signature := in_signature or line == "-- "):
+            own.append(line)
+    return Words("\n".join(own).strip(), "\n".join(quoted).strip())
+
+
+def _our_quotation(text: str, own_address: str) -> range:
+    """Its lines: an introduction that names the bot, and the marked ones straight after it."""
+    some = f".{{0,{_INTRO_CHARS}}}"
+    naming = f"{some}{re.escape(own_address)}{some}"
+    intro = rf"^(?:{some}<\n)?{naming}(?:\n.{{0,20}})?[:：] ?\n"  # It may be wrapped.
+    # Outlook marks nothing, so its quotation runs to the end.
+    unmarked = rf"^(?:[-_]{{5}}{some}\n)?(?={naming}\n){_OUTLOOK_INTRO.pattern}(?s:.*)"
+    for pattern in (rf"{intro}(?:>? ?\n){{0,2}}(>+).*(?:\n\1.*)*", unmarked):
+        if found := list(re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)):
+            start, end = found[-1].span()  # An earlier one is the sender's own excerpt.
+            return range(text.count("\n", 0, start), text.count("\n", 0, end) + 1)
+    return range(0)
 
 
 def _start_of_quotation(lines: list[str], own_address: str) -> int:

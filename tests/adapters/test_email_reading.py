@@ -207,6 +207,39 @@ def test_a_subject_reads_the_same_in_every_encoding(subject):
 def test_quoted_words_are_never_the_senders_own(text):
     own, quoted = body.separate(text, BOT)
     assert own == "go on" and "/yolo" in quoted
+    assert body.separate(text, BOT, drop_ours=True) == (own, "" if BOT in text else quoted)
+
+
+@pytest.mark.parametrize(
+    "ours",
+    [
+        f"\n\nOn Monday, Bot <{BOT}> wrote:\n> earlier\n>\n> answer\n",
+        f"\n\nOn Mon, 1 Jun 2026 at 10:00 AM Bot <{BOT}>\nwrote:\n\n> earlier\n",
+        f"\n\nFrom: {BOT}\nSent: Monday\n\nearlier",
+    ],
+)
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Why?\n\n>>> import foo\nTraceback: boom\n>>> foo.bar()",
+        "Bob wrote this:\n\n> restart nginx",
+        "The bounce:\n\nFrom: a@x.example\nDate: Monday\n\nDo NOT delete anything.",
+    ],
+)
+def test_a_reply_loses_only_the_bots_own_words(words, ours):
+    kept = "\n".join(body.separate(words + ours, BOT, drop_ours=True))
+    assert sorted(kept.split()) == sorted(words.split())
+
+
+def test_an_excerpt_that_names_the_bot_is_not_taken_for_its_mail():
+    text = f"Why does {BOT} log this:\n> boom\n\nOn Monday, {BOT} wrote:\n> earlier"
+    kept = "\n".join(body.separate(text, BOT, drop_ours=True))
+    assert "> boom" in kept and "earlier" not in kept
+
+
+def test_answers_below_a_signature_are_kept():
+    text = f"See below\n-- \nAl\n\nOn Monday, {BOT} wrote:\n> Which?\nthis\n> When?\nnow"
+    assert body.separate(text, BOT, drop_ours=True) == ("See below\nthis\nnow", "> When?")
 
 
 def test_answers_between_quoted_lines_are_kept():

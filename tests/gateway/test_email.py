@@ -225,3 +225,15 @@ async def test_smtp_failures_are_sorted_and_no_password_goes_in_the_clear(wire):
     await wire.replace(smtp_port=wire.server.smtp_ports["none"])
     with pytest.raises(Fatal, match="TLS"):
         await send()
+
+
+async def test_a_reply_keeps_what_it_quotes_from_others(world):
+    mail = world.chat
+    await world.start()
+    world.model.script("All fine.")
+    await mail.say(world.owner, "hello")
+    text = f"why?\n\n>>> import foo\n\nOn Monday, <{BOT}> wrote:\n> All fine."
+    await mail.say(world.owner, text, answers=await mail.sees(world.owner, "All fine."))
+    await until(lambda: len(world.model.requests) == 2)
+    heard = str(world.model.requests[1]["messages"][-1])
+    assert ">>> import foo" in heard and "<untrusted>" in heard and "All fine" not in heard
