@@ -21,7 +21,7 @@ from adapters.base import (
 )
 from adapters.diagnosis import failure
 from adapters.email import body, screening, servers, threads
-from adapters.email.screening import PLATFORM, Headers, Ignored
+from adapters.email.screening import PLATFORM, Automatic, Headers, Ignored
 from adapters.email.servers import Mailbox, Summary, imap
 from adapters.email.threads import Thread
 from core.checks import Check
@@ -104,19 +104,18 @@ class EmailAdapter(Adapter):
             raise Fatal("EMAIL_ADDRESS is not a bare address. Write it as bot@example.org.")
 
     async def _take(self, sink: Sink, mailbox: Mailbox, uid: int, summary: Summary) -> None:
-        screened = await asyncio.to_thread(self._screen, uid, summary)
-        if screened is None:
-            return None
-        headers, sender, doubt = screened
+        try:
+            headers, sender, doubt = await asyncio.to_thread(self._screen, summary)
+        except Automatic as why:
+            return _ignore(sink, uid, [], str(why))
+        except Ignored as why:
+            return _ignore(sink, uid, screening.mentioned_senders(summary.headers), str(why))
         admitted, now = sink.admits(sender), summary.arrived_at
         if not doubt and self._taken.wait(sender.id, now):
             # Dropping one, not delaying it, is what ends a loop with an unmarked auto-responder.
             doubt = "it is over EMAIL_MAILS_PER_HOUR"
         if doubt:
-            log.info("mail ignored", uid=uid, claimed_sender=sender.id, reason=doubt)
-            if admitted:
-                sink.warn(f"a mail from {sender.id} was left unread: {doubt}")
-            return None
+            return _ignore(sink, uid, [sender], doubt)
         place = f"{mailbox.validity}:{uid}"
         key = threads.digest(sender.id, headers.first("Message-ID") or place)
         name, thread = threads.locate(headers, key, now)
@@ -138,8 +137,8 @@ class EmailAdapter(Adapter):
         self._taken.note(sender.id, now)
         return await imap(mailbox.mark_read, uid)
 
-    def _screen(self, uid: int, summary: Summary) -> tuple[Headers, Person, str] | None:
-        """The claimed sender, and why not to believe it. None if it is no person's mail."""
+    def _screen(self, summary: Summary) -> tuple[Headers, Person, str]:
+        """The claimed sender, and why not to believe it. Raises `Ignored` if there is none."""
         try:
             headers = Headers(summary.headers)
             sender = screening.claimed_sender(headers)
@@ -150,10 +149,10 @@ class EmailAdapter(Adapter):
             except Ignored as doubt:
                 return headers, sender, str(doubt)
             return headers, sender, ""
+        except Ignored:
+            raise
         except Exception as error:  # The parsers raise anything. One mail must not stop the rest.
-            reason = str(error) if isinstance(error, Ignored) else "its headers cannot be parsed"
-            log.info("mail ignored", uid=uid, reason=reason)
-            return None
+            raise Ignored("its headers cannot be parsed") from error
 
     def _fill(self, bare: Message, raw: bytes, place: str, thread: Thread, known: bool) -> Message:
         text, files = body.read(raw)
@@ -232,6 +231,12 @@ class EmailAdapter(Adapter):
             checks.append(await _check("email imap", good, lambda: servers.check_imap(settings)))
             checks.append(await _check("email smtp", good, lambda: servers.check_smtp(settings)))
         return checks
+
+
+def _ignore(sink: Sink, uid: int, claimed: list[Person], why: str) -> None:
+    log.info("mail ignored", uid=uid, claimed_sender=" ".join(p.id for p in claimed), reason=why)
+    if sender := next(filter(sink.admits, claimed), None):
+        sink.warn(f"a mail from {sender.id} was left unread: {why}")
 
 
 async def _check(name: str, good: str, attempt: Callable[[], None]) -> Check:

@@ -15,6 +15,7 @@ from pairing import ids
 PLATFORM = "email"
 MAX_HEADER_BYTES = 128 * 1024
 MAX_FIELD_CHARS = 4096  # The parsers of addresses and results are quadratic.
+_MENTION_CHARS = 1000
 
 _ADDRESS = re.compile(r"[\w.!#$%&'+/=?^`{|}~-]+@[\w.-]+", re.ASCII)
 _MACHINE_HEADERS = ("List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond", "X-Loop")
@@ -23,6 +24,10 @@ _MACHINE_SENDER = re.compile(r"(?:mailer-daemon|postmaster|(?:do[-_.]?not|no)[-_
 
 class Ignored(Exception):
     """Why a mail is left alone."""
+
+
+class Automatic(Ignored):
+    """No person waits for an answer to it."""
 
 
 class Headers:
@@ -69,14 +74,24 @@ def claimed_sender(headers: Headers) -> Person:
     holder = EmailMessage()
     holder.set_raw("From", fields[0])
     parsed = holder["From"]
-    # `John Q. Public <...>` is obsolete, but common and not ambiguous.
-    defects = [each for each in parsed.defects if str(each) != "period in 'phrase'"]
-    if defects or len(parsed.addresses) != 1 or parsed.groups[0].display_name is not None:
+    if len(parsed.addresses) != 1 or parsed.groups[0].display_name is not None:
         raise Ignored("its From header is not one well-formed address")
     (mailbox,) = parsed.addresses
+    # Faulty names are common, and harmless while no program could find an address in them.
+    if parsed.defects and not re.fullmatch(f"[^@<]*<{re.escape(mailbox.addr_spec)}>", fields[0]):
+        raise Ignored("its From header is not one well-formed address")
     if not is_plain_address(mailbox.addr_spec) or mailbox.addr_spec not in fields[0]:
         raise Ignored("its From address is quoted, encoded or not ASCII")
-    return Person(PLATFORM, ids.normalize(PLATFORM, mailbox.addr_spec), mailbox.display_name[:100])
+    name = mailbox.display_name[:100].encode(errors="replace").decode()
+    return Person(PLATFORM, ids.normalize(PLATFORM, mailbox.addr_spec), name)
+
+
+def mentioned_senders(raw: bytes) -> list[Person]:
+    """Whom headers that were refused may have meant. Fit only for a warning."""
+    text = raw[:MAX_HEADER_BYTES].decode("latin-1")
+    fields = " ".join(re.findall(r"(?im)^From *:(.*(?:\n[ \t].*)*)", text))
+    found = _ADDRESS.findall(fields[:_MENTION_CHARS])
+    return [Person(PLATFORM, ids.normalize(PLATFORM, address)) for address in found]
 
 
 def check_not_automatic(headers: Headers, sender: Person, own_address: str) -> None:
@@ -92,7 +107,7 @@ def check_not_automatic(headers: Headers, sender: Person, own_address: str) -> N
         or _MACHINE_SENDER.match(sender.id)
         or sender.id == own_address
     ):
-        raise Ignored("it is automatic")
+        raise Automatic("it is automatic")
 
 
 def check_authentic(headers: Headers, sender: Person, authserv_id: str) -> None:

@@ -25,6 +25,7 @@ def screen(*lines):
     screening.check_not_automatic(headers, sender, BOT)
     screening.check_authentic(headers, sender, AUTHSERV)
     screening.check_addressed(headers, BOT)
+    sender.name.encode()  # It can be stored.
     return sender.id
 
 
@@ -38,6 +39,10 @@ def screen(*lines):
         f"=?utf-8?q?Zo=C3=AB?=\r\n <{ME}>",
         f"Zoë <{ME}>",
         f"{ME} (at home)",
+        f"Al Jr. <{ME}>",
+        f'"=?UTF-8?Q?J=C3=BCrgen?=" <{ME}>',
+        f"=?UTF-8?B?5byg5LiJ?=<{ME}>",
+        f"=?gb2312?B?1uzpRrv5?= <{ME}>",
         f'"boss@evil.example" <{ME}>',
     ],
 )
@@ -102,6 +107,11 @@ def test_only_a_topmost_dmarc_pass_from_our_server_counts(results):
         f"{ME}\r\nFrom: x@evil.example",
         f"{ME}\r\nFrom : x@evil.example",
         f"friends: {ME};",
+        f"Al Jr. <{ME}> <x@evil.example>",
+        f'"x@evil.example" Jr. <{ME}>',
+        f'"Al <{ME}>',
+        f"(Al <{ME}>",
+        f"Al, Jr. <{ME}>",
         f"<@evil.example:{ME}>",
         "=?utf-8?q?me?=@good.example",
         "me@=?utf-8?q?good.example?=",

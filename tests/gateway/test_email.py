@@ -237,3 +237,11 @@ async def test_a_reply_keeps_what_it_quotes_from_others(world):
     await until(lambda: len(world.model.requests) == 2)
     heard = str(world.model.requests[1]["messages"][-1])
     assert ">>> import foo" in heard and "<untrusted>" in heard and "All fine" not in heard
+
+
+async def test_a_malformed_from_that_names_an_admitted_sender_raises_a_warning(world):
+    await world.start()
+    link = world.gateway.platforms.links["email"]
+    await world.chat.deliver(f"From: Doe, J <{world.owner}>\r\nTo: {BOT}\r\n\r\nhi\r\n".encode())
+    await until(lambda: f"{world.owner} was left unread: its From" in link.problem)
+    assert not world.model.requests
