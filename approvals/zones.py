@@ -53,22 +53,37 @@ _SYSTEM = (
 _LOGIN = (
     ".ssh .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile .netrc .pgpass "
     ".npmrc .pypirc .git-credentials .aws .gnupg .kube/config .docker/config.json .config/systemd "
-    ".config/autostart .config/fish/config.fish"
+    ".config/autostart .config/fish/config.fish .claude.json .claude/.credentials.json "
+    ".codex/auth.json .gemini/oauth_creds.json"
 )
 _SECRETS = (
     ".netrc .pgpass .my.cnf .npmrc .pypirc .git-credentials .vault-token .aws/credentials .aws/sso "
     ".kube/config .docker/config.json .config/gh/hosts.yml .config/gcloud .azure .gnupg "
     ".password-store .cargo/credentials.toml .terraform.d/credentials.tfrc.json .hermes/.env "
-    ".hermes/auth.json .local/share/keyrings Library/Keychains"
+    ".hermes/auth.json .local/share/keyrings Library/Keychains .env .pki .Xauthority .oci .s3cfg "
+    ".config/doctl .config/containers/auth.json .config/rclone .modal.toml .config/glab-cli "
+    ".local/share/com.vercel.cli .config/git/credentials .cargo/credentials .gem/credentials "
+    ".config/op .config/sops .cache/huggingface/token .mozilla .config/google-chrome "
+    ".config/chromium .claude.json .claude/.credentials.json .codex/auth.json .gemini/.env "
+    ".gemini/oauth_creds.json .gemini/mcp-oauth-tokens.json"
 )
+#: Taken whole, these give away a secret. Most of what is in them is none.
+_AROUND_SECRETS = ("/.claude", "/.codex", "/.gemini", "/.hermes", "/.docker", "/.config/gh")
 _SECRET_NAME = re.compile(
     r"/\.ssh(?:/(?!known_hosts|config$|config\.d|authorized_keys)[^/]*(?<!\.pub))?$"
     r"|/id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?$|/\.(?:aws|kube)$"
+    r"|^\$\{?(?:CLAUDE_CONFIG_DIR\}?/\.credentials|CODEX_HOME\}?/auth)\.json$"
     r"|^/etc/(?:g?shadow-?|ssh/ssh_host_\w+_key|ssl/private(?:/.*)?)$|^/proc/(?!self/).*/environ$"
 )
 _OTHER_HOME = re.compile(r"/(?:home|Users)/[^/]+|/root(?=/|$)")
 _SERVICE_FILE = re.compile(r"/(?:systemd/.*gatehouse-gateway|Launch(?:Agents|Daemons)/.*gatehouse)")
 _GATEWAY_SECRETS = (".env", "state.db", "state.db-wal", "auth.json")
+#: By their first name under a gateway's home. Its settings may hold tokens too.
+_SECRET_IN_HOME = (
+    ".env* config.yaml* config.yml* state.db* control.key *.key tokens backups sandboxes mcp "
+    "mcp-tokens auth .anthropic_oauth.json api*token* webhook_subscriptions.json vault "
+    "browser-profile pairing sessions cron audit* console*"
+)
 
 
 def _component_matches(name: str, pattern: str) -> bool:
@@ -76,6 +91,16 @@ def _component_matches(name: str, pattern: str) -> bool:
         return True
     hides = name[:1] == "." and pattern[:1] != "."
     return not hides and len(pattern) < 256 and fnmatchcase(name, pattern)
+
+
+def _is_secret_in_home(parts: list[str]) -> bool:
+    first = parts[0].lower()
+    if _component_matches("profiles", first) and (len(parts) < 3 or _is_secret_in_home(parts[2:3])):
+        return True
+    return any(
+        fnmatchcase(first, secret) or _component_matches(secret.replace("*", ""), first)
+        for secret in _SECRET_IN_HOME.split()
+    )
 
 
 class _Roots:
@@ -100,6 +125,13 @@ class _Roots:
             len(root) <= len(parts) and all(map(_component_matches, root, parts))
             for root in self._split
         )
+
+    def beneath(self, path: str) -> Iterable[list[str]]:
+        """The rest of the path, for each root that it may lie under."""
+        parts = path.split("/")
+        for root in self._split:
+            if len(root) < len(parts) and all(map(_component_matches, root, parts)):
+                yield parts[len(root) :]
 
     def may_be_inside(self, path: str) -> bool:
         if not _WILDCARD.search(path):
@@ -183,6 +215,8 @@ class Zones:
             zones.add("login")
         if home and self._secrets.may_hold(path[len(home) :], wild):
             zones.add("secret")
+        if home and path[len(home) :] in _AROUND_SECRETS:
+            zones.add("secret")
         if home and wild and _component_matches(".ssh", path[len(home) + 1 :].partition("/")[0]):
             zones.update(() if name.endswith(".pub") else ("secret",))
         whole = re.sub(r"(?:/\.?\*+)+$", "", path) if wild else path
@@ -223,8 +257,12 @@ class Zones:
                 yield "gateway-private"
             if is_home or (in_home and "/profiles/" in path[: -len(name)][-10:]):
                 yield "gateway-home"
-            if name.startswith((".env", "state.db")) or (
-                in_home and any(_component_matches(file, name) for file in _GATEWAY_SECRETS)
+            in_other_home = path.partition("/.gatehouse/")[2].split("/")
+            if (
+                name.startswith((".env", "state.db"))
+                or (in_home and any(_component_matches(file, name) for file in _GATEWAY_SECRETS))
+                or any(map(_is_secret_in_home, self._gateway_homes.beneath(path)))
+                or (elsewhere and _is_secret_in_home(in_other_home))
             ):
                 yield "gateway-secret"
         elif path.removesuffix("/*") not in _TEMPORARY and self._gateway.may_be_inside(path):

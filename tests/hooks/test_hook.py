@@ -270,3 +270,57 @@ def test_the_hook_imports_nothing_heavy(home):
 def test_the_hook_also_denies_behind_a_profile_option(home):
     done = cli(home, "--profile", "default", "hook", "gemini", "--timeout", "9", input="{}")
     assert done.returncode == 2 and "BeforeTool" in done.stderr
+
+
+async def states(world, *commands):
+    """How each command is judged for a client. None is run."""
+    with transaction(world.home) as db:
+        client = AsyncClient(tokens.create(db, f"t{os.urandom(4).hex()}", time.time()))
+    world.configure(gateway={"owners": ["discord:1"]})  # So that a question ends at once.
+    for command in commands:
+        decision = await client.check(command, directory=str(world.workspace))
+        yield command, decision.state.replace("undeliverable", "asks")
+
+
+@pytest.mark.parametrize(
+    ("expected", "commands"),
+    [
+        (
+            "blocked",
+            [
+                "tar xzOf ~/.gatehouse/backups/a.tar.gz",
+                "cat ~/.gatehouse/tokens/hook-codex",
+                "cd ~/.gatehouse/tok* && cat hook-codex",
+                "cat ~/.gatehouse/control.key",
+                "cat ~/.gatehouse/config.yaml",
+                "cat ~/.gatehouse/profiles/work/tokens/cli",
+                "cat /home/ana/.gatehouse/tokens/cli",
+                "tar c ~/.gatehouse/profiles",
+            ],
+        ),
+        (
+            "asks",
+            [
+                "cat ~/.claude/.credentials.json",
+                "cat ~/.codex/auth.json",
+                "cat $CODEX_HOME/auth.json",
+                "cat ~/.gemini/oauth_creds.json",
+                "cat ~/.config/rclone/rclone.conf",
+                "tar c ~/.codex",
+                "echo x > ~/.claude.json",
+                "cp x ~/.claude.json",
+            ],
+        ),
+        (
+            "allowed",
+            [
+                "tail ~/.gatehouse/logs/gateway.log ~/.gatehouse/profiles/work/logs/gateway.log",
+                "ls ~/.gatehouse/backups ~/.claude",
+                "cat ~/.claude/CLAUDE.md tokens/a backups/b config.yaml",
+            ],
+        ),
+    ],
+)
+async def test_no_secret_is_read_unasked_where_there_is_no_sandbox(world, expected, commands):
+    async for command, state in states(world, *commands):
+        assert state == expected, command
