@@ -42,7 +42,7 @@ def install(name: str, url: str) -> None:
     state = "is now in" if settings.save() else "was already in"
     click.echo(f"The hook {state} {settings.path}. Still to do:")
     if settings.switched_off:
-        click.echo(f"- Remove `{settings.switched_off}` from that file: it switches the hook off.")
+        click.echo(f"- Remove {settings.switched_off}: it switches the hook off.")
     click.echo(f"- {_STILL_TO_DO[name]}")
     click.echo("- Keep the gateway running. Without it, every command and edit is denied.")
     click.echo("- Run this again if you change approvals.timeout, or move gatehouse.")

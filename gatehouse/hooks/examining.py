@@ -33,7 +33,7 @@ def _fault(home: Home, program: Program) -> str:
     if not settings.commands:
         return f"{settings.path} no longer has it, so {program.title} asks nobody"
     if settings.switched_off:
-        return f"`{settings.switched_off}` in {settings.path} switches it off; remove that"
+        return f"{settings.switched_off} switches it off; remove that"
     words = shlex.split(settings.commands[0])
     options = dict(pairwise(words))
     if os.path.isabs(words[0]) and not os.access(words[0], os.X_OK):

@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from core import textfiles
 from core.errors import GatehouseError
 from core.home import Home
 from gatehouse.hooks import json_edits
-from gatehouse.hooks.programs import GEMINI, Program
+from gatehouse.hooks.programs import CODEX, GEMINI, Program
 from gatehouse.hooks.run import MARGIN_SECONDS
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -36,6 +37,18 @@ def entry(program: Program, home: Home, card_seconds: float, url: str = "") -> d
     else:
         handler |= {"timeout": wait + MARGIN_SECONDS, "onFailure": "block"}
     return {"matcher": f"^({'|'.join(program.tools)})$", "hooks": [handler]}
+
+
+def _codex_switch(path: Path) -> str:
+    try:
+        text = textfiles.decode(textfiles.read_bytes(path, MAX_FILE_BYTES))
+        features = tomllib.loads(text).get("features")
+    except (OSError, ValueError):
+        return ""  # There is none, or Codex itself will refuse it.
+    for key in ("hooks", "codex_hooks"):  # The second is its older name.
+        if isinstance(features, dict) and features.get(key) is False:
+            return f"`features.{key} = false` in {path}"
+    return ""
 
 
 class Settings:
@@ -75,7 +88,12 @@ class Settings:
 
     @property
     def switched_off(self) -> str:
-        """The setting in this file that keeps the hook from running, if there is one."""
+        """The setting that keeps the hook from running, and its file, if there is one."""
+        if self._program is CODEX:
+            return _codex_switch(self.path.with_name("config.toml"))
+        return (key := self._switch()) and f"`{key}` in {self.path}"
+
+    def _switch(self) -> str:
         values = json_edits.parse(self._text)
         options = values.get("hooksConfig")
         if isinstance(options, dict) and options.get("enabled") is False:

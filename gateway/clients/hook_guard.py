@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from approvals.actions import Effect, Finding, Site
+from approvals.shell.calls import Call
 from approvals.shell.files import CHANGES
 from approvals.shell.syntax import MAX_LENGTH, Malformed, TooComplex
 from approvals.shell.walk import Walk
@@ -20,6 +21,16 @@ SETTINGS = (
 )
 _IN_CODE = re.compile(r"\B\.(?:claude|codex|gemini)\b|CLAUDE_CONFIG_DIR|CODEX_HOME|GEMINI_CLI_HOME")
 _VARIABLE = re.compile(r"^\$\{?(?:(CLAUDE)_CONFIG_DIR|(CODEX)_HOME)\b[^/]*")
+_PROGRAM = re.compile(r"(?:.*/)?(?:claude(?:-code)?|codex|gemini(?:-cli)?)(?:@.*)?", re.IGNORECASE)
+#: Words that make one of them change its hooks, or start without them.
+_SWITCH = re.compile(
+    r"disable|hooks?|config|import|(?:-c|--config=)?(?:features|hooks)[.=].*"
+    r"|--(?:disable|bare|safe-mode|settings|setting-sources|ignore-user-config)(?:=.*)?",
+    re.DOTALL,
+)
+_OTHER_SETTINGS = re.compile(
+    r"\b(?:HOME|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(?:SAFE_MODE|SIMPLE)|CODEX_HOME|GEMINI_CLI_\w+)="
+)
 _ONLY_READ = ("jq", "git")  # The classifier does not know how these use a file that they name.
 
 
@@ -44,6 +55,10 @@ def for_command(command: str, site: Site, guarded: Sequence[str]) -> Iterator[Fi
             code = (call.code and call.program != "sh" and call.code.stream.text) or ""
             if _IN_CODE.search(code) or any(file in code for file in guarded):
                 yield _question(step.text)
+            if _is_coding_program(call) and (
+                any(map(_SWITCH.fullmatch, call.args)) or _OTHER_SETTINGS.search(command)
+            ):
+                yield _question(step.text)
             for use in call.accesses:
                 path = _VARIABLE.sub(lambda name: f"/.{name[1] or name[2]}", use.path)
                 if use.how in CHANGES:
@@ -65,6 +80,11 @@ def is_own_work(path: str, site: Site) -> bool:
     if not folder:
         return False
     return path.endswith(".md") or path.startswith("worktrees/", folder.end())
+
+
+def _is_coding_program(call: Call) -> bool:
+    launches = call.program in ("npx", "npm", "pnpm", "yarn", "bun", "node")
+    return any(map(_PROGRAM.fullmatch, call.args if launches else [call.program]))
 
 
 def _spellings(path: str) -> set[str]:

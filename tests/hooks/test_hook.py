@@ -324,3 +324,21 @@ async def states(world, *commands):
 async def test_no_secret_is_read_unasked_where_there_is_no_sandbox(world, expected, commands):
     async for command, state in states(world, *commands):
         assert state == expected, command
+
+
+async def test_a_program_is_not_told_to_drop_its_hooks_unasked(world):
+    harmless = ("codex features list", "claude -p 'fix the hook'", "echo codex disable hooks")
+    async for command, state in states(
+        world,
+        *harmless,
+        "codex features disable hooks",
+        "npx -y @openai/codex@latest features disable codex_hooks",
+        "env codex exec -c features.hooks=false x",
+        "codex --disable=hooks",
+        "export CODEX_HOME=/tmp/x; codex exec x",
+        "claude --bare -p x",
+        "claude --settings other.json",
+        "CLAUDE_CODE_SAFE_MODE=1 claude",
+        "gemini hooks migrate",
+    ):
+        assert state == ("allowed" if command in harmless else "asks"), command

@@ -205,3 +205,13 @@ def test_doctor_notices_a_hook_that_has_stopped_working(home, harm, words):
 
 def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new, 1))
+
+
+@pytest.mark.parametrize("text", ["[features]\nhooks = false", "features.codex_hooks = false"])
+def test_codex_hooks_that_are_switched_off_are_noticed(home, text):
+    config = saved("codex", b"").with_name("config.toml")
+    config.write_text(text)
+    assert f"hooks = false` in {config}" in hook("install", "codex")
+    assert [check.state for check in examining.examine(home)] == ["warning"]
+    config.write_text(text.replace("false", "true"))
+    assert [check.state for check in examining.examine(home)] == ["ok"]
