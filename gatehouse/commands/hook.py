@@ -29,6 +29,7 @@ def install(name: str, url: str) -> None:
     from core.config.source import load
     from gatehouse import kept_tokens
     from gatehouse.client import Client
+    from gatehouse.hooks import copies
     from gatehouse.hooks.settings import Settings, entry
 
     program, home = PROGRAMS[name], Home.find()
@@ -40,6 +41,7 @@ def install(name: str, url: str) -> None:
     else:
         kept_tokens.keep(home, program.token)
     state = "is now in" if settings.save() else "was already in"
+    copies.save(home, program, [*copies.besides(home, program, settings.path), settings.path])
     click.echo(f"The hook {state} {settings.path}. Still to do:")
     if settings.switched_off:
         click.echo(f"- Remove {settings.switched_off}: it switches the hook off.")
@@ -51,19 +53,26 @@ def install(name: str, url: str) -> None:
 @command.command()
 @_PROGRAM
 def uninstall(name: str) -> None:
-    """Take the hook out of a program's settings, and revoke its token."""
+    """Take the hook out of a program's settings, and revoke its token if no copy is left."""
     from gatehouse import kept_tokens
+    from gatehouse.hooks import copies
     from gatehouse.hooks.settings import Settings
 
     program, home = PROGRAMS[name], Home.find()
     settings = Settings(program)
+    others = copies.besides(home, program, settings.path)
     if not settings.remove():
+        copies.save(home, program, others)
         # The token stays: settings in another folder may be using it.
         click.echo(f"{settings.path} has no gatehouse hook.")
         return
     settings.save()
+    copies.save(home, program, others)
     try:
-        kept_tokens.discard(home, program.token)
+        if others:
+            click.echo(f"The token stays, for the hook in {', '.join(map(str, others))}.")
+        else:
+            kept_tokens.discard(home, program.token)
     except GatehouseError as error:
         raise GatehouseError(f"The hook is removed, but its token is not: {error}") from None
     click.echo(f"Removed the hook from {settings.path}. Restart {program.title}.")

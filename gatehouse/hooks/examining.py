@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 
 from core.checks import Check
 from core.config.source import load
@@ -11,6 +12,7 @@ from core.database import reading
 from core.errors import GatehouseError
 from core.home import Home
 from gatehouse import kept_tokens
+from gatehouse.hooks import copies
 from gatehouse.hooks.programs import PROGRAMS, Program
 from gatehouse.hooks.settings import MAX_WAIT_SECONDS, Settings
 from gateway.clients import tokens
@@ -22,14 +24,15 @@ def examine(home: Home) -> Iterator[Check]:
             continue
         name, fix = f"{program.name} hook", f"Run `gatehouse hook install {program.name}`."
         try:
-            fault = _fault(home, program)
+            paths = copies.of(home, program) or [Path(program.settings()[0])]
+            fault = next(filter(None, (_fault(home, program, path) for path in paths)), "")
         except (GatehouseError, OSError, ValueError) as error:
             fault = str(error)
         yield Check(name, "warning", fault, fix) if fault else Check(name, "ok", "installed")
 
 
-def _fault(home: Home, program: Program) -> str:
-    settings = Settings(program)
+def _fault(home: Home, program: Program, path: Path) -> str:
+    settings = Settings(program, path)
     if not settings.commands:
         return f"{settings.path} no longer has it, so {program.title} asks nobody"
     if settings.switched_off:

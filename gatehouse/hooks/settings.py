@@ -54,10 +54,10 @@ def _codex_switch(path: Path) -> str:
 class Settings:
     """One program's file. Nothing changes on disk before `save`."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, path: Path | None = None) -> None:
         self._program = program
         self._keys = ("hooks", program.event)
-        self.path = Path(program.settings()[0])
+        self.path = path or Path(program.settings()[0])
         try:
             self._saved = textfiles.read_bytes(self.path, MAX_FILE_BYTES)
         except FileNotFoundError:

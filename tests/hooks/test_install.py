@@ -215,3 +215,17 @@ def test_codex_hooks_that_are_switched_off_are_noticed(home, text):
     assert [check.state for check in examining.examine(home)] == ["warning"]
     config.write_text(text.replace("false", "true"))
     assert [check.state for check in examining.examine(home)] == ["ok"]
+
+
+def test_a_token_goes_only_with_the_last_copy_of_its_hook(home, tmp_path, monkeypatch):
+    for verb, folder, left in (
+        ("install", "a", 1),
+        ("install", "b", 1),
+        ("uninstall", "b", 1),
+        ("uninstall", "a", 0),
+    ):
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / folder))
+        hook(verb, "claude")
+        assert [check.state for check in examining.examine(home)] == ["ok"] * left
+        with reading(home) as db:
+            assert len(tokens.listing(db)) == left
