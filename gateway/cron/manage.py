@@ -113,8 +113,10 @@ class Manager:
             job.runs_left = fields.repeat or None
         if fields.schedule is not None or fields.timezone is not None:
             zone = job.schedule.zone if fields.timezone is None else fields.timezone.strip()
-            text = job.schedule.text if fields.schedule is None else fields.schedule
-            job.schedule = schedule.parse(text, zone, self.now)
+            if fields.schedule is None:
+                job.schedule = job.schedule.in_zone(zone)
+            else:
+                job.schedule = schedule.parse(fields.schedule, zone, self.now)
             job.due = jobs.first_due(job, self.now)
             if job.state == "completed":
                 job.state, job.runs_left = "scheduled", job.runs_left or None

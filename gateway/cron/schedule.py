@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from core.errors import GatehouseError
 
@@ -60,6 +60,13 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
         # In an hour that the clocks repeat, the first match may lie in its earlier passing.
         times = CronSim(self.expression, datetime.fromtimestamp(moment, time_zone(self.zone)))
         return next((at for each in times if (at := each.timestamp()) > moment), None)
+
+    def in_zone(self, zone: str) -> "Schedule":
+        """The same times on another zone's clock. Raises `JobError`."""
+        at, tz = self.at, time_zone(zone)
+        if self.kind == "once":
+            at = datetime.fromtimestamp(at, time_zone(self.zone)).replace(tzinfo=tz).timestamp()
+        return structs.replace(self, zone=zone, at=at)
 
     def clock(self, moment: float) -> str:
         return f"{datetime.fromtimestamp(moment, time_zone(self.zone)):%Y-%m-%d %H:%M:%S %Z}"

@@ -338,3 +338,9 @@ def test_the_command_line_says_at_once_what_a_job_will_lack(home):
     assert done.returncode == 0 and "- check the disk" in done.stdout
     assert "no skill 'nope'" in done.stderr and "no owner" in done.stderr
     assert "warning" not in cli(home, "cron", "add", "every 2h", "x", "--deliver", "local").stderr
+
+
+async def test_a_new_zone_keeps_the_time_on_the_clock(world):
+    once = add(world, "x", schedule="2060-01-31 09:00", timezone="UTC")
+    said = await say(world, world.owner, f"/cron edit {once} timezone America/New_York")
+    assert "next 2060-01-31 09:00:00 EST" in said
