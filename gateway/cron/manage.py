@@ -132,12 +132,14 @@ class Manager:
         return self._done(job, "added")
 
     def edit(self, job: Job, fields: Fields) -> Job:
+        self._give_back_last_run(job, even_if_acted=False)
         job = self.amended(job, fields)
         job.failures = 0
         self._void(job)
         return self._done(job, "edited")
 
     def pause(self, job: Job, because: str = "") -> Job:
+        self._give_back_last_run(job, even_if_acted=True)
         runs.cancel(self.db, jobs.KIND, job.id)
         if job.state == "scheduled":
             job.state, job.paused_because = "paused", because or f"by {self.person.key}"
@@ -193,6 +195,14 @@ class Manager:
     def _check_creator(self, job: Job) -> None:
         if creator_role(self.db, self.config, job) is None:
             raise JobError(f"Its creator, {job.creator.key}, no longer has access. Add it anew.")
+
+    def _give_back_last_run(self, job: Job, *, even_if_acted: bool) -> None:
+        """A job is completed once its last run is queued, and that run is about to be stopped."""
+        for run in runs.open_with(self.db, jobs.KIND, job.id, ""):
+            acted = runs.may_have_acted(self.db, run)
+            if job.state == "completed" and (even_if_acted or not acted):
+                job.state, job.due = "scheduled", self.now
+                job.runs_left = None if job.runs_left is None else job.runs_left + 1
 
     def _void(self, job: Job) -> None:
         runs.cancel(self.db, jobs.KIND, job.id)

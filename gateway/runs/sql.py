@@ -52,6 +52,18 @@ def waiting(db: Db, kind: str, source: str) -> int:
     return int(db.execute(query, (kind, source)).fetchone()[0])
 
 
+def open_with(db: Db, kind: str, source: str, input: str) -> list[Run]:
+    query = "SELECT id, kind, source, input, crashes FROM runs"
+    query += " WHERE kind = ? AND source = ? AND input = ? AND outcome IS NULL"
+    return [Run(*row) for row in db.execute(query, (kind, source, input))]
+
+
+def may_have_acted(db: Db, run: Run) -> bool:
+    """Whether the gate has let one of its calls through, or an outside agent has been given it."""
+    query = "SELECT 1 FROM claims WHERE call GLOB ?"
+    return bool(db.execute(query, (f"{run.turn}/*",)).fetchone())
+
+
 def outcomes(db: Db, kind: str, source: str) -> list[tuple[float, str]]:
     """When each ended run was queued and how it went, newest first."""
     rows = db.execute(

@@ -344,3 +344,29 @@ async def test_a_new_zone_keeps_the_time_on_the_clock(world):
     once = add(world, "x", schedule="2060-01-31 09:00", timezone="UTC")
     said = await say(world, world.owner, f"/cron edit {once} timezone America/New_York")
     assert "next 2060-01-31 09:00:00 EST" in said
+
+
+@pytest.mark.parametrize("limit", [{"schedule": "in 1s"}, {"repeat": 1}])
+async def test_pausing_a_job_during_its_last_run_pauses_it(world, limit):
+    world.model.hold()
+    id = add(world, "water", **limit)
+    if "repeat" in limit:
+        make_due(world, id)
+    await until(lambda: world.model.held)
+    assert "paused by" in await say(world, world.owner, f"/cron pause {id}")
+    world.model.release()
+    assert "next" in await say(world, world.owner, f"/cron resume {id}")
+
+
+@pytest.mark.parametrize("acted", [False, True])
+async def test_an_edit_keeps_a_running_one_off_due_unless_it_has_acted(world, acted):
+    world.configure(approvals={"cron_mode": "ask"})
+    commands = ["touch begun"] * acted + [world.job().command]
+    world.model.script(Step(calls=[("terminal", {"command": each}) for each in commands]))
+    id = add(world, "x", schedule="in 1s")
+    await world.card(world.owner)
+    await say(world, world.owner, f"/cron edit {id} prompt water")
+    if not acted:
+        await world.chat.sees(world.owner, "echo: water")
+    assert stored(world, id).state == "completed"
+    assert outcomes(world, id) == ["cancelled"] + ["ok"] * (not acted)
