@@ -35,7 +35,10 @@ class Listener(Protocol):
     def refused(self, action: Action, refusal: Refused) -> None: ...
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
-        """The finished words of one step, in place of whatever was streamed for it."""
+        """The finished words of one step, in place of whatever was streamed for it.
+
+        A step above 0 means that a tool may have been used.
+        """
 
     def finish(self, db: Db, failed: bool) -> None:
         """The turn is over, and must not be run again."""

@@ -46,7 +46,8 @@ class AcpAgent:
         if caller.role is Role.GUEST:
             return await self._fail(caller, listener, _NO_GUESTS)
         if not await self._store.write(sql.claim, f"{caller.turn}/acp", time.time()):
-            return await self._fail(caller, listener, _CUT_OFF)
+            # At a step of its own, so that it replaces nothing said before the crash.
+            return await self._fail(caller, listener, _CUT_OFF, record.MAX_STEPS + 1)
         try:
             await extras.ensure("acp", self._builtin.source.current)
             await asyncio.to_thread(importlib.import_module, "agent.acp.session")
@@ -105,12 +106,11 @@ class AcpAgent:
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
 
-    async def _fail(self, caller: Caller, listener: Listener, why: str) -> None:
+    async def _fail(self, caller: Caller, listener: Listener, why: str, step: int = 0) -> None:
         def finish(db: Db) -> None:
             record.withdraw(db, self._builtin.gate.broker, caller)
             text = mask(why, self._builtin.source.current)
-            # At a step of its own, so that it replaces nothing said before a crash.
-            listener.say(db, record.MAX_STEPS + 1, Reply.plain(text))
+            listener.say(db, step, Reply.plain(text))
             listener.finish(db, failed=True)
 
         await self._store.write(finish)

@@ -13,7 +13,7 @@ from agent.base import Prompt
 from agent.skills.library import load_skills
 from agent.tools.base import ToolContext
 from approvals import sql as requests
-from approvals.actions import Caller
+from approvals.actions import Action, Caller
 from core.alarm import Alarm
 from core.database import Db
 from core.errors import GatehouseError
@@ -69,6 +69,9 @@ class _Listener(QuietListener):
         self.runner, self.run, self.caller = runner, run, caller
         self.on_a_person = self.acted = False
 
+    def working(self, action: Action) -> None:
+        self.acted = True
+
     def waiting(self, on_a_person: bool) -> None:
         self.on_a_person = on_a_person
         self.runner.wake()
@@ -82,7 +85,10 @@ class _Listener(QuietListener):
         if failed or self.refusals:
             outcome = "failed" if failed else "blocked"
         if sql.end(db, self.run.id, outcome):
-            result = Result(outcome, self.last, speaks, self.acted)
+            # An outside agent can use a tool without a word, and so without a new step.
+            rows = history.turn_rows(db, self.caller.conversation.key, self.run.turn)
+            acted = self.acted or any(row.entry.calls for row in rows)
+            result = Result(outcome, self.last, speaks, acted)
             self.runner.kinds[self.run.kind].conclude(db, self.run, result)
 
     async def tell(self, reply: Reply) -> None:

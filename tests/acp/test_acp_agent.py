@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
 from tests.support import until
 
@@ -247,3 +248,20 @@ async def test_a_single_query_needs_no_model_and_nobody_to_ask_means_no(world):
     job = world.job()
     done = await world.cli("chat", "-q", f"ask: {job.command}")
     assert "told reject_once" in done.stdout and job.runs == 0, done
+
+
+@pytest.mark.parametrize(
+    ("prompt", "state"),
+    [("say: busy", "scheduled"), ("tool: x\ncrash", "completed")],
+)
+async def test_a_one_off_job_is_tried_again_only_if_it_never_acted(world, prompt, state):
+    world.configure(agent={"acp": {"max_processes": 1}})
+    await world.start()
+    if "busy" in prompt:
+        await world.chat.say(world.user, "say: begun\ntool: waiting\nhang")
+        await world.chat.sees(world.user, "begun")
+    id = add(world, prompt, schedule="in 1s")
+    await until(lambda: stored(world, id).last_outcome == "failed")
+    await until(lambda: not world.query("SELECT 1 FROM outbox WHERE reply NOT NULL"))
+    assert stored(world, id).state == state
+    assert ("part of the way" in world.chat.screen(world.owner)) == (state == "completed")
