@@ -93,7 +93,8 @@ class Session:
         return connection
 
     def _blocks(self, turn: Turn, prompt: Prompt, earlier: list[Row]) -> list[Any]:
-        text = record.recap(earlier, self._last_turn) + mask_known(prompt.text, turn.context.config)
+        asked = "\n\n".join(filter(None, (prompt.instructions, prompt.text)))
+        text = record.recap(earlier, self._last_turn) + mask_known(asked, turn.context.config)
         blocks: list[Any] = [schema.TextContentBlock(type="text", text=text)]
         if prompt.images and not self._takes_images:
             turn.notes.append("This agent takes no images, so it was given only the text.")

@@ -77,7 +77,9 @@ class Turns:
     async def _take(self, seat: Conversation, request: Request, exchange: Exchange) -> None:
         gateway, turn = self._gateway, f"api-{secrets.token_hex(8)}"
         caller = Caller(_CLIENT, Role.USER, seat, Surface.UNATTENDED, turn, "the API server")
-        prompt = Prompt(request.last.text, request.last.images, on_usage=exchange.count)
+        last = request.last
+        told = request.instructions and f"The client's instructions:\n{request.instructions}"
+        prompt = Prompt(last.text, last.images, instructions=told, on_usage=exchange.count)
         try:
             await gateway.store.write(self._seed, seat, request)
             await gateway.agent.run(caller, prompt, exchange)

@@ -32,6 +32,10 @@ log = structlog.get_logger()
 MAX_RUNNING = 4
 MAX_CRASHES = 3
 SILENT = "[SILENT]"
+_INSTRUCTIONS = (
+    "A schedule or an event started this run. Your last answer is delivered for you. "
+    f"If there is nothing worth reporting, answer only {SILENT}."
+)
 
 
 @dataclass(frozen=True)
@@ -121,10 +125,7 @@ class Runner:
     async def instructions(self, context: ToolContext) -> str:
         if all(each.caller is not context.caller for each, _ in self._active.values()):
             return ""
-        return (
-            "A schedule or an event started this run. Your last answer is delivered for you. "
-            f"If there is nothing worth reporting, answer only {SILENT}."
-        )
+        return _INSTRUCTIONS
 
     async def serve(self) -> None:
         store = self.gateway.store
@@ -203,7 +204,7 @@ class Runner:
             home, config = gateway.source.home, gateway.source.current
             skills = await load_skills(order.skills, home, config, workspace, caller.role)
             text = f"{skills}\n\n{text}"
-        await gateway.agent.run(caller, Prompt(text), listener)
+        await gateway.agent.run(caller, Prompt(text, instructions=_INSTRUCTIONS), listener)
 
     def _begin(self, db: Db, run: Run, caller: Caller) -> Order | None:
         if not sql.open_run(db, run.id):

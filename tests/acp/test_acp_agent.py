@@ -6,7 +6,9 @@ import re
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
+from aiohttp.test_utils import unused_port
 
 from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
@@ -265,3 +267,19 @@ async def test_a_one_off_job_is_tried_again_only_if_it_never_acted(world, prompt
     await until(lambda: not world.query("SELECT 1 FROM outbox WHERE reply NOT NULL"))
     assert stored(world, id).state == state
     assert ("part of the way" in world.chat.screen(world.owner)) == (state == "completed")
+
+
+async def test_system_messages_and_the_word_on_silence_reach_the_agent(world):
+    port = unused_port()
+    world.configure(platforms={"api_server": {"key": "k" * 20, "port": port}})
+    await world.start()
+    messages = [{"role": "system", "content": "IN-FRENCH"}, {"role": "user", "content": "recall"}]
+    async with aiohttp.request(
+        "POST",
+        f"http://127.0.0.1:{port}/v1/chat/completions",
+        headers={"Authorization": f"Bearer {'k' * 20}"},
+        json={"messages": messages},
+    ) as response:
+        assert "IN-FRENCH" in await response.text()
+    add(world, "recall", schedule="in 1s")
+    assert "[SILENT]" in (await world.chat.sees(world.owner, "heard")).text
