@@ -9,6 +9,7 @@ from dataclasses import replace
 from acp import schema
 
 from agent.acp import permissions
+from agent.acp.restoring import restored
 from agent.acp.turn import Turn
 from agent.files.change import WriteFileTool
 from agent.files.errors import explained
@@ -17,7 +18,7 @@ from agent.tools.base import ToolError
 from approvals import policy, sql
 from approvals.actions import Action, Kind, Site
 from approvals.refusals import Refused
-from core.redaction import mask
+from core.redaction import MASK, mask
 from core.textfiles import decode
 from sandbox.running import Running
 from sandbox.script import absolute
@@ -48,6 +49,19 @@ class Bridge:
 
     async def read(self, path: str, line: int | None, limit: int | None) -> str | None:
         """None if there is no such file."""
+        text = await self._unmasked(path)
+        return text and await asyncio.to_thread(self._excerpt, text, line or 1, limit)
+
+    async def write(self, path: str, content: str) -> None:
+        try:
+            if MASK in content and (old := await self._unmasked(path)):
+                content = await asyncio.to_thread(restored, content, old, self._context.config)
+            await self._write(path, content)
+        except (ToolError, OSError) as error:  # The gate's refusals are noted by the turn.
+            self.turn.notes.append(f"A write to {path[:300]} failed. {error}")
+            raise
+
+    async def _unmasked(self, path: str) -> str | None:
         target = await self._machine.target(self._workspace, path)
         grant = await self.turn.decide(target.action("read_file", "read"))
         async with self._machine.files(grant, self._workspace) as files:
@@ -56,9 +70,9 @@ class Bridge:
                     data = await files.read(MAX_FILE_BYTES)
                 except FileNotFoundError:
                     return None
-                return await asyncio.to_thread(self._excerpt, data, line or 1, limit)
+                return await asyncio.to_thread(decode, data)
 
-    async def write(self, path: str, content: str) -> None:
+    async def _write(self, path: str, content: str) -> None:
         tool, context = WriteFileTool(self._machine), self._context
         action = await tool.plan({"path": path, "content": content}, context)
         seen = policy.assess(action, self._site(), context.config)
@@ -123,6 +137,6 @@ class Bridge:
         """The agent works in the session's folder, wherever a `!cd` has gone."""
         return replace(self._machine.site(self._workspace), directory=str(self._workspace.root))
 
-    def _excerpt(self, data: bytes, line: int, limit: int | None) -> str:
-        lines = io.StringIO(mask(decode(data), self._context.config)).readlines()
+    def _excerpt(self, text: str, line: int, limit: int | None) -> str:
+        lines = io.StringIO(mask(text, self._context.config)).readlines()
         return "".join(lines[line - 1 :][:limit])

@@ -283,3 +283,28 @@ async def test_system_messages_and_the_word_on_silence_reach_the_agent(world):
         assert "IN-FRENCH" in await response.text()
     add(world, "recall", schedule="in 1s")
     assert "[SILENT]" in (await world.chat.sees(world.owner, "heard")).text
+
+
+async def test_a_file_with_masked_values_can_be_edited_but_no_value_moved_or_shown(world):
+    await world.start()
+    file = world.workspace / "settings.ini"
+    real = "debug=1\n[a]\nDB_PASSWORD=first-4711\n[b]\nDB_PASSWORD=other-4711\n"
+    file.write_bytes(real.replace("\n", "\r\n").encode())
+    shown = re.sub(r"\w+-4711", "[REDACTED]", real)
+
+    async def write(content):
+        given = json.dumps({"path": str(file), "content": content})
+        return await answer(world, f"call: write_text_file {given}")
+
+    for content in (
+        shown + "DB_PASSWORD=[REDACTED]\n",
+        shown.replace("DB_PASSWORD", "name", 1),
+        "debug=1\n[b]\nDB_PASSWORD=[REDACTED]\n",
+        "debug=1\n[b]\nDB_PASSWORD=[REDACTED]\n[a]\nDB_PASSWORD=[REDACTED]\n",
+        shown + "$DB_PASSWORD\n",  # A variable that is expanded is not masked.
+    ):
+        assert "⚠ A write to" in await write(content), content
+        assert file.read_text() == real
+    assert "⚠" not in await write(shown.replace("debug=1", "debug=0\nmore=1"))
+    assert file.read_bytes().decode() == real.replace("=1", "=0\nmore=1").replace("\n", "\r\n")
+    assert "-4711" not in world.chat.screen(world.owner) + str(world.audit())
