@@ -1,12 +1,14 @@
 """Takes each queued run to its end, across restarts."""
 
 import asyncio
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 import structlog
+from msgspec import structs
 
 from agent import history
 from agent.base import Prompt
@@ -18,7 +20,7 @@ from core.alarm import Alarm
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Chat
-from core.replies import Reply
+from core.replies import Block, Reply
 from gateway.quiet import QuietListener
 from gateway.runs import sql
 from gateway.runs.sql import Outcome, Run
@@ -32,6 +34,7 @@ log = structlog.get_logger()
 MAX_RUNNING = 4
 MAX_CRASHES = 3
 SILENT = "[SILENT]"
+_RETRY = re.compile(r"(?<=\.) [^.]*/retry\.")
 _INSTRUCTIONS = (
     "A schedule or an event started this run. Your last answer is delivered for you. "
     f"If there is nothing worth reporting, answer only {SILENT}."
@@ -81,7 +84,7 @@ class _Listener(QuietListener):
         self.runner.wake()
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
-        self.last, self.acted = reply, self.acted or step > 0
+        self.last, self.acted = _without_retry(reply), self.acted or step > 0
 
     def finish(self, db: Db, failed: bool) -> None:
         speaks = failed or not is_silent(self.last)
@@ -101,6 +104,15 @@ class _Listener(QuietListener):
                 self.runner.gateway.courier.put(db, chat, reply)
 
         await self.runner.gateway.store.write(put)
+
+
+def _without_retry(reply: Reply) -> Reply:
+    """The gateway's own words may advise /retry, which in a target's chat means another turn."""
+    blocks = (
+        Block("plain", _RETRY.sub("", block.text)) if block.kind == "plain" else block
+        for block in reply.blocks
+    )
+    return structs.replace(reply, blocks=tuple(blocks))
 
 
 def is_silent(reply: Reply) -> bool:

@@ -1,9 +1,11 @@
 """What the settings say about each route, and what its runs are."""
 
 import re
+import time
 from typing import TYPE_CHECKING
 
 from approvals.actions import Caller, Surface
+from core import audit
 from core.config.platforms import WebhookRoute
 from core.config.schema import Config
 from core.database import Db
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 KIND = PLATFORM = "webhook"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_AUDITED_CHARS = 300
 _NO_SECRET = "INSECURE_NO_AUTH"  # Hermes reads this as "check nothing", so everyone knows it.
 
 
@@ -72,6 +75,16 @@ def binding(db: Db, config: Config) -> Binding | None:
     return Binding(settings.host, settings.port, settings.max_body_bytes) if on else None
 
 
+def queue(db: Db, name: str, key: str, text: str, now: float) -> None:
+    """The first line of a run's input is the key by which a repeat of its delivery is known."""
+    runs.add(db, KIND, name, f"{key}\n{text}", now)
+
+
+def record(db: Db, name: str, outcome: str, subject: str, now: float) -> None:
+    person = f"{PLATFORM}:{name}"
+    audit.record(db, "webhook", now=now, person=person, subject=subject, outcome=outcome)
+
+
 class Routes:
     """The runner's `Kind` for webhooks."""
 
@@ -88,24 +101,42 @@ class Routes:
         return Caller(person, Role.USER, conversation, Surface.UNATTENDED, run.turn, source)
 
     def order(self, db: Db, run: Run) -> Order:
-        return Order(run.input, self._route(run).skills)
+        return Order(run.input.partition("\n")[2], self._route(run).skills)
 
     def chats(self, db: Db, run: Run) -> list[Chat]:
         return chats_of(db, self._gateway.source.current, self._route(run))
 
     def conclude(self, db: Db, run: Run, result: Result) -> None:
         if not result.speaks:
-            return
-        heading = {"failed": " failed:", "blocked": " (something was refused):"}
-        title = Block("plain", f"Webhook {run.source}{heading.get(result.outcome, ':')}")
-        reply = Reply((title, *result.reply.blocks))
+            return None
         try:
-            for chat in self.chats(db, run):
-                self._gateway.courier.put(db, chat, reply)
+            chats = self.chats(db, run)
         except TargetError as error:
             runs.correct(db, run.id, "failed")
-            text = f"⚠ A delivery to webhook {run.source} had nowhere to go. {error}"
-            self._gateway.tell_owners(db, Reply.plain(text))
+            return self._fail(db, run, result.acted, f"It had nowhere to go. {error}", [])
+        if result.outcome == "failed":
+            return self._fail(db, run, result.acted, result.reply.text, chats)
+        note = " (something was refused)" if result.outcome == "blocked" else ""
+        reply = Reply((Block("plain", f"Webhook {run.source}{note}:"), *result.reply.blocks))
+        for chat in chats:
+            self._gateway.courier.put(db, chat, reply)
+        return None
+
+    def _fail(self, db: Db, run: Run, acted: bool, why: str, chats: list[Chat]) -> None:
+        gateway, why = self._gateway, self._gateway.mask(why)
+        record(db, run.source, "failed", why[:_AUDITED_CHARS], time.time())
+        advice = "It may have used a tool, so a resend of this delivery is ignored."
+        if not acted:
+            forget = "DELETE FROM webhook_deliveries WHERE route = ? AND key = ?"
+            db.execute(forget, (run.source, run.input.partition("\n")[0]))
+            advice = "Nothing was done. Have the sender deliver it again."
+        # An outage fails every delivery, so the owners hear only of the first.
+        if [outcome for _, outcome in runs.outcomes(db, KIND, run.source)[1:2]] != ["failed"]:
+            chats = [*chats, *targets.resolve(db, gateway.source.current, "owners")]
+            advice += " The audit log lists any more that fail."
+        reply = Reply.plain(f"⚠ Webhook {run.source} failed: {why}\n{advice}")
+        for chat in dict.fromkeys(chats):
+            gateway.courier.put(db, chat, reply)
 
     def _route(self, run: Run) -> WebhookRoute:
         if route := enabled(self._gateway.source.current).get(run.source):

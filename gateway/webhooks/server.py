@@ -10,7 +10,6 @@ import structlog
 from aiohttp import web
 
 from agent.instructions import untrusted
-from core import audit
 from core.config.platforms import WebhookRoute
 from core.database import Db
 from core.errors import StoreError
@@ -64,7 +63,7 @@ class Receiver:
             # At most one row a minute, so that a stranger cannot fill the disk.
             if abs(now - self._forgery_noted.get(name, 0)) > _MINUTE:
                 self._forgery_noted[name] = now
-                await gateway.store.write(_record, name, "refused", str(refusal), now)
+                await gateway.store.write(routes.record, name, "refused", str(refusal), now)
             raise
         payload = payloads.parse(body, request.content_type)
         events = payloads.event_of(request.headers, payload)
@@ -98,9 +97,9 @@ class Receiver:
             for chat in chats:
                 gateway.courier.put(db, chat, reply)
         else:
-            runs.add(db, routes.KIND, name, text, now)
+            routes.queue(db, name, key, text, now)
             gateway.store.after_commit(self._runner.wake)
-        _record(db, name, "accepted", gateway.mask(event), now)
+        routes.record(db, name, "accepted", gateway.mask(event), now)
         return "accepted"
 
     def _count(self, name: str, now: float) -> None:
@@ -113,8 +112,3 @@ class Receiver:
             wait = {"Retry-After": str(math.ceil(recent[0] + _MINUTE - now))}
             raise Rejected(429, f"This route takes {limit} deliveries a minute.", wait)
         recent.append(now)
-
-
-def _record(db: Db, name: str, outcome: str, subject: str, now: float) -> None:
-    person = f"{routes.PLATFORM}:{name}"
-    audit.record(db, "webhook", now=now, person=person, subject=subject, outcome=outcome)

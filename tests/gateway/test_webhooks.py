@@ -17,6 +17,7 @@ from core.errors import ConfigError
 from gateway.side_server import Rejected
 from gateway.webhooks import payloads, server, signatures
 from tests.harness import make_world
+from tests.standins.model import Step
 from tests.support import until
 
 SECRET = "whsec_" + base64.b64encode(b"only for these tests").decode()
@@ -227,3 +228,20 @@ async def test_malformed_http_is_never_a_server_error(hooks, rest):
     status = (await reader.readline()).split()[1]
     writer.close()
     assert status in (b"400", b"401")
+
+
+@pytest.mark.parametrize(("acted", "resend"), [(False, "accepted"), (True, "duplicate")])
+async def test_a_failed_run_is_reported_and_can_be_resent_if_it_did_nothing(hooks, acted, resend):
+    def failures():
+        return [each for each in hooks.audit(event="webhook") if each.outcome == "failed"]
+
+    hooks.model.script(*[Step(calls=[("terminal", {"command": "true"})])] * acted)
+    hooks.model.answer = lambda _: 503
+    for id in ("one", "two"):
+        await hooks.post({"text": "x"}, id=id)
+    await until(lambda: len(failures()) == 2)
+    await hooks.idle()
+    assert [len(hooks.chat.history(who)) for who in (hooks.owner, hooks.user)] == [1, 2]
+    told = hooks.chat.screen(hooks.user)
+    assert "HTTP 503" in told and "/retry" not in told
+    assert (await hooks.post({"text": "x"}, id="one"))[1] == resend
