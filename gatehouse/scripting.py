@@ -39,4 +39,4 @@ def client(tool: str) -> Client:
 def exit_unless_allowed(decision: Decision, *, no: int = NO) -> None:
     if not decision:
         click.echo(visible(f"gatehouse: {decision.state}: {decision.reason}"), err=True)
-        sys.exit(EXPIRED if decision.state == "expired" else no)
+        sys.exit(EXPIRED if decision.state in ("expired", "cancelled") else no)

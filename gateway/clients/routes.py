@@ -102,7 +102,8 @@ class Routes:
         if key and (earlier := sql.by_key(db, token.id, key)):
             if earlier[1] != sql.digest(asked):
                 raise _Rejected(409, "That Idempotency-Key was used for a different request.")
-            return earlier[0]
+            if not sql.free_key(db, earlier[0], _GAVE_UP):  # Nobody answered, so ask anew.
+                return earlier[0]
         if sql.count_pending(db, token.id) >= MAX_PENDING:
             text = f"A token may have {MAX_PENDING} requests waiting. Cancel one, or wait."
             raise _Rejected(429, text, Retry_After="10")

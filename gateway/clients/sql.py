@@ -25,6 +25,13 @@ def by_key(db: Db, token: str, key: str) -> tuple[str, str] | None:
     return (row[0], row[1]) if row else None
 
 
+def free_key(db: Db, request_id: str, reason: str) -> bool:
+    """Take the key from a request if it was cancelled for this reason."""
+    query = "UPDATE client_requests SET idempotency_key = NULL"
+    query += " WHERE id = ? AND state = 'cancelled' AND reason = ?"
+    return bool(db.execute(query, (request_id, reason)).rowcount)
+
+
 def add(db: Db, token: str, key: str | None, asked: Asked, now: float) -> str:
     db.execute("DELETE FROM client_requests WHERE decided_at < ?", (now - KEEP_SECONDS,))
     request_id = secrets.token_hex(16)

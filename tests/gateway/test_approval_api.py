@@ -163,3 +163,15 @@ async def test_schemathesis_finds_no_fault(world, monkeypatch):
     output, _ = await fuzzer.communicate()
     assert fuzzer.returncode == 0, output.decode()
     assert world.query("SELECT count(*) FROM client_requests")[0][0] > 20
+
+
+async def test_a_withdrawn_request_is_not_a_no_and_its_key_asks_anew(world):
+    ask = "ask", "Go?", "--key", "k"
+    waiting = asyncio.create_task(world.cli(*ask))
+    first = await world.card(world.owner)
+    assert (await world.cli(*ask, "--timeout", "0.5")).returncode == 75
+    assert (await waiting).returncode == 75
+    await until(lambda: not first.buttons)
+    again = asyncio.create_task(world.cli(*ask))
+    await world.chat.press(world.owner, await world.card(world.owner), "deny")
+    assert (await again).returncode == (await world.cli(*ask)).returncode == 1
