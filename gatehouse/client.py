@@ -32,7 +32,7 @@ class Decision(NamedTuple):
     """True only if you may go ahead."""
 
     id: str
-    #: allowed, approved, denied, blocked, expired, cancelled or undeliverable.
+    #: allowed, approved, denied, blocked, expired, cancelled, undeliverable or claimed.
     state: str
     reason: str
 
@@ -68,7 +68,18 @@ class _Exchange:
         self._id = ""
         self._open = False  # Whether the gateway may be showing a card for it.
 
-    def calls(self) -> Generator[_Call, _Answer, Decision]:
+    def calls(self, claim: bool) -> Generator[_Call, _Answer, Decision]:
+        decision = yield from self._wait()
+        if not (decision and claim):
+            return decision
+        # Never repeated: if its answer is lost, the yes may be spent.
+        path = f"/v1/requests/{self._id}/claim"
+        answer = yield _Call("POST", path, None, self._headers, _SLACK_SECONDS)
+        if isinstance(answer, OSError) or answer[0] >= 500:
+            raise _unreachable(answer)
+        return _read(*answer)
+
+    def _wait(self) -> Generator[_Call, _Answer, Decision]:
         away_since, pause = None, 0.0
         while (left := self._deadline - time.monotonic()) > 0:
             # The first wait is short, so that a gateway that hangs is noticed soon.
@@ -155,10 +166,14 @@ class Client(_Base):
         directory: str = ".",
         key: str | None = None,
         timeout: float | None = None,
+        claim: bool = False,
     ) -> Decision:
-        """Pass a shell command through the gate. Running it is up to you."""
+        """Pass a shell command through the gate. Running it is up to you.
+
+        `claim` spends a yes, so that no other call with the same `key` is given it.
+        """
         where = os.path.abspath(directory)
-        return self._drive(self._exchange("command", command, where, "", key, timeout))
+        return self._drive(self._exchange("command", command, where, "", key, timeout), claim)
 
     def check_write(
         self, path: str, *, directory: str = ".", detail: str = "", timeout: float | None = None
@@ -167,8 +182,8 @@ class Client(_Base):
         where = os.path.abspath(directory)
         return self._drive(self._exchange("write", path, where, detail, None, timeout))
 
-    def _drive(self, exchange: _Exchange) -> Decision:
-        calls = exchange.calls()
+    def _drive(self, exchange: _Exchange, claim: bool = False) -> Decision:
+        calls = exchange.calls(claim)
         try:
             call = next(calls)
             while True:
@@ -246,9 +261,10 @@ class AsyncClient(_Base):
         directory: str = ".",
         key: str | None = None,
         timeout: float | None = None,
+        claim: bool = False,
     ) -> Decision:
         where = os.path.abspath(directory)  # noqa: ASYNC240
-        return await self._drive(self._exchange("command", command, where, "", key, timeout))
+        return await self._drive(self._exchange("command", command, where, "", key, timeout), claim)
 
     async def check_write(
         self, path: str, *, directory: str = ".", detail: str = "", timeout: float | None = None
@@ -256,8 +272,8 @@ class AsyncClient(_Base):
         where = os.path.abspath(directory)  # noqa: ASYNC240
         return await self._drive(self._exchange("write", path, where, detail, None, timeout))
 
-    async def _drive(self, exchange: _Exchange) -> Decision:
-        calls = exchange.calls()
+    async def _drive(self, exchange: _Exchange, claim: bool = False) -> Decision:
+        calls = exchange.calls(claim)
         try:
             call = next(calls)
             while True:

@@ -19,7 +19,7 @@ def command(words: tuple[str, ...], key: str | None, timeout: float | None) -> N
     Exits with the command's status; or 126 on no, 75 on expiry and 69 if no gateway answers.
     """
     client = scripting.client("gatehouse exec")
-    decision = client.check(shlex.join(words), key=key, timeout=timeout)
+    decision = client.check(shlex.join(words), key=key, timeout=timeout, claim=True)
     scripting.exit_unless_allowed(decision, no=REFUSED)
     os.environ.pop("GATEHOUSE_TOKEN", None)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a child would too.

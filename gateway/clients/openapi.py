@@ -61,6 +61,9 @@ def document() -> dict[str, Any]:
                 "get": operation("get", "Look at a request, or wait for it", request_id, wait),
                 "delete": operation("cancel", "Withdraw a request if it is pending", request_id),
             },
+            "/v1/requests/{id}/claim": {
+                "post": operation("claim", "Spend a yes: only one caller is given it", request_id),
+            },
         },
         "components": {
             "schemas": schemas,

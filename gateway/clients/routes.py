@@ -13,7 +13,7 @@ from core.database import Db
 from core.errors import StoreError
 from gateway.clients import sql, tokens
 from gateway.clients.judging import Judging
-from gateway.clients.shapes import Asked, Problem
+from gateway.clients.shapes import Asked, Problem, Status
 from gateway.clients.tokens import Token
 
 if TYPE_CHECKING:
@@ -45,20 +45,23 @@ class Routes:
             web.delete("/v1/requests", self._guarded(self._cancel_by_key)),
             web.get("/v1/requests/{id}", self._guarded(self._find), allow_head=False),
             web.delete("/v1/requests/{id}", self._guarded(self._cancel)),
+            web.post("/v1/requests/{id}/claim", self._guarded(self._claim)),
             web.get("/openapi.json", _document),
         ]
 
     def _guarded(
-        self, handler: Callable[[web.Request, Token], Awaitable[str]]
+        self, handler: Callable[[web.Request, Token], Awaitable[str | Status | None]]
     ) -> Callable[[web.Request], Awaitable[web.Response]]:
-        """`handler` names one of the token's requests, whose status is then the answer."""
+        """`handler` names one of the token's requests, or gives the status to answer with."""
 
         async def handle(request: web.Request) -> web.Response:
             try:
                 token, seconds = self._authenticate(request), _wait(request)
-                request_id = await handler(request, token)
-                await self._judging.wait(request_id, seconds)
-                return _json(self._store.peek(sql.status, token.id, request_id, time.time()))
+                found = await handler(request, token)
+                if isinstance(found, str):
+                    await self._judging.wait(found, seconds)
+                    found = self._store.peek(sql.status, token.id, found, time.time())
+                return _json(found)
             except _Rejected as error:
                 return _json(Problem(str(error)), error.status, error.headers)
             except web.HTTPClientError as error:
@@ -117,6 +120,10 @@ class Routes:
         if self._store.peek(sql.status, token.id, request_id, time.time()) is None:
             raise _Rejected(404, "This token has no request with that id.")
         return request_id
+
+    async def _claim(self, request: web.Request, token: Token) -> Status | None:
+        request_id = await self._find(request, token)
+        return await self._store.write(sql.claim, token.id, request_id, time.time())
 
     async def _cancel(self, request: web.Request, token: Token) -> str:
         request_id = await self._find(request, token)

@@ -10,7 +10,15 @@ _Label = Annotated[str, Meta(max_length=200)]
 _Folder = Annotated[str, Meta(max_length=4096, pattern=r"^(/[^\x00-\x1f]*)?$")]
 _File = Annotated[str, Meta(max_length=4096, pattern=r"^/[^\x00-\x1f]+$")]
 Outcome = Literal[
-    "pending", "allowed", "approved", "denied", "blocked", "expired", "cancelled", "undeliverable"
+    "pending",
+    "allowed",
+    "approved",
+    "denied",
+    "blocked",
+    "expired",
+    "cancelled",
+    "undeliverable",
+    "claimed",
 ]
 
 

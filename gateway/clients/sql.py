@@ -61,6 +61,15 @@ def status(db: Db, token: str, request_id: str, now: float) -> Status | None:
     return Status(request_id, state, reason)
 
 
+def claim(db: Db, token: str, request_id: str, now: float) -> Status | None:
+    """Spend a yes. Returns the status from before, so that only one caller ever sees that yes."""
+    found = status(db, token, request_id, now)
+    if found and found.state in ("allowed", "approved"):
+        query = "UPDATE client_requests SET state = 'claimed', reason = ? WHERE id = ?"
+        db.execute(query, ("Its yes has been used. Ask with a new key.", request_id))
+    return found
+
+
 def count_pending(db: Db, token: str) -> int:
     query = "SELECT count(*) FROM client_requests WHERE token = ? AND state = 'pending'"
     return int(db.execute(query, (token,)).fetchone()[0])

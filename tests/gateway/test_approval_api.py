@@ -175,3 +175,13 @@ async def test_a_withdrawn_request_is_not_a_no_and_its_key_asks_anew(world):
     again = asyncio.create_task(world.cli(*ask))
     await world.chat.press(world.owner, await world.card(world.owner), "deny")
     assert (await again).returncode == (await world.cli(*ask)).returncode == 1
+
+
+async def test_one_yes_runs_one_exec(world):
+    job = world.job()
+    words = "exec", "--key", "k", "--", "sh", "-c", f"cd {world.workspace} && {job.command}"
+    both = asyncio.gather(world.cli(*words), world.cli(*words))
+    await world.chat.press(world.owner, await world.card(world.owner), "once")
+    assert sorted(each.returncode for each in await both) == [0, 126]
+    later = await world.cli(*words)
+    assert later.returncode == 126 and "has been used" in later.stderr and job.runs == 1
