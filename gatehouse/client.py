@@ -56,7 +56,12 @@ class _Exchange:
     """One request from start to decision, without I/O, so that both clients share it."""
 
     def __init__(self, token: str, asked: dict[str, Any], key: str | None, timeout: float | None):
-        self._body = json.dumps(asked).encode()
+        try:
+            self._body = json.dumps(asked, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise ClientError(
+                "An argument or a folder's name is not UTF-8, so no card could show it as it is."
+            ) from None
         self._headers = {
             "Authorization": f"Bearer {token}",
             "Content-Type": "application/json",

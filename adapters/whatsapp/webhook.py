@@ -1,7 +1,9 @@
 """What Meta posts to the gateway: checked, then read."""
 
 import hmac
+import json
 import mimetypes
+import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
@@ -185,9 +187,17 @@ def _batches(body: bytes) -> list[Batch]:
     try:
         return [
             msgspec.convert(change.value, Batch, strict=False)  # Times come as strings.
-            for entry in msgspec.json.decode(body, type=_Delivery).entry
+            for entry in msgspec.json.decode(_mended(body), type=_Delivery).entry
             for change in entry.changes
             if change.field == "messages"
         ]
     except (ValueError, RecursionError) as error:
         raise web.HTTPBadRequest(text=f"This is not a delivery's JSON: {error}") from None
+
+
+def _mended(body: bytes) -> bytes:
+    """Half an emoji becomes U+FFFD. The strict parser would refuse the whole batch for it."""
+    if not re.search(rb"\\u[dD]", body):
+        return body
+    text = json.dumps(json.loads(body), ensure_ascii=False)
+    return re.sub(r"[\ud800-\udfff]", "\ufffd", text).encode()

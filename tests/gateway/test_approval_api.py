@@ -185,3 +185,8 @@ async def test_one_yes_runs_one_exec(world):
     assert sorted(each.returncode for each in await both) == [0, 126]
     later = await world.cli(*words)
     assert later.returncode == 126 and "has been used" in later.stderr and job.runs == 1
+
+
+async def test_an_argument_that_is_not_utf_8_is_named(world):
+    done = await world.cli("exec", "--", "ls", "caf\udce9")
+    assert done.returncode == 77 and "is not UTF-8" in done.stderr

@@ -245,3 +245,10 @@ def test_hermes_names_are_read_and_credentials_alone_switch_nothing_on(home):
 def test_literal_text_is_shown_as_it_is(text, kind):
     text += "."
     assert shown(markup.message(Reply((Block(kind, text),)))["text"]["body"]) == text
+
+
+async def test_half_an_emoji_loses_no_message(wire):
+    chat = wire.server
+    batch = chat.delivery(words(chat, wire.user, "good 😀"), words(chat, wire.user, "half \ud83d"))
+    assert (await chat.post(batch))[0] == 200
+    assert [each.text for each in wire.sink.events] == ["good 😀", "half \ufffd"]
