@@ -198,5 +198,5 @@ async def _form(request: web.Request) -> Mapping[str, object]:
         raise GatehouseError(
             f"That is too large: a file may be {MAX_FILE_BYTES >> 20} MB."
         ) from error
-    except (ValueError, LookupError) as error:
+    except Exception as error:  # The parser also raises its own errors, and fails assertions.
         raise GatehouseError("The form could not be read. Reload the page.") from error

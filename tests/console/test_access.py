@@ -181,3 +181,25 @@ def test_the_banner_has_a_link_only_on_a_terminal(home):
         terminal.expect(rb"/console/#sign-in=([\w-]{43})")
         secret = terminal.match[1]
     assert not any(secret in path.read_bytes() for path in home.path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("kind", "encoding", "body"),
+    [
+        ("multipart/form-data; boundary=a", None, "--a\r\nfoo\r\n\r\nx\r\n--a--"),
+        ("multipart/form-data; boundary=a", None, "--a\r\nX: y\r\n\r\nx\r\n--a--"),
+        (
+            "multipart/form-data; boundary=a",
+            None,
+            "--a\r\nContent-Disposition: form-data; name=secret\r\n"
+            "Content-Transfer-Encoding: zz\r\n\r\nx\r\n--a--\r\n",
+        ),
+        ("application/x-www-form-urlencoded", "gzip", "abcdefghijklmnop"),
+    ],
+)
+async def test_a_malformed_form_is_never_a_server_error(world, kind, encoding, body):
+    client = await signed_in(world)
+    headers = {"Content-Type": kind, "Content-Encoding": encoding}
+    for name in ("sign-in", "answer"):
+        response = await client.call("POST", f"/console/api/{name}", headers, data=body.encode())
+        assert response.status in (400, 401)
