@@ -27,7 +27,11 @@ class Http:
     async def serving(self) -> AsyncIterator[None]:
         """While it serves, the home's `http.url` says where, for the command line."""
         runner = web.AppRunner(
-            self.app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True
+            self.app,
+            access_log=None,
+            shutdown_timeout=0.5,
+            handler_cancellation=True,
+            auto_decompress=False,
         )
         await runner.setup()
         try:

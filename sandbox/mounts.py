@@ -17,7 +17,7 @@ _GATEWAY_FILES = (
     *(".env*", "config.y*ml*", "state.db*", "auth.json", "auth", ".anthropic_oauth.json"),
     *("audit*", "*.key", "*.lock", "*.pid", "*.sock", "console*", "api*token*", "backups"),
     *("webhook_subscriptions.json", "vault", "browser-profile", "mcp-tokens", "pairing", "cron"),
-    *("logs", "profiles", "sandboxes", "sessions", "cache"),
+    *("logs", "profiles", "sandboxes", "sessions", "cache", "tokens", "mcp"),
 )
 
 

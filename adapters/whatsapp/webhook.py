@@ -1,9 +1,7 @@
 """What Meta posts to the gateway: checked, then read."""
 
 import hmac
-import json
 import mimetypes
-import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
@@ -16,6 +14,7 @@ from adapters.listener import read_body, same_secret
 from adapters.whatsapp.api import Problem
 from core.config.platforms import WhatsappSettings
 from core.events import Attachment, Event, Message, Press
+from core.json_bodies import mended
 from core.people import Chat, Person
 
 log = structlog.get_logger()
@@ -187,17 +186,9 @@ def _batches(body: bytes) -> list[Batch]:
     try:
         return [
             msgspec.convert(change.value, Batch, strict=False)  # Times come as strings.
-            for entry in msgspec.json.decode(_mended(body), type=_Delivery).entry
+            for entry in msgspec.json.decode(mended(body), type=_Delivery).entry
             for change in entry.changes
             if change.field == "messages"
         ]
     except (ValueError, RecursionError) as error:
         raise web.HTTPBadRequest(text=f"This is not a delivery's JSON: {error}") from None
-
-
-def _mended(body: bytes) -> bytes:
-    """Half an emoji becomes U+FFFD. The strict parser would refuse the whole batch for it."""
-    if not re.search(rb"\\u[dD]", body):
-        return body
-    text = json.dumps(json.loads(body), ensure_ascii=False)
-    return re.sub(r"[\ud800-\udfff]", "\ufffd", text).encode()

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from agent.instructions import untrusted
 from agent.models.base import Entry, Image
-from gateway.json_bodies import in_utf8, mended
+from core.json_bodies import in_utf8, mended
 from gateway.side_server import Rejected
 
 MAX_MESSAGES = 2000

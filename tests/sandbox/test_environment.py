@@ -67,6 +67,7 @@ async def test_the_operator_is_told_what_is_not_passed(box):
         *("../outside", "/etc/hostname", "~/outside", "link-out", ".", "", "folder", "a\0"),
         *(".env", "./.env", "folder/../.env", "link-env", "hard-env", "config.yaml"),
         *("state.db-wal", "profiles/b/.env", "logs/gateway.log", "mcp-tokens/a.json"),
+        "tokens/hook-codex",
     ],
 )
 def test_no_credential_file_leaves_the_home_or_is_the_gateways(home, name):
