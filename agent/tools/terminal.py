@@ -65,7 +65,9 @@ class TerminalTool:
             directory = absolute(call.workdir or ".", site.directory, site.user_home)
         except GatehouseError as error:
             raise ToolError(str(error)) from error
-        private = site.has_host and directory == site.directory and directory.startswith("/tmp/")
+        private = (
+            site.has_host and directory == context.workspace.directory and directory[:5] == "/tmp/"
+        )
         if call.host and private and not await asyncio.to_thread(os.path.isdir, directory):
             raise ToolError(f"{directory} is in the sandbox's own /tmp. Give another workdir.")
         return Action(
