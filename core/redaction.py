@@ -53,10 +53,10 @@ def mask(text: str, config: Config | None = None, *, always: bool = False) -> st
 
 
 def mask_known(text: str, config: Config) -> str:
-    """Replace only the configured secrets."""
+    """Replace only the configured secrets. Each line keeps its number."""
     for secret in _secrets(config).spellings:
         if secret in text:
-            text = text.replace(secret, MASK)
+            text = text.replace(secret, MASK + f"\n{MASK}" * secret.count("\n"))
     return text
 
 

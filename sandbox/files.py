@@ -10,6 +10,7 @@ from typing import Any
 
 from approvals.actions import Kind
 from approvals.grant import Grant
+from core import secret_shapes
 from sandbox.backend import Backend, BackendError, Launch, Workspace
 from sandbox.local import FILE_SECONDS, PYTHON, LocalBackend, collect
 from sandbox.path_guard import PathGuard, Verb
@@ -94,14 +95,17 @@ class Files:
             await self._resolve(to, "Move")
             await self._run("sh", "-c", _MOVE, "sh", self.path, to)
 
-    async def search(self, **query: Any) -> dict[str, Any]:
+    async def search(self, *, masked: bool, **query: Any) -> dict[str, Any]:
         """Run `finder` beside the files, where a pattern that never ends can be killed."""
         script = await asyncio.to_thread(Path(__file__).with_name("finder.py").read_text)
+        shapes = await asyncio.to_thread(Path(secret_shapes.__file__).read_text) if masked else ""
         if isinstance(self.backend, LocalBackend):
             python, root = [PYTHON], self.path
         else:
             python, root = ["sh", "-c", _ANY_PYTHON, "sh"], (await self._resolve(self.path))[0]
-        order = json.dumps(query | {"root": root, "withheld": self.guard.unreadable})
+        order = json.dumps(
+            query | {"root": root, "withheld": self.guard.unreadable, "shapes": shapes}
+        )
         output = await self._run(*python, "-I", "-S", "-X", "utf8", "-c", script, order)
         found: dict[str, Any] = json.loads(output.split(_MARK)[-2])
         return found

@@ -12,13 +12,13 @@ import re
 import signal
 import stat
 import sys
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator
+from fnmatch import translate
 from typing import Any
 
 _NOISE = {".git", ".hg", ".venv", "node_modules", "__pycache__"}
 _NOT_FILES = ("/proc", "/sys", "/dev")
-_PRIVATE_KEY = re.compile(r"(?s)(?<=PRIVATE KEY-----).*?(?=-----END|\Z)")
+_MASK = "[REDACTED]"
 _MARGIN = 2000  # Sent on each side of a match, so that a secret is still whole when it is masked.
 
 
@@ -68,32 +68,68 @@ def content(folder: int, name: str, limit: int) -> str | None:
         return data.decode("cp1252", "replace")
 
 
-def matches(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str, str]]:
-    """Each as (the line's number, the line, the text that matched)."""
+def masker(source: str) -> Callable[[str], str]:
+    """From the text of `core/secret_shapes.py`, which cannot be imported where this runs."""
+    if not source:
+        return str
+    if sys.version_info < (3, 11):  # noqa: UP036  # No possessive repeats; the alarm bounds time.
+        source = re.sub(r"(?<=[*+}])\+", "", source)
+        source = source.replace("import cache", "import lru_cache as cache")
+    shapes: dict[str, Any] = {}
+    exec(source, shapes)
+    return lambda text: shapes["mask_shapes"](text, False)
+
+
+def keeping_lines(text: str, mask: Callable[[str], str]) -> str:
+    """Mask a text, giving a private key as many masks as it had lines."""
+    pieces = []
+    for piece in re.split("(?=-----BEGIN )", text):
+        masked = mask(piece)
+        lost = piece.count("\n") - masked.count("\n")
+        pieces.append(masked.replace(_MASK, _MASK + f"\n{_MASK}" * lost, 1))
+    return "".join(pieces)
+
+
+def matches(
+    text: str, pattern: re.Pattern[str], mask: Callable[[str], str]
+) -> Iterator[tuple[int, str, str, int]]:
+    """Each as (the line's number, the line masked, the line as it is, where the match begins).
+
+    The pattern meets only masked text, so whether it matches says nothing about a secret.
+    """
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text = _PRIVATE_KEY.sub(lambda key: "\n" * key[0].count("\n"), text)
-    for number, line in enumerate(text.split("\n") if text else (), 1):
+    real = text.split("\n")
+    for number, line in enumerate(keeping_lines(text, mask).split("\n") if text else ()):
         if found := pattern.search(line):
-            start = found.start()
-            yield number, line[max(0, start - _MARGIN) : start + _MARGIN], found[0][:200]
+            at = found.start()
+            start, end = max(0, at - _MARGIN), at + _MARGIN
+            hidden = max(0, len(real[number]) - len(line))
+            yield number + 1, line[start:end], real[number][start : end + hidden], at - start
+
+
+def chooser(glob: str) -> Callable[[str, str], object]:
+    """Whether a (name, path) is wanted. Each `**/` stands for any number of folders, or none."""
+    glob = re.sub(r"^(?:\*\*/)+(?=[^/]+$)", "", glob)
+    parts = [translate(part)[:-2] for part in glob.split("**/")]  # Less the closing `\Z`.
+    pattern = re.compile("(?:.*/)?".join(parts) + "/?", re.DOTALL)
+    return lambda name, path: pattern.fullmatch(path if "/" in glob else name)
 
 
 def search(order: dict[str, Any], hits: list[Any], skipped: list[str]) -> None:
     pattern = re.compile(order["pattern"]) if order["pattern"] else None
-    glob = order["glob"]
+    wanted, mask = chooser(order["glob"]), masker(order["shapes"])
     for folder, name, path in entries(order["root"], re.compile(order["withheld"], re.I)):
-        globs = (glob, glob.replace("**/", ""))
-        if not any(fnmatchcase(path if "/" in each else name, each) for each in globs):
+        if not wanted(name, path):
             continue
         if pattern is None:
-            hits.append((path, 0, "", ""))
+            hits.append((path, 0, "", "", 0))
         else:
             try:
                 text = content(folder, name, order["file_bytes"])
             except OSError:
                 text = None
             skipped += [path] * (text is None)
-            for match in matches(text or "", pattern):
+            for match in matches(text or "", pattern, mask):
                 hits.append((path, *match))
                 if len(hits) > order["limit"]:
                     break

@@ -16,8 +16,9 @@ from agent.tools.base import ToolContext, ToolError, ToolResult
 from approvals.actions import Action
 from approvals.grant import Grant
 from core.config.schema import Config
-from core.redaction import mask
+from core.redaction import MASK, mask, mask_known
 from core.textfiles import decode
+from sandbox.finder import keeping_lines
 from sandbox.machine import Machine
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -32,6 +33,8 @@ _REFERENCE = re.compile(
     r"(?<![\w/@])@(file|folder):(?:[\"`“]([^\"`”\n]{1,4096})[\"`”]|(\S{1,4096}?))"
     r"(?::(\d{1,9})(?:-(\d{1,9}))?)?(?:[,;!?)]{0,3}|(?<![./])\)?\.)(?=\s|\Z)"
 )
+#: A pattern that asks only whether some plain text is in the line.
+_PLAIN = re.compile(r"(?:\.\*)?((?:[^\\.^$*+?{}\[\]|()]|\\\W)+)(?:\.[*+])?")
 _Pattern = Annotated[str, msgspec.Meta(max_length=MAX_PATTERN_CHARACTERS)]
 
 
@@ -85,7 +88,7 @@ class ReadFileTool:
 def _page(data: bytes, first: int, count: int | None, config: Config) -> str:
     text = decode(data)
     if "PRIVATE KEY" in text:  # Its lines are known for what they are only when seen together.
-        text = mask(text, config)
+        text = keeping_lines(mask_known(text, config), lambda piece: mask(piece, config))
     if not text:
         return "[The file is empty.]"
     lines = text.removesuffix("\n").split("\n")
@@ -142,14 +145,15 @@ class SearchFilesTool:
         return target.action(self.spec.name, f"search for {call.pattern!r} in", query=query)
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
-        query = grant.action.arguments["query"]
+        query, config = grant.action.arguments["query"], context.config
+        masked = config.security.redact_secrets
         async with self._machine.files(grant, context.workspace) as files:
             with explained(files.path, MAX_FILE_BYTES):
                 found = await files.search(
-                    **query, seconds=SEARCH_SECONDS, file_bytes=MAX_FILE_BYTES
+                    **query, masked=masked, seconds=SEARCH_SECONDS, file_bytes=MAX_FILE_BYTES
                 )
         hits = found["hits"][: query["limit"]]
-        text = await asyncio.to_thread(lambda: "\n".join(_lines(hits, context.config)))
+        text = await asyncio.to_thread(lambda: "\n".join(_lines(hits, query["pattern"], config)))
         notes = [text[:MAX_SHOWN_CHARACTERS] or "Nothing found."]
         if len(found["hits"]) > len(hits) or len(text) > MAX_SHOWN_CHARACTERS:
             notes.append("[There are more. Narrow the search.]")
@@ -160,16 +164,23 @@ class SearchFilesTool:
         return ToolResult("\n".join(notes))
 
 
-def _lines(hits: list[tuple[str, int, str, str]], config: Config) -> Iterator[str]:
-    for path, number, line, matched in hits:
+def _lines(hits: list[Any], pattern: str, config: Config) -> Iterator[str]:
+    plain = _PLAIN.fullmatch(pattern)
+    for path, number, searched, real, at in hits:
         name = path.encode(errors="replace").decode()  # It may not be UTF-8.
-        # A match inside a masked value would let it be guessed a letter at a time.
-        at = (line := mask(line, config)).find(matched)
         if not number:
             yield name
-        elif at >= 0:
-            start = max(0, min(at - _HIT_CHARACTERS // 3, len(line) - _HIT_CHARACTERS))
-            yield f"{name}:{number}: {line[start : start + _HIT_CHARACTERS]}"
+            continue
+        line = mask(real if (known := mask_known(real, config) != real) else searched, config)
+        if known and line != searched:
+            # The finder is not told the configured secrets, so the pattern met this one. Were
+            # more than plain text answered, it could be guessed a letter at a time.
+            words = re.sub(r"\\(.)", r"\1", plain[1]) if plain else ""
+            if not (words and any(words in piece for piece in line.split(MASK))):
+                continue
+            at = line.find(words)
+        start = max(0, min(at - _HIT_CHARACTERS // 3, len(line) - _HIT_CHARACTERS))
+        yield f"{name}:{number}: {line[start : start + _HIT_CHARACTERS]}"
 
 
 def references(text: str) -> Iterator[ToolCall]:

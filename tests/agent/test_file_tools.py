@@ -142,6 +142,39 @@ async def test_search_finds_lines_and_names_but_no_part_of_a_secret(world, monke
     assert "Stopped after 1 s" in await call(world, "search_files", pattern="(a+)+$")
 
 
+async def test_a_key_keeps_its_lines_and_hides_no_others(world):
+    world.home.env.write_text('MY_SECRET="first-half\nsecond-half"\n')
+    mention = 'if "BEGIN PRIVATE KEY-----" in pem:\n'
+    put(world.workspace / "a", f"{mention}one\n{PEM}two\n{PEM}first-half\nsecond-half\nthree\n")
+    found = await call(world, "search_files", pattern="^(one|two|three)")
+    assert found == "a:2: one\na:7: two\na:14: three"
+    assert await call(world, "read_file", path="a", offset=14) == "three\n[Lines 14 to 14 of 14.]"
+    assert "Zm9v" not in await call(world, "search_files", pattern=".")
+
+
+async def test_a_line_with_a_secret_is_found_and_no_guess_at_the_secret_is_answered(world):
+    put(world.workspace / "a", f'DB="postgres://app:hunter22@db/x"\nuse {KEY} here\n')
+    for pattern in ("DB=.*", "app:.+@db", 'DB="[^"]+"$'):
+        found = await call(world, "search_files", pattern=pattern)
+        assert found == 'a:1: DB="postgres://app:[REDACTED]@db/x"'
+    assert await call(world, "search_files", pattern="use.*") == "a:2: use [REDACTED] here"
+    for before, right in (("app:", "h"), ("use ", KEY[0])):
+        for guess in ("{}{}", "{}(?={})", "{}{}|@db|here", "{}({}|.RED)"):
+            answers = [
+                await call(world, "search_files", pattern=guess.format(before, letter))
+                for letter in (right, "z")
+            ]
+            assert answers[0] == answers[1], guess
+
+
+async def test_each_double_star_stands_for_any_number_of_folders(world):
+    wanted = ["src/sub/b.py", "src/sub/t/c.py", "sub/a.py"]
+    for name in (*wanted, "src/nosub/d.py", "src/sub/e.txt"):
+        put(world.workspace / name)
+    found = await call(world, "search_files", pattern="**/sub/**/*.py", target="files")
+    assert sorted(found.split()) == wanted
+
+
 async def test_references_in_a_message_pass_the_gate_as_calls(world):
     put(world.workspace / "two words.txt", "first\nsecond\nthird\n")
     put(world.workspace / "src/main.py")
