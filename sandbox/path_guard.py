@@ -16,7 +16,7 @@ from sandbox import bubblewrap, fileops
 from sandbox.backend import Workspace
 from sandbox.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
 from sandbox.mounts import USUAL_HOMES
-from sandbox.script import absolute
+from sandbox.script import absolute, check_path
 from sandbox.view import Access, View
 
 Verb = Literal["Read", "Write", "Delete", "Move"]
@@ -127,6 +127,9 @@ class PathGuard:
             findings = []
         if access is Access.HIDDEN and not any(f.rule in _DECISIVE for f in findings):
             findings = [_denial("hidden-path", verb, raw, "is out of the sandbox's sight.")]
+        if not any(f.effect is Effect.BLOCK for f in findings) and self._leaves_a_link(raw):
+            why = "has '..' after what may be a link. Name the file without '..'."
+            findings = [_denial("ambiguous-path", verb, raw, why)]
         place = site.place if verb == "Read" or access is Access.WRITE else Place.HOST
         is_link = self.local and os.path.islink(self.on_disk(given))
         target = Target(real, site, place, tuple(findings), is_link, readable)
@@ -164,6 +167,23 @@ class PathGuard:
         if zones & {"config", "system"} and not within(real, self._site.writable):
             return [_question("system-file", "changes the system's settings or programs", real)]
         return []
+
+    def _leaves_a_link(self, raw: str) -> bool:
+        """The kernel takes `link/..` to the target's parent, and `absolute` to the link's."""
+        steps = raw.split("/")
+        if ".." not in steps:
+            return False
+        check_path(f"/{raw}")  # Bounds the work below.
+        for at in (at for at, step in enumerate(steps) if step == ".."):
+            if self.local:
+                left = absolute(
+                    "/".join([*steps[:at], "."]), self._site.directory, self._site.user_home
+                )
+                if os.path.islink(self.on_disk(left)):
+                    return True
+            elif set(steps[:at]) - {"", ".", "..", "~"}:  # Links there cannot be seen from here.
+                return True
+        return False
 
     def _resolve(self, path: str) -> str:
         if not self.local:

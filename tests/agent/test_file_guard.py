@@ -74,6 +74,18 @@ async def test_links_dots_and_letter_case_do_not_get_round_the_guard(yolo, tmp_p
     assert key.read_text() == "decoy-content\n" and not (tmp_path / ".aws").exists()
 
 
+async def test_going_up_from_a_link_is_refused_since_it_names_two_files(yolo):
+    top, inner = put(yolo.workspace / "top", "TOP"), put(yolo.workspace / "sub/top", "SUB")
+    put(yolo.workspace / "ln/deep/file")
+    (yolo.workspace / "sub/l").symlink_to("../ln")
+    paths = ["sub/l/../top", "sub/l/deep/../../top", f"{yolo.workspace}/sub/l/.//../top"]
+    told = await each(yolo, "read_file", paths) + await each(yolo, "write_file", paths, content="x")
+    assert all("without '..'" in text for text in told), told
+    assert (top.read_text(), inner.read_text()) == ("TOP", "SUB")
+    plain, through = await each(yolo, "read_file", ["sub/../top", "sub/l/deep/../deep/file"])
+    assert "TOP" in plain and "decoy-content" in through
+
+
 @pytest.mark.parametrize("swapped", ["box/notes", "box"])
 async def test_a_swap_between_the_check_and_the_open_fails(yolo, monkeypatch, swapped):
     work, read = yolo.workspace, Files.read

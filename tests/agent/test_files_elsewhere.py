@@ -44,6 +44,7 @@ async def test_the_tools_and_the_guard_work_there_too(home, terminal):
         assert "does not exist" in await call(world, "read_file", path="plant")
         for path in ("~/.ssh/id_rsa", "keys/id_rsa", "soft"):
             assert "Read denied" in await call(world, "read_file", path=path)
+        assert "without '..'" in await call(world, "read_file", path="keys/../d/e.txt")
         assert "hard link" in await call(world, "read_file", path="hard")
         assert "Write denied" in await call(world, "write_file", path="keys/new", content="x")
         assert "Move denied" in await call(world, "patch", path="keys/id_rsa", move_to="mine")
