@@ -1,15 +1,21 @@
 """Every model call of a turn goes through here, so that each counts against the budgets."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import structlog
+
 from agent import usage
-from agent.models.base import Completion, Entry, Model, ToolSpec
+from agent.models.base import Completion, Entry, Model, ModelError, ToolSpec
+from agent.models.client import _estimate
 from core.config.turns import AgentSettings
 from core.database import Db
-from core.errors import GatehouseError
+from core.errors import GatehouseError, StoreError
 from core.store import Store
+
+log = structlog.get_logger()
 
 
 class OverBudget(GatehouseError):
@@ -45,11 +51,25 @@ class Meter:
                 f"Stopped: you have reached today's limit of {self.limits.daily_tokens:,} tokens. "
                 "It starts afresh at midnight UTC."
             )
-        completion = await model.complete(system, entries, tools, on_text)
-        self.spent += completion.input_tokens + completion.output_tokens
-        self._unsaved.append(completion)
-        if self.on_usage:
-            self.on_usage(completion)
+        pieces: list[str] = []
+
+        def hear(piece: str) -> None:
+            pieces.append(piece)
+            if on_text:
+                on_text(piece)
+
+        try:
+            completion = await model.complete(system, entries, tools, hear)
+        except (ModelError, asyncio.CancelledError) as error:
+            if pieces or not isinstance(error, ModelError):  # The provider bills these too.
+                said, asked = Entry("assistant", "".join(pieces)), system + repr(tools)
+                self._count(Completion(said, _estimate(entries, asked), _estimate([said])))
+                try:
+                    await self.store.write(self.save)  # No answer follows to carry it.
+                except StoreError as fault:
+                    log.warning("a broken-off model call was not counted", error=str(fault))
+            raise
+        self._count(completion)
         return completion
 
     async def ask(self, model: Model, system: str, entry: Entry) -> str:
@@ -62,3 +82,9 @@ class Meter:
         """Called in the transaction that stores the answer, which spares a commit."""
         while self._unsaved:
             usage.add(db, self.person, self._unsaved.pop(), time.time())
+
+    def _count(self, completion: Completion) -> None:
+        self.spent += completion.input_tokens + completion.output_tokens
+        self._unsaved.append(completion)
+        if self.on_usage:
+            self.on_usage(completion)

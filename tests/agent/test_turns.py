@@ -85,6 +85,22 @@ async def test_a_runaway_turn_is_stopped_and_says_why(world, limits, command, sa
     assert len(world.model.requests) == calls
 
 
+@pytest.mark.parametrize("ending", ["cut", "stopped", "refused"])
+async def test_a_call_that_breaks_off_counts_unless_it_never_began(world, ending):
+    if ending == "stopped":
+        world.model.hold()
+    world.model.script(401 if ending == "refused" else Step("word " * 800, cut=True))
+    await world.chat.say(world.owner, "x" * 4000)
+    await until(lambda: world.model.held if ending == "stopped" else world.model.requests)
+    if ending == "stopped":
+        await world.chat.say(world.owner, "/stop")
+    await world.idle()
+    world.model.release()
+    counted = world.query("SELECT input_tokens > 1000, output_tokens > 900 FROM usage")
+    expected = {"cut": [(1, 1)], "stopped": [(1, 0)], "refused": []}
+    assert list(map(tuple, counted)) == expected[ending]
+
+
 async def test_a_configured_secret_is_masked_everywhere_but_in_what_runs(world):
     secret = "plain-looking-value-123"
     world.home.env.write_text(f"MY_API_KEY={secret}\n")
