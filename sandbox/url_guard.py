@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 import structlog
 from yarl import URL
@@ -116,9 +117,26 @@ def _parse(text: str) -> URL:
         raise UrlBlocked("url-malformed", why)
     try:
         url = URL(text)
-        return url.with_host(hosts.canonical(url.raw_host or ""))
+        url = url.with_host(hosts.canonical(url.raw_host or ""))
+        # `URL` rewrites escapes such as %2F, which breaks a signed link.
+        parts = urlsplit(text)
+        dotted = {".", ".."} & set(parts.path.split("/"))
+        return URL.build(
+            scheme=url.scheme,
+            authority=url.raw_authority,
+            path=url.raw_path if dotted else _escaped(parts.path),
+            query_string=_escaped(parts.query),
+            fragment=url.raw_fragment,
+            encoded=True,
+        )
     except ValueError:
         raise UrlBlocked("url-malformed", "the address has no valid host and port") from None
+
+
+def _escaped(text: str) -> str:
+    """Escape what may not be sent as it is, and leave the escapes that are there."""
+    text = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", text)
+    return quote(text, safe="%/?:@!$&'()*+,;=", errors="surrogateescape")
 
 
 def _private(host: str) -> UrlBlocked:

@@ -12,6 +12,7 @@ from core.errors import GatehouseError
 from sandbox.url_guard import UrlGuard
 
 MAX_REDIRECTS = 10
+MAX_HEADER_BYTES = 64 * 1024
 _REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; gatehouse)"}
 
@@ -31,6 +32,7 @@ class Page:
     media_type: str
     charset: str
     content: bytes
+    is_cut: bool = False
 
 
 class _Resolver(AbstractResolver):
@@ -66,35 +68,50 @@ def session(guard: UrlGuard | None) -> aiohttp.ClientSession:
         connector=aiohttp.TCPConnector(resolver=resolver, use_dns_cache=False),
         headers=_HEADERS,
         timeout=aiohttp.ClientTimeout(),
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
     )
 
 
 async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     """The body, counted after decompression."""
-    if (response.content_length or 0) > limit:
+    if (response.content_length or 0) > limit or len(
+        content := await _start(response, limit)
+    ) > limit:
         raise TooLarge(limit)
+    return content
+
+
+async def _start(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body, or more than `limit` bytes of it."""
     content = bytearray()
     async for chunk in response.content.iter_any():
         content += chunk
         if len(content) > limit:
-            raise TooLarge(limit)
+            break
     return bytes(content)
 
 
-async def get(guard: UrlGuard, address: str, limit: int, seconds: float) -> Page:
-    """Follow redirects, judging each. Raises `UrlBlocked` or `FetchError`."""
+async def get(
+    guard: UrlGuard, address: str, limit: int, seconds: float, *, cut: bool = False
+) -> Page:
+    """Follow redirects, judging each. Raises `UrlBlocked` or `FetchError`.
+
+    With `cut`, a body past `limit` is shortened and not refused.
+    """
     try:
         async with asyncio.timeout(seconds), session(guard) as client:
             for _ in range(MAX_REDIRECTS + 1):
                 url = await guard.check(address)
                 async with client.get(url, allow_redirects=False) as response:
                     if response.status in _REDIRECTS and "Location" in response.headers:
-                        address = str(url.join(URL(response.headers["Location"])))
+                        address = str(url.join(URL(response.headers["Location"], encoded=True)))
                         continue
                     if not 200 <= response.status < 300:
                         raise FetchError(f"the site answered with HTTP {response.status}")
-                    content = await read(response, limit)
-                    return Page(url, response.content_type, response.charset or "", content)
+                    content = await (_start if cut else read)(response, limit)
+                    kind, charset = response.content_type, response.charset or ""
+                    return Page(url, kind, charset, content[:limit], len(content) > limit)
     except TimeoutError:
         raise FetchError(f"the site took more than {seconds:g} s") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -20,7 +21,7 @@ from sandbox.url_guard_http import FetchError, Page, get
 
 MAX_URLS = 5
 MAX_PAGE_BYTES = 5 * 1024 * 1024
-_TEXT_TYPES = re.compile(r"text/.*|.*(json|xml|yaml|toml|script|x-sh|octet-stream)")
+_TEXT_TYPES = re.compile(r"text/.*|.*(json|xml|yaml|toml|script|x-sh)")
 _DECLARED = re.compile(rb"<meta[^>]{0,200}?charset=[\"']?([\w-]{1,30})", re.IGNORECASE)
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -68,7 +69,7 @@ class ExtractTool:
     async def _one(self, url: str, action: Action, context: ToolContext) -> ToolResult:
         seconds = context.config.web.timeout
         try:
-            page = await get(self._access.guard, url, MAX_PAGE_BYTES, seconds)
+            page = await get(self._access.guard, url, MAX_PAGE_BYTES, seconds, cut=True)
             text = await asyncio.to_thread(_decode, page)
             if _is_html(page, text):
                 await extras.ensure("web", context.config)
@@ -81,7 +82,8 @@ class ExtractTool:
             return ToolResult(f"URL: {url}\nERROR: {error}", failed=True)
         size = MAX_PART_CHARACTERS * min(2, count := len(action.arguments["urls"])) // count
         text = text.strip() or "[The page has no text. It may need a browser.]"
-        return ToolResult(f"URL: {page.url}\n{part(text, action.arguments['offset'], size)}")
+        note = f"[Only the first {MAX_PAGE_BYTES:,} bytes were fetched.]\n" * page.is_cut
+        return ToolResult(f"URL: {page.url}\n{note}{part(text, action.arguments['offset'], size)}")
 
 
 def _is_html(page: Page, text: str) -> bool:
@@ -90,13 +92,24 @@ def _is_html(page: Page, text: str) -> bool:
 
 
 def _decode(page: Page) -> str:
-    if not _TEXT_TYPES.fullmatch(page.media_type):
-        raise FetchError(f"this is {page.media_type[:60]}, not text")
+    if page.media_type == "application/pdf":  # Some are all ASCII, and still unreadable.
+        raise _not_text(page)
     declared = _DECLARED.search(page.content[:4096]) if "html" in page.media_type else None
     charset = page.charset or (declared[1].decode() if declared else "")
-    if page.content.startswith(_MARKS) or not (encoding := _encoding(charset)):
-        return textfiles.decode(page.content)
-    return page.content.decode(encoding, "replace")
+    if not page.content.startswith(_MARKS) and (encoding := _encoding(charset)):
+        text = page.content.decode(encoding, "replace")
+        if "\0" in text and not _TEXT_TYPES.fullmatch(page.media_type):
+            raise _not_text(page)
+        return text
+    # Text goes by too many types to list, so the bytes decide. A cut may split a character.
+    for spare in range(4 if page.is_cut else 1):
+        with suppress(textfiles.TextError):
+            return textfiles.decode(page.content[: len(page.content) - spare])
+    raise _not_text(page)
+
+
+def _not_text(page: Page) -> FetchError:
+    return FetchError(f"this is {page.media_type[:60]}, not text in a known encoding")
 
 
 def _encoding(charset: str) -> str:

@@ -6,6 +6,7 @@ import gzip
 import json
 
 import pytest
+from aiohttp import web
 
 from agent.web.extract import MAX_PAGE_BYTES
 from tests.standins.internet import PNG, PUBLIC
@@ -112,11 +113,44 @@ async def test_size_time_and_redirects_are_capped_and_one_bad_page_spares_the_re
     net.redirect("/loop", "/loop")
     urls = [f"http://example.com/{path}" for path in ("bomb", "pdf", "loop", "fine")]
     text = await call(world, "web_extract", urls=[*urls, "http://dead.invalid"])
-    for said in ("larger than", "not text", "more than 10 times", "content of /fine", "looked up"):
+    for said in (
+        "Only the first",
+        "not text",
+        "more than 10 times",
+        "content of /fine",
+        "looked up",
+    ):
         assert said in text
     net.routes["/stuck"] = lambda _: asyncio.Event().wait()
     world.configure(web={"timeout": 0.05})
     assert "more than 0.05 s" in await call(world, "web_extract", urls="http://example.com/stuck")
+
+
+async def test_a_page_over_the_limit_gives_its_start_but_an_image_is_refused(world, net):
+    net.page("/huge", ("a" * 30_001 + "€" * MAX_PAGE_BYTES).encode(), "text/plain")
+    text = await call(world, "web_extract", urls=["http://example.com/huge"])
+    assert f"Only the first {MAX_PAGE_BYTES:,} bytes" in text and "aaa" in text
+    assert "larger than" in await call(world, "vision_analyze", image_url="http://example.com/huge")
+
+
+async def test_text_is_read_whatever_its_type_and_however_long_its_headers(world, net):
+    for kind in ("sql", "csv", "x-python"):
+        net.page(f"/{kind}", f"some {kind}", f"application/{kind}", Link="a" * 20_000)
+        assert f"some {kind}" in await call(world, "web_extract", urls=f"http://example.com/{kind}")
+    for kind in ("image/png", "application/zip; charset=utf-8"):
+        net.page("/binary", PNG, kind)
+        assert "not text" in await call(world, "web_extract", urls="http://example.com/binary")
+
+
+async def test_escapes_reach_the_site_as_they_were_written(world, net):
+    async def echo(request):
+        return web.Response(text=f"got {request.raw_path}")
+
+    net.routes["/a:é"] = echo
+    written, sent = "/a%3aé?s=%2F%3A%40%7E+&t=é 5%", "/a%3a%C3%A9?s=%2F%3A%40%7E+&t=%C3%A9%205%25"
+    net.redirect("/old", sent)
+    for path in (written, "/old"):
+        assert f"got {sent}" in await call(world, "web_extract", urls=f"http://example.com{path}")
 
 
 async def test_a_long_page_is_read_in_parts(world, net):
