@@ -9,21 +9,21 @@ import msgspec
 from agent import history
 from agent.base import Listener
 from agent.files.read import REFERENCE
+from agent.files.verifier import Verifier
 from agent.instructions import untrusted
 from agent.models.base import Entry, ToolCall
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from approvals import sql
 from approvals.actions import Action
 from approvals.gate import Gate, Judge
-from approvals.refusals import BLOCKED, DENIED, INTERRUPTED, UNKNOWN, Refused
+from approvals.refusals import BLOCKED, DENIED, Refused
 from core.errors import GatehouseError, StoreError
 from core.redaction import mask
-from core.visible import visible, visible_line
+from core.visible import visible
 from sandbox.machine import Machine
 from sandbox.script import absolute
 
 MAX_ARGUMENTS = 4 * 1024 * 1024
-_FILE_WRITERS = ("write_file", "patch")
 _OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 
@@ -43,10 +43,11 @@ class Calls:
     futile: int = 0
     _last: tuple[str, str, str] | None = None
     _notes: dict[str, str] = field(default_factory=dict)
-    _unwritten: dict[str, str] = field(default_factory=dict)  # By path.
+    _verifier: Verifier = field(init=False)
 
     def __post_init__(self) -> None:
         """A turn that was cut off still owes the user word of the writes that failed in it."""
+        self._verifier = Verifier(self._absolute)
         store, caller = self.gate.store, self.context.caller
         if store.peek(history.last_turn, caller.conversation.key) != caller.turn:
             return
@@ -55,13 +56,13 @@ class Calls:
             if row.entry.role != "tool":
                 calls = iter(row.entry.calls)
             elif call := next(calls, None):
-                self._verify(call, row.entry.text)
+                self._verifier.see(call, row.entry.text)
 
     @property
     def notes(self) -> list[str]:
         """What the user must be told, whatever the model says."""
         config = self.context.config
-        unwritten = self._unwritten.values() if config.display.file_mutation_verifier else ()
+        unwritten = self._verifier.notes() if config.display.file_mutation_verifier else ()
         return [visible(mask(note, config)) for note in (*unwritten, *self._notes.values())]
 
     async def make(self, name: str, call: ToolCall) -> Entry:
@@ -79,31 +80,16 @@ class Calls:
             result = ToolResult(text, failed=True)
 
         text = mask(text, self.context.config)
-        self._verify(call, text)
+        self._verifier.see(call, text)
         seen = (call.name, call.arguments, text)
         if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
             self.futile = self.futile + 1 if refused or seen == self._last else 1
         self._last, self.last_output = seen, result.text
         return Entry("tool", text, (), call.id, result.images)
 
-    def _verify(self, call: ToolCall, told: str) -> None:
-        """Go by what the model was told, which is all that history keeps."""
-        if call.name not in _FILE_WRITERS:
-            return
-        try:
-            path = visible_line(str(_ARGUMENTS.decode(call.arguments)["path"]))[:300]
-        except (msgspec.MsgspecError, KeyError):
-            path = ""
+    def _absolute(self, path: str) -> str:
         site = self.machine.site(self.context.workspace)
-        key = path and absolute(path, site.directory, site.user_home)
-        if told.startswith("<untrusted>"):  # These tools fail only by raising.
-            self._unwritten.pop(key, None)
-            self._unwritten.pop("", None)  # A garbled call, which this one has made good.
-        elif told.startswith(UNKNOWN.upper()):
-            self._unwritten[key] = f"{path} may not have been changed. {INTERRUPTED}"
-        else:
-            why = told.partition(" Do not retry")[0][:400]
-            self._unwritten[key] = f"{path or 'A file'} was NOT changed. [{call.name}] {why}"
+        return absolute(path, site.directory, site.user_home)
 
     def _read(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         if call.name not in self.tools:

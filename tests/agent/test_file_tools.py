@@ -214,6 +214,39 @@ async def test_the_footer_reports_a_failed_write_unless_it_was_made_good(world):
     assert world.chat.screen(world.owner).count("NOT changed") == 1
 
 
+def _patch(old, new):
+    return "patch", {"path": "a.json", "old_string": old, "new_string": new}
+
+
+@pytest.mark.parametrize(
+    ("calls", "warned"),
+    [
+        ([_patch('"z": 9', '"z": 8'), _patch('"y": 2', '"y": 3')], True),
+        ([_patch('"y": 2', '"y": 3'), _patch('"z": 9', '"z": 8')], True),
+        (
+            [
+                ("write_file", {"path": "a.json", "content": "{"}),
+                ("terminal", {"command": "echo {} > a.json"}),
+            ],
+            True,
+        ),
+        ([_patch('"y": 7', '"y":3'), _patch('"y": 2', '"y": 3')], False),
+        ([_patch("2", "3"), _patch('"y": 2', '"y": 3')], False),
+        ([_patch('"y": 2', '"y": ,'), _patch('"y": 2', '"y": 3')], False),
+        ([_patch("9", "8"), ("write_file", {"path": "a.json", "content": "{}"})], False),
+    ],
+)
+async def test_the_footer_tells_a_retry_from_another_change_to_the_file(world, calls, warned):
+    path = put(world.workspace / "a.json", before := '{"x": 2, "y": 2}')
+    world.model.script(Step(calls=calls), "Saved.")
+    await world.chat.say(world.owner, "go")
+    await world.chat.sees(world.owner, "Saved.")
+    await world.idle()
+    said = world.chat.history(world.owner)[-1].text
+    assert path.read_text() != before and "NOT changed" not in said
+    assert ("a.json: one change was NOT made" in said) == warned
+
+
 @pytest.mark.slow
 async def test_the_footer_and_the_approved_diff_survive_a_kill(home, tmp_path):
     outside = put(tmp_path / "outside/notes.txt", "old\n")
