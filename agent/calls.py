@@ -1,5 +1,7 @@
 """One tool call: plan it, pass the gate, run it."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,7 +27,35 @@ from sandbox.script import absolute
 
 MAX_ARGUMENTS = 4 * 1024 * 1024
 _OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
+_SLEEP = re.compile(r"sleep[ (][\d$]")
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
+
+
+class _Repeats:
+    """How often the model has done the same thing to no purpose."""
+
+    def __init__(self) -> None:
+        self._known: set[int] = set()
+        self._since_news: Counter[int] = Counter()  # By call and result.
+        self._refusals: Counter[int] = Counter()  # By call, over the whole turn.
+        self._refused_in_a_row = 0
+
+    @property
+    def worst(self) -> int:
+        return max([self._refused_in_a_row, *self._refusals.values(), *self._since_news.values()])
+
+    def see(self, call: ToolCall, told: str, refused: bool) -> None:
+        self._refused_in_a_row = self._refused_in_a_row + 1 if refused else 0
+        self._refusals[hash((call.name, call.arguments))] += refused
+        # A fresh edit, or time spent waiting, is a reason to make the same call again.
+        waited = (call.name in ("terminal", "execute_code") and _SLEEP.search(call.arguments)) or (
+            call.name == "process" and "running for" in told
+        )
+        seen = hash((call.name, call.arguments, told))
+        if waited or seen not in self._known:
+            self._known.add(seen)
+            self._since_news.clear()
+        self._since_news[seen] += 1
 
 
 @dataclass
@@ -39,9 +69,7 @@ class Calls:
     listener: Listener
     judge: Judge | None
     last_output: str = ""
-    #: Calls in a row that were refused, or the same as the one before and with the same result.
-    futile: int = 0
-    _last: tuple[str, str, str] | None = None
+    _repeats: _Repeats = field(default_factory=_Repeats)
     _notes: dict[str, str] = field(default_factory=dict)
     _verifier: Verifier = field(init=False)
 
@@ -57,6 +85,10 @@ class Calls:
                 calls = iter(row.entry.calls)
             elif call := next(calls, None):
                 self._verifier.see(call, row.entry.text)
+
+    @property
+    def futile(self) -> int:
+        return self._repeats.worst
 
     @property
     def notes(self) -> list[str]:
@@ -81,10 +113,9 @@ class Calls:
 
         text = mask(text, self.context.config)
         self._verifier.see(call, text)
-        seen = (call.name, call.arguments, text)
         if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
-            self.futile = self.futile + 1 if refused or seen == self._last else 1
-        self._last, self.last_output = seen, result.text
+            self._repeats.see(call, text, refused)
+        self.last_output = result.text
         return Entry("tool", text, (), call.id, result.images)
 
     def _absolute(self, path: str) -> str:

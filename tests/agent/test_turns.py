@@ -85,6 +85,22 @@ async def test_a_runaway_turn_is_stopped_and_says_why(world, limits, command, sa
     assert len(world.model.requests) == calls
 
 
+@pytest.mark.parametrize(
+    ("cycle", "stopped"),
+    [
+        (["echo a", "echo b"], True),
+        (["echo a", "echo b", "echo c"], True),
+        (["grep 'unterminated", "echo {}"], True),
+        (["echo {} > code", "echo the same failure"], False),
+        (["sleep 0.01", "echo not yet"], False),
+    ],
+)
+async def test_a_cycle_is_stopped_unless_it_changes_something_or_waits(world, cycle, stopped):
+    world.model.script(*[run(each.format(lap)) for lap in range(6) for each in cycle], "Finished.")
+    await world.chat.say(world.owner, "go on then")
+    await world.chat.sees(world.owner, "kept repeating" if stopped else "Finished.")
+
+
 @pytest.mark.parametrize("ending", ["cut", "stopped", "refused"])
 async def test_a_call_that_breaks_off_counts_unless_it_never_began(world, ending):
     if ending == "stopped":
