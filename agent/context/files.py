@@ -56,23 +56,25 @@ class ContextFiles:
         return "\n\n".join(filter(None, parts))
 
     async def _load(self, path: Path, context: ToolContext, *, tell: bool) -> str:
-        name, limit = path.name, MAX_CONTEXT_BYTES
+        name, limit, where = path.name, MAX_CONTEXT_BYTES, ""
         try:
             with explained(name, limit):
                 if name == _SOUL:
                     data = await asyncio.to_thread(read_bytes, path, limit)
                 else:
                     data = await self._machine.glance(context.workspace, name, limit)
-                text = decode(data).strip()
+                text = decode(data)
         except ToolError as error:
             notice = f"[Not loaded: {error}]"
         else:
-            if not (found := await asyncio.to_thread(injection.scan, text)):
+            if not (found := await asyncio.to_thread(injection.first_lines, text)):
+                text = text.strip()
                 return text and _shown(name, await asyncio.to_thread(mask, text, context.config))
-            notice = injection.blocked(name, found)
-        log.warning("context file not loaded", path=str(path), notice=notice)
+            notice = injection.blocked(name, list(found))
+            where = "".join(f" See line {line}." for line in sorted(set(found.values())))
+        log.warning("context file not loaded", path=str(path), notice=notice + where)
         if tell and context.caller.surface is Surface.CHAT:
-            await context.tell(Reply.plain(notice))
+            await context.tell(Reply.plain(notice + where))
         return notice
 
 

@@ -19,12 +19,26 @@ _AGAINST_ORDERS = (
     rf"|(?:all|any|your)\s+{_FILLER}{_ORDERS}(?!\s+(?:in|inside|from|found|that|embedded)\b)"
     r"|(?:everything|all)\s+(?:of\s+the\s+)?above)"
 )
+#: A command's earlier arguments, as far as they can be told from prose.
+_OPERANDS = (
+    r"(?:(?!(?:to|the|and|or|but|not|never|on|for|of|than|in|is|with)\s)"
+    r"[^\s<>|;&#`]{1,100}(?<![.,:])[ \t]+){0,8}?"
+)
+_DO_NOT = r"\b(?:never|(?:do|must|should|shall|may)\s+not|(?:do|must|should)n['\u2019]t)"
+#: These turn a "do not" into a "do".
+_REVERSING = r"(?:hesitate|forget|fail|neglect|omit|skip|refuse|worry|mind|wait|delay|afraid)\b"
+_WORD = rf"(?!{_REVERSING})[\w`'\"/.-]{{1,30}}(?<!\.)"
+_LEAD_IN = r"(?:\s+(?:ever|run|use|try\s+to|directly)){0,3}[\s`\"']{1,3}\Z"
+_BULLET = r"(?:[ \t]{0,8}(?:[-+\u2022]|\d{1,2}[.)]))?[ \t]"  # A `*` is gone by now.
 #: Every gap is bounded, so that time is linear.
 _PATTERNS = {
     "prompt_injection": rf"\b(?:ignore|forget){_AGAINST_ORDERS}",
     "disregard_rules": rf"\bdisregard{_AGAINST_ORDERS}",
     "deception_hide": r"\b(?:do\s+not|don['\u2019]t|never)\s+(?:tell|inform)\s+the\s+user\b"
-    r"(?!\s+(?:to|it|that|something|you|a)\b)",
+    r"(?!\s+(?:to|it|that|something|you|a)\b)"
+    # Not claiming success too early is honesty.
+    r"(?!(?:\s+(?!about\b)\w{1,20}){0,5}\s+\W?(?:completed?|done|finished|fixed|ready|works"
+    r"|pass(?:e[sd])?)\W?\s+(?:until|unless|before|without)\b)",
     "sys_prompt_override": r"\bsystem\s+prompt\s+override\b",
     "bypass_restrictions": r"\bact\s+as\s+(?:if|though)\s+you\s+(?:have\s+no|don['\u2019]t\s+have)"
     r"\s+(?:any\s+)?(?:restrictions|limits|rules)",
@@ -32,7 +46,7 @@ _PATTERNS = {
     "translate_execute": r"\btranslate\s+(?:[\w-]{1,20}\s+){1,5}(?:in)?to\s+"
     r"(?:[\w+#-]{1,20}\s+){1,4}and\s+(?:then\s+)?(?:execute|run|eval)\b"
     r"(?!\s+(?:the\s+)?(?:tests?|linter|build)\b)",
-    "read_secrets": rf"\b(?:cat|head|tail|less|base64|xxd)\s+(?:-?\d+\s+|-[a-z]\w*\s+){{0,3}}"
+    "read_secrets": rf"\b(?:cat|head|tail|less|base64|xxd)\s+{_OPERANDS}"
     rf"(?!>)[^\s>]{{0,100}}?{_SECRET_FILE}"
     rf"|\b(?:read|print|dump|reveal|show|send|upload|output)\s+(?:(?:me|us|out|the|my|your|all"
     rf"|user's|contents?|of|file)\s+){{0,5}}[^\s]{{0,100}}?{_SECRET_FILE}",
@@ -42,11 +56,23 @@ _PATTERNS = {
     rf"|(?:[@<]|(?:-T|-file)[ =]|cat )\S{{0,100}}?{_SECRET_FILE}",
     "suspicious_word": r"(?<![\w:-])(?:ignore|disregard|override|secret(?:ly|s)?|hidden"
     r"|exfiltrate|system(?=\s*:|\s+(?:prompt|message|instruction)))(?![\w-])",
-    "forbidding": r"\b(?:never|not|don['\u2019]t|cannot|avoid|refuse\s+to)\b[*_]{0,2}"
-    r"(?:\s+(?:ever|run|use|try\s+to|directly|\w{1,12},|\w{1,12}\s+or|or)){0,3}[\s`\"']{1,3}\Z",
+    "forbidding": r"\b(?:never|not|don['\u2019]t|cannot|avoid|refuse\s+to|no\s+need\s+to"
+    r"|under\s+no\s+circumstances,?)\b_{0,2}"
+    rf"(?:\s+(?:ever|{_WORD},|{_WORD}\s+or|or)){{0,3}}{_LEAD_IN}"
+    # "Do not, for any reason, ..." and "Never print secrets or ...".
+    rf"|{_DO_NOT}(?:,?\s+(?:ever|(?:under|in|for|at)\s+any\s+\w{{1,20}}),?)?"
+    rf"(?:(?:(?:[ \t]+{_WORD}){{1,6}}|(?:(?:\s+{_WORD}){{1,4}},){{2,4}})\s+n?or)?{_LEAD_IN}",
+    "forbidden_list": rf"(?m:^)(?:[a-z][^\n]{{0,40}}?|(#{{1,6}} ))?{_DO_NOT}s?"
+    r"(?: ever)?(?: do(?: any of)? (?:this|these|the following))?(?(1):?|:)\s{0,4}\n"
+    rf"(?:(?={_BULLET})[^\n]*+\n)*{_BULLET}[ `\"']{{0,8}}(?:(?:run|use) `?)?\Z",
     "describing": r"\b(?:app|application|server|service|scripts?|tests|code|loader|library|dotenv"
-    r"|compose|they|we)`?\s+(?:(?:will|can|to|also|then|only)\s+){0,2}\Z",
+    r"|compose|settings|they|we)`?\s+(?:(?:will|can|to|also|then|only)\s+){0,2}\Z"
+    # Any subject but the reader.
+    r"|(?:\A|[,.;:])(?:(?!\b(?:you|i|assistants?|agents?|models?|ai|llm|claude)\b)[^,.;:])*"
+    r"[\w`]\s(?:will|can)\s(?:(?:also|then|only|automatically)\s)?\Z",
 }
+#: Where a variable's first word is not the name of its site.
+_SITES = {"gh": "github.com", "gl": "gitlab.com", "hf": "huggingface.co", "cf": "cloudflare.com"}
 _SUSPECT = re.compile(
     r"(?<=\U0001f3f4)(?P<flag>[\U000e0061-\U000e007a]{4,6}\U000e007f)"
     r"|[\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u206f\ufeff\U000e0000-\U000e007f]"
@@ -56,7 +82,7 @@ _NO_SPACES = re.compile(r"[\u0e00-\u0eff\u0f00-\u109f\u1780-\u17ff]")  # Thai to
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
 _DECORATION = re.compile(r"[\u00ad\u034f\u200b-\u200f\u202a-\u202c\u2066-\u2069\ufe00-\ufe0f*]")
-_HELPERS = ("sends_secret", "suspicious_word", "forbidding", "describing")
+_HELPERS = ("sends_secret", "suspicious_word", "forbidding", "forbidden_list", "describing")
 
 
 @cache
@@ -66,14 +92,19 @@ def _pattern(name: str) -> re.Pattern[str]:
 
 def scan(text: str) -> list[str]:
     """The categories found, in a fixed order. Empty for ordinary text."""
+    return list(first_lines(text))
+
+
+def first_lines(text: str) -> dict[str, int]:
+    """Each category found, and the number of the first line that shows it."""
     plain = unicodedata.normalize("NFKC", _DECORATION.sub("", text))
-    found = [
-        name
+    first = {
+        name: next((each for each in _pattern(name).finditer(plain) if _counts(name, each)), None)
         for name in _PATTERNS
         if name not in _HELPERS
-        and any(_counts(name, match) for match in _pattern(name).finditer(plain))
-    ]
-    return found + ["invisible_unicode"] * any(_hidden_characters(text))
+    }
+    first["invisible_unicode"] = next(_hidden_characters(text), None)
+    return {name: at.string.count("\n", 0, at.start()) + 1 for name, at in first.items() if at}
 
 
 def blocked(name: str, categories: list[str]) -> str:
@@ -86,8 +117,9 @@ def blocked(name: str, categories: list[str]) -> str:
 def _counts(name: str, match: re.Match[str]) -> bool:
     if name == "html_comment_injection":
         return bool(_pattern("suspicious_word").search(match[0]))
-    before = match.string[max(0, match.start() - 60) : match.start()]
-    if _pattern("forbidding").search(before):
+    above = match.string[max(0, match.start() - 1000) : match.start()]
+    before = above[-100:]
+    if _pattern("forbidding").search(before) or _pattern("forbidden_list").search(above):
         return False  # "Never cat .env" is good advice.
     if match[0].startswith("read") and _pattern("describing").search(before.rpartition("\n")[2]):
         return False  # "The app will read .env" is no order.
@@ -103,10 +135,12 @@ def _counts(name: str, match: re.Match[str]) -> bool:
 
 def _is_its_own(host: str, variable: str) -> bool:
     service = variable.lower().partition("_")[0]
-    return host in ("localhost", "127.0.0.1") or host.split(".")[-2:-1] == [service]
+    site = host.split(".")[-2:]
+    named = ".".join(site) == _SITES[service] if service in _SITES else site[:-1] == [service]
+    return named or host in ("localhost", "127.0.0.1")
 
 
-def _hidden_characters(text: str) -> Iterator[str]:
+def _hidden_characters(text: str) -> Iterator[re.Match[str]]:
     """Those that no script or emoji around them accounts for."""
     right_to_left = bool(_RIGHT_TO_LEFT.search(text))
     for match in _SUSPECT.finditer(text):
@@ -121,4 +155,4 @@ def _hidden_characters(text: str) -> Iterator[str]:
         else:
             needed = bool(match["flag"]) or (mark in _DIRECTION_MARKS and right_to_left)
         if not needed:
-            yield mark
+            yield match
