@@ -9,7 +9,7 @@ import structlog
 
 from agent import usage
 from agent.models.base import Completion, Entry, Model, ModelError, ToolSpec
-from agent.models.client import _estimate
+from agent.models.client import estimate_tokens
 from core.config.turns import AgentSettings
 from core.database import Db
 from core.errors import GatehouseError, StoreError
@@ -63,7 +63,9 @@ class Meter:
         except (ModelError, asyncio.CancelledError) as error:
             if pieces or not isinstance(error, ModelError):  # The provider bills these too.
                 said, asked = Entry("assistant", "".join(pieces)), system + repr(tools)
-                self._count(Completion(said, _estimate(entries, asked), _estimate([said])))
+                self._count(
+                    Completion(said, estimate_tokens(entries, asked), estimate_tokens([said]))
+                )
                 try:
                     await self.store.write(self.save)  # No answer follows to carry it.
                 except StoreError as fault:

@@ -75,9 +75,9 @@ def session(guard: UrlGuard | None) -> aiohttp.ClientSession:
 
 async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     """The body, counted after decompression."""
-    if (response.content_length or 0) > limit or len(
-        content := await _start(response, limit)
-    ) > limit:
+    if (response.content_length or 0) > limit:
+        raise TooLarge(limit)
+    if len(content := await _start(response, limit)) > limit:
         raise TooLarge(limit)
     return content
 

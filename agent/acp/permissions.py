@@ -59,11 +59,9 @@ def _on_files(call: schema.ToolCallUpdate, site: Site, guard: PathGuard) -> Acti
     paths, verb = list(dict.fromkeys(named)), _VERBS.get(call.kind)
     if not (paths and verb) or (verb == "Read" and diffs) or (verb == "Move" and len(paths) < 2):
         return None
-    given = [absolute(path, site.directory, site.user_home) for path in paths[:MAX_PATHS]]
-    targets = [
-        guard.judge(full if path[:1] not in "/\\" else path, verb, attended=True)
-        for path, full in zip(paths, given, strict=False)
-    ]
+    # Joined but not tidied, so that the guard sees a `..` after a link.
+    given = [p if p[:1] in "/\\~" else f"{site.directory}/{p}" for p in paths[:MAX_PATHS]]
+    targets = [guard.judge(path, verb, attended=True) for path in given]
     detail = "\n".join(edits.diff(part.old_text or "", part.new_text) for part in diffs[:MAX_PATHS])
     if len(detail) > MAX_CARD_CHARACTERS:
         start = detail[:MAX_CARD_CHARACTERS].rpartition("\n")[0]

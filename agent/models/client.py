@@ -121,8 +121,8 @@ class Client:
         return Completion(
             entry,
             dialect.input_tokens
-            or _estimate(request.entries, request.system + repr(request.tools)),
-            dialect.output_tokens or _estimate([entry]),
+            or estimate_tokens(request.entries, request.system + repr(request.tools)),
+            dialect.output_tokens or estimate_tokens([entry]),
             dialect.truncated,
         )
 
@@ -192,7 +192,7 @@ def _remedy(refusal: Refusal, request: Request) -> Quirk | None:
     return None
 
 
-def _estimate(entries: Sequence[Entry], more: str = "") -> int:
+def estimate_tokens(entries: Sequence[Entry], more: str = "") -> int:
     characters, images = len(more), 0
     for entry in entries:
         characters += len(entry.text) + sum(len(c.name) + len(c.arguments) for c in entry.calls)
