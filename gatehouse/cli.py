@@ -1,5 +1,7 @@
 """The `gatehouse` program's entry point. Importing it costs nothing."""
 
+import atexit
+import gc
 import sys
 
 
@@ -13,6 +15,7 @@ def __getattr__(name: str) -> object:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting garbage at exit took an eighth of a short command.
     # A coding program starts its hook before every tool call, so that path skips click.
     words = sys.argv[1:]
     is_hook = words[:2] in (["hook", "claude"], ["hook", "codex"], ["hook", "gemini"])
