@@ -58,7 +58,7 @@ async def _with_terminal(gateway: Gateway, seat: str, yolo: bool) -> None:
         gateway.gate.yolo[caller.conversation.key] = True
 
     def status() -> str:
-        mark = "⚠ YOLO | " if gateway.gate.is_yolo(caller) else ""
+        mark = "⚠ YOLO | " if _unasked(gateway, caller) else ""
         return f"{mark}{gateway.machine.description} | /help"
 
     terminal = TerminalAdapter(seat, status=status)
@@ -75,6 +75,10 @@ async def _with_terminal(gateway: Gateway, seat: str, yolo: bool) -> None:
         await gateway.stopping.wait()
 
 
+def _unasked(gateway: Gateway, caller: Caller) -> bool:
+    return gateway.gate.is_yolo(caller) or gateway.source.current.approvals.mode == "off"
+
+
 def _banner(gateway: Gateway, terminal: "TerminalAdapter", caller: Caller) -> None:
     terminal.announce(f"gatehouse, home {gateway.source.home.path}")
     terminal.announce(f"Commands run in: {gateway.machine.description}")
@@ -88,7 +92,7 @@ def _banner(gateway: Gateway, terminal: "TerminalAdapter", caller: Caller) -> No
         terminal.announce(line)
     for warning in dict.fromkeys([*gateway.warnings(), *gateway.problems()]):
         terminal.announce(f"Warning: {warning}", alarm=warning in gateway.machine.warnings)
-    if gateway.gate.is_yolo(caller) or gateway.source.current.approvals.mode == "off":
+    if _unasked(gateway, caller):
         terminal.announce(YOLO_BANNER, alarm=True)
     terminal.announce("Type a message, ! and a shell command, or /help.")
 

@@ -24,7 +24,7 @@ def command(query: str | None, yolo: bool) -> None:
         return
     if not query.strip():
         raise click.UsageError("-q needs some text.")
-    if yolo or source.current.approvals.yolo:
+    if yolo or source.current.approvals.yolo or source.current.approvals.mode == "off":
         click.secho(running.YOLO_BANNER, fg="red", err=True)
     text = query.encode(errors="replace").decode()
     reply, complete = asyncio.run(ask(source, text, yolo=yolo))

@@ -14,6 +14,7 @@ from gateway.slash.base import Command, Invocation
 from gateway.tasks import persistently
 
 _MAX_LISTED = 40
+_YOLO_ON = "⚡ YOLO mode ON: commands in this conversation run without asking, on the host too."
 
 
 async def _approve(call: Invocation, arguments: str) -> None:
@@ -50,12 +51,12 @@ async def _yolo(call: Invocation, arguments: str) -> None:
         audit.record(
             db, "yolo", now=time.time(), person=person, conversation=conversation, outcome=state
         )
-        call.finish(
-            db,
-            "⚡ YOLO mode ON: commands in this conversation run without asking, on the host too."
-            if wanted
-            else "⚠ YOLO mode OFF: dangerous commands need approval again.",
-        )
+        text = "⚠ YOLO mode OFF: dangerous commands need approval again."
+        if wanted:
+            text = _YOLO_ON
+        elif call.gateway.source.current.approvals.mode == "off":
+            text = "⚠ Commands still run without asking, because approvals.mode is off."
+        call.finish(db, text)
 
     gate.yolo[caller.conversation.key] = False  # Off needs no record in order to take effect.
     # Retried here, since handling the message again would switch it back.

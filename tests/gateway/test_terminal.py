@@ -59,3 +59,19 @@ def test_yolo_shows_in_the_banner_and_the_status_bar(home):
         assert chat.wait() == 0
     finally:
         chat.close(force=True)
+
+
+def test_mode_off_is_marked_like_yolo_and_yolo_off_does_not_claim_to_end_it(home):
+    home.config.write_text("approvals:\n  mode: off\n")
+    assert "YOLO mode" in cli(home, "chat", "-q", "!true").stderr
+    env = clean_env(home, TERM="xterm")
+    chat = pexpect.spawn(
+        GATEHOUSE[0], [*GATEHOUSE[1:], "chat"], env=env, timeout=60, encoding="utf-8"
+    )
+    try:
+        chat.expect("Type a message")
+        chat.expect("⚠ YOLO")  # The banner has gone by, so this is the status bar.
+        chat.sendline("/yolo off")
+        chat.expect("still run without asking")
+    finally:
+        chat.close(force=True)
