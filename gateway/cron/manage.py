@@ -117,9 +117,10 @@ class Manager:
                 job.schedule = job.schedule.in_zone(zone)
             else:
                 job.schedule = schedule.parse(fields.schedule, zone, self.now)
-            job.due = jobs.first_due(job, self.now)
-            if job.state == "completed":
-                job.state, job.runs_left = "scheduled", job.runs_left or None
+                if job.state == "completed":
+                    job.state, job.runs_left = "scheduled", job.runs_left or None
+            if job.state != "completed":
+                job.due = jobs.first_due(job, self.now)
         jobs.check(job)
         chats_for(self.db, self.config, job)
         return job

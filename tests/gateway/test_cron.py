@@ -370,3 +370,10 @@ async def test_an_edit_keeps_a_running_one_off_due_unless_it_has_acted(world, ac
         await world.chat.sees(world.owner, "echo: water")
     assert stored(world, id).state == "completed"
     assert outcomes(world, id) == ["cancelled"] + ["ok"] * (not acted)
+
+
+async def test_only_a_new_schedule_starts_a_completed_job_again(world):
+    id = add(world, "water", repeat=1)
+    await fire(world, id)
+    assert "completed" in await say(world, world.owner, f"/cron edit {id} timezone Asia/Tokyo")
+    assert "next" in await say(world, world.owner, f"/cron edit {id} schedule in 1h")
