@@ -45,7 +45,10 @@ def creator_role(db: Db, config: Config, job: Job) -> Role | None:
 
 def chats_for(db: Db, config: Config, job: Job) -> list[Chat]:
     """Raises `GatehouseError` if a target leads nowhere, or is not its creator's to write to."""
-    chats = targets.resolve(db, config, job.deliver, job.origin)
+    named = targets.split(job.deliver)
+    if job.origin is None:  # No chat made it, and its output must not vanish.
+        named = ["owners" if each == "origin" else each for each in named]
+    chats = targets.resolve(db, config, ",".join(named), job.origin)
     own = (job.origin, Chat.direct(job.creator.platform, job.creator.id))
     if any(chat not in own for chat in chats) and creator_role(db, config, job) is not Role.OWNER:
         raise JobError(

@@ -377,3 +377,10 @@ async def test_only_a_new_schedule_starts_a_completed_job_again(world):
     await fire(world, id)
     assert "completed" in await say(world, world.owner, f"/cron edit {id} timezone Asia/Tokyo")
     assert "next" in await say(world, world.owner, f"/cron edit {id} schedule in 1h")
+
+
+async def test_the_origin_of_a_job_that_no_chat_made_is_the_owners(world):
+    await world.cli("cron", "add", "every 1h", "water", "--deliver", "origin")
+    [(id,)] = world.query("SELECT id FROM jobs")
+    await fire(world, id)
+    assert "echo: water" in world.chat.screen(world.owner)
