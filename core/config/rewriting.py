@@ -63,6 +63,16 @@ class Document:
             parent = parent[name]
         _put(parent, path[-1], _node(value))
 
+    def remove(self, name: str) -> None:
+        """Drop a top-level key, but not the comments below it."""
+        above = list(self._top)[: list(self._top).index(name)]
+        below = _take_comments(self._top, name)
+        del self._top[name]
+        if above:
+            _give_comments(self._top, above[-1], below)
+        else:
+            self._head += below
+
     def set_items(self, path: Sequence[str], wanted: list[str]) -> None:
         """Drop and append items, keeping the others' quotes and comments."""
         parent: Any = self._top

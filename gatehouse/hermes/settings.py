@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 from collections.abc import Collection
 from importlib.resources import files
 from pathlib import Path
@@ -31,6 +32,7 @@ _RESTRICTIONS = (
     *("agent.disabled_toolsets", "platform_toolsets", "skills.disabled", "hooks"),
     "skills.platform_disabled",
 )
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 _UNNEEDED = ("description", "created_at")  # Of a webhook subscription.
 
 
@@ -46,6 +48,7 @@ class Settings:
 
     def carry(self, paired: Collection[tuple[str, str]], owners: Collection[str]) -> Config:
         """Returns the settings that the home then has. Raises `GatehouseError`."""
+        self._move_variables()
         self._unlist(paired)
         self._narrow_allowlist()
         self._leave_old_workspace()
@@ -90,6 +93,20 @@ class Settings:
         written = [name for name in new if move.write(name, new[name].encode())]
         self._report.carried += [name for name in written if new[name] != _starter(name)]
         return Texts(*new.values())
+
+    def _move_variables(self) -> None:
+        """Hermes reads a plain top-level value as a variable, unless `.env` has that too."""
+        in_env = {each.key for each in parse_stream(io.StringIO(self._env))}
+        for name, entry in layout.section(parse_yaml(self._yaml)).items():
+            if not (_VARIABLE.fullmatch(name) and isinstance(entry.value, str)):
+                continue
+            document = Document(self._yaml)
+            document.remove(name)
+            self._yaml = document.text()
+            if name not in in_env and not entry.blank:
+                self._env = f"{self._env.rstrip()}\n{name}=\n".lstrip()
+                self._set_variable(name, entry.value)
+                self._report.review.append(f"{name} has moved from config.yaml to .env.")
 
     def _unlist(self, paired: Collection[tuple[str, str]]) -> None:
         """Hermes adds whoever it pairs to the allowlist, which would make them owners here."""

@@ -268,3 +268,18 @@ def test_a_home_is_not_imported_into_itself(home):
 
 def test_a_file_that_hermes_lacks_is_not_reported_as_carried(old, home):
     assert bring(old, home, {".env": "A=1\n"}).carried == [".env"]
+
+
+@pytest.mark.parametrize("rest", ["", "timezone: UTC\n"])
+def test_variables_that_hermes_kept_in_config_yaml_still_apply(home, old, rest):
+    config = f"TELEGRAM_ALLOWED_USERS: 1001,1002\n# Mine\n{rest}DISCORD_IGNORED_CHANNELS: 7\n"
+    files = {
+        "config.yaml": f"{config}# Also mine\nTELEGRAM_HOME_CHANNEL: 1\n",
+        ".env": "TELEGRAM_HOME_CHANNEL=2",
+        "pairing/telegram-approved.json": {"1002": {}},
+    }
+    assert not bring(old, home, files).errors
+    assert (role(home, "1001"), role(home, "1002")) == (Role.OWNER, Role.USER)
+    platforms = load(home).platforms
+    assert (platforms.discord.ignored_channels, platforms.telegram.home_channel) == (("7",), "2")
+    assert "# Mine" in home.config.read_text() and "# Also mine" in home.config.read_text()
