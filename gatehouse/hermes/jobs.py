@@ -11,7 +11,7 @@ from core.errors import GatehouseError
 from core.people import Chat, Person
 from gatehouse.hermes.move import Move
 from gatehouse.hermes.people import PLATFORM_NAMES
-from gateway.cron import jobs, schedule
+from gateway.cron import jobs, manage, schedule
 from pairing import ids
 
 _LACKING = (
@@ -80,6 +80,8 @@ def carry(move: Move, config: Config) -> None:
         move.report.carried.append(f"{label}, {job.state}")
         if why:
             move.report.review.append(f"{label} is paused. {why}")
+        elif fault := _undeliverable(move, config, job):
+            move.report.review.append(f"{label} cannot deliver to {job.deliver}. {fault}")
 
 
 def _convert(old: _Job, config: Config, now: float) -> jobs.Job:
@@ -122,6 +124,15 @@ def _doubt(old: _Job, fields: dict[str, Any], job: jobs.Job, config: Config, now
     named |= {job.origin.platform} if job.origin else set()
     if absent := named - {"local", "origin", "all", *ids.SPELLINGS, *config.other_platforms}:
         return f"There is no platform {', '.join(sorted(absent))} here."
+    return ""
+
+
+def _undeliverable(move: Move, config: Config, job: jobs.Job) -> str:
+    """No reason to pause it: the gateway's own environment may have what is missing."""
+    try:
+        manage.chats_for(move.db, config, job)
+    except GatehouseError as error:
+        return str(error)
     return ""
 
 

@@ -283,3 +283,19 @@ def test_variables_that_hermes_kept_in_config_yaml_still_apply(home, old, rest):
     platforms = load(home).platforms
     assert (platforms.discord.ignored_channels, platforms.telegram.home_channel) == (("7",), "2")
     assert "# Mine" in home.config.read_text() and "# Also mine" in home.config.read_text()
+
+
+def test_a_job_whose_target_would_fail_here_is_reported(home, old):
+    origin = {"platform": "telegram", "chat_id": 1002, "user_id": 1002}
+    variations = {
+        "fine": {"deliver": "origin", "origin": origin},
+        "foreign": {"deliver": "telegram:-5", "origin": origin},
+        "named": {"deliver": "telegram:#general"},
+    }
+    files = {
+        ".env": "TELEGRAM_BOT_TOKEN=1:x",
+        "pairing/telegram-approved.json": {"1002": {}},
+        "cron/jobs.json": [{**JOB, "id": name, **more} for name, more in variations.items()],
+    }
+    doubts = [line for line in bring(old, home, files).review if "cannot deliver" in line]
+    assert [line.split()[1] for line in doubts] == ["foreign", "named"]
