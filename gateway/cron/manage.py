@@ -101,8 +101,7 @@ class Manager:
         )
         if creator_role(self.db, self.config, job) is None:
             raise JobError("Only someone who is paired or listed by id can schedule a job.")
-        if self.role is not Role.OWNER and jobs.count(self.db, self.person) >= MAX_JOBS_FOR_A_USER:
-            raise JobError(f"You have {MAX_JOBS_FOR_A_USER} jobs, the limit. Remove one first.")
+        self._check_room()
         return self.amended(job, fields)
 
     def amended(self, job: Job, fields: Fields) -> Job:
@@ -121,6 +120,7 @@ class Manager:
             else:
                 job.schedule = schedule.parse(fields.schedule, zone, self.now)
                 if job.state == "completed":
+                    self._check_room()
                     job.state, job.runs_left = "scheduled", job.runs_left or None
             if job.state != "completed":
                 job.due = jobs.first_due(job, self.now)
@@ -195,6 +195,10 @@ class Manager:
         if entry is None or all(job.id != entry.job for job in self.visible()):
             raise JobError("There is no such grant or offer. Its job may have been edited since.")
         return entry
+
+    def _check_room(self) -> None:
+        if self.role is not Role.OWNER and jobs.count(self.db, self.person) >= MAX_JOBS_FOR_A_USER:
+            raise JobError(f"You have {MAX_JOBS_FOR_A_USER} jobs, the limit. Remove one first.")
 
     def _check_creator(self, job: Job) -> None:
         if creator_role(self.db, self.config, job) is None:

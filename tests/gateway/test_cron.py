@@ -384,3 +384,11 @@ async def test_the_origin_of_a_job_that_no_chat_made_is_the_owners(world):
     [(id,)] = world.query("SELECT id FROM jobs")
     await fire(world, id)
     assert "echo: water" in world.chat.screen(world.owner)
+
+
+async def test_a_completed_job_cannot_be_started_again_past_the_limit(world, monkeypatch):
+    monkeypatch.setattr("gateway.cron.manage.MAX_JOBS_FOR_A_USER", 1)
+    id = add(world, "water", world.user, repeat=1)
+    await fire(world, id)
+    add(world, "feed", world.user)
+    assert "the limit" in await say(world, world.user, f"/cron edit {id} schedule every 1h")
