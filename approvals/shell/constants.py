@@ -11,7 +11,7 @@ from approvals.shell.syntax import Command, Word
 _LITERAL = re.compile(r"([A-Za-z]\w*+)=([\w./+-]++)")
 _SET_BY_BASH = re.compile(r"BASH\w*|COPROC|DIRSTACK|FUNCNAME|MAPFILE|(?:OLD)?PWD|OPTARG|REPLY")
 _USE = re.compile(r"\$(\w++)|\$\{(\w++)\}")
-_SETTERS = DECLARATIONS | names("alias eval getopts let mapfile read readarray trap unset")
+_SETTERS = DECLARATIONS | names("alias eval getopts let mapfile read readarray source trap unset")
 
 
 class Constants:
@@ -41,9 +41,12 @@ class Constants:
         mentions = Counter(re.findall(r"\w+", _USE.sub(" ", text)))
         exported = (word for call in calls if call.program == "export" for word in call.args)
         mentions.update(re.split(r"\W", word)[0] for word in exported)  # Quotes are gone here.
-        if "IFS" not in mentions and "${!" not in text:
+        # After a failed expansion bash drops the rest of that line, and goes on with the next.
+        reached = set(re.findall(r"(?m)^[ \t]*+(\w++)=", text))
+        reached.update(re.findall(r"\w+", _USE.sub(" ", text.rstrip().rpartition("\n")[2])))
+        if not ("IFS" in mentions or "coproc" in mentions or "${!" in text):
             for name, word in self._uses:
-                word.certain = mentions[name] == 1
+                word.certain = mentions[name] == 1 and name in reached
 
 
 def _may_set_anything(call: Call) -> bool:

@@ -10,6 +10,7 @@ _QUOTED = re.compile(r'[^"\\$`]+')
 _BRACKETED = re.compile(r"""[^(){}\[\]<>'"\\$`]+""")
 _WILDCARD = re.compile(r"[*?\[{]")
 _PARAMETER = re.compile(r"[A-Za-z_](?:\\\n|[A-Za-z0-9_])*|[0-9@*#?$!-]")
+_RUNS_ON = re.compile(r"""(?:\\\n|["'\\]|\$["'])++\w""")
 _ANSI_STRING = re.compile(r"'((?:[^'\\]|\\.)*+)'", re.S)
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.S)
 _ESCAPE = re.compile(
@@ -192,7 +193,10 @@ class WordReader(ABC):
             else:
                 self._dollar_string(draft, "" if quoted else char)
                 return
-        draft.pieces.append(source[start : self.at])
+        text = source[start : self.at]
+        if text[1:].replace("\\\n", "").isidentifier() and _RUNS_ON.match(source, self.at):
+            text = f"${{{text[1:]}}}"  # Without its quotes, `"$a"b` would read as `$ab`.
+        draft.pieces.append(text)
         draft.dynamic = True
         draft.splits = draft.splits or not quoted
 
