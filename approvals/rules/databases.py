@@ -16,17 +16,22 @@ _CLIENTS = (
 _DATA = r"/\*(?!!).*?(?:\*/|\Z)|'[^']*+'|\"[^\"]*+\""
 _STANDARD = re.compile(rf"--[^\n]*|{_DATA}", re.S)
 _MYSQL = re.compile(rf"--(?:\s[^\n]*|$)|{_DATA}", re.S)
-_CLIENT_COMMAND = re.compile(r"(?m)^[ \t]*+(?:[\\.].*|go)$")
+_CLIENT_COMMAND = re.compile(r"(?m)^[ \t]*+(?:[\\.](?:(?!\\\\).)*+|go$)|\\g")
+# To some clients, an apostrophe in one of these opens no text.
+_OTHER_QUOTING = re.compile(r"(?ms)`[^`]*+`|\$\$.*?\$\$|\[[^\[\]]*+\]|^[ \t]*+[\\.][^\n]*+")
 
 
 @lru_cache(maxsize=8)
 def _statements(text: str, mysql: bool) -> tuple[str, ...]:
     """Lower case, with comments dropped and quoted text blanked."""
+    unquoted = _OTHER_QUOTING.sub(lambda match: match[0].replace("'", " "), text)
     readings = [
-        dialect.sub(lambda match: " q " if match[0][0] in "'\"" else " ", text)
+        dialect.sub(lambda match: " q " if match[0][0] in "'\"" else " ", each)
+        for each in {text, unquoted}
         for dialect in (_STANDARD, _MYSQL)[: 1 + mysql]
     ]
-    if "\\'" in text or "#" in text:  # Dialects differ on where such a text or comment ends.
+    # Dialects differ on where such a text or comment ends.
+    if "\\'" in text or any("#" in each for each in readings):
         readings.append(re.sub(r"#[^\n]*", " ", text))
     parts = (
         part for each in readings for part in _CLIENT_COMMAND.sub(";", each.lower()).split(";")
@@ -90,7 +95,7 @@ def _resets_schema(call: Call) -> bool:
     return any(has_subcommand(call, f"* {reset}") for reset in resets)
 
 
-_NARROWED = r"\bwhere\b(?! (?:1 ?= ?1|true|1)$)"
+_NARROWED = r"\bwhere\b(?! (?:1 ?= ?1|true|1)(?:$| returning ))"
 
 
 RULES = (
