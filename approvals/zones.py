@@ -70,7 +70,7 @@ _SECRETS = (
 #: Taken whole, these give away a secret. Most of what is in them is none.
 _AROUND_SECRETS = ("/.claude", "/.codex", "/.gemini", "/.hermes", "/.docker", "/.config/gh")
 _SECRET_NAME = re.compile(
-    r"/\.ssh(?:/(?!known_hosts|config$|config\.d|authorized_keys)[^/]*(?<!\.pub))?$"
+    r"/\.ssh(?:/(?!known_hosts|config$|config\.d|authorized_keys).*(?<!\.pub))?$"
     r"|/id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?$|/\.(?:aws|kube)$"
     r"|^\$\{?(?:CLAUDE_CONFIG_DIR\}?/\.credentials|CODEX_HOME\}?/auth)\.json$"
     r"|^/etc/(?:g?shadow-?|ssh/ssh_host_\w+_key|ssl/private(?:/.*)?)$|^/proc/(?!self/).*/environ$"
