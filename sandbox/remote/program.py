@@ -125,7 +125,9 @@ async def _end(process: Process) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
     # `wait` would also wait for the pipes, which a shared SSH connection may keep open.
-    process._transport.close()  # type: ignore[attr-defined]
+    # Closing the whole transport would race asyncio to reap the process, and log a warning.
+    for descriptor in (0, 1):
+        process._transport.get_pipe_transport(descriptor).close()  # type: ignore[attr-defined]
     await process.wait()
 
 

@@ -129,3 +129,12 @@ asyncio.run(main())
         gateway.kill()
         gateway.wait()
     await stops_growing(beats)
+
+
+@pytest.mark.slow
+async def test_file_operations_leave_no_warning_in_the_log(home, terminal, server, caplog):
+    async with driving(home, terminal) as box:
+        for _ in range(60):
+            await box.write(server.far / "a", b"a")
+            assert await box.read(server.far / "a") == b"a"
+    assert "child process" not in caplog.text
