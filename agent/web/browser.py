@@ -39,6 +39,9 @@ _FLAGS = (
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    # It would describe each form to Google, but never dials port 1.
+    # `--disable-features` would replace Playwright's own list.
+    "--autofill-server-url=https://autofill.invalid:1/",
     *("--disable-gpu", "--disable-background-networking", "--disable-component-update"),
 )
 

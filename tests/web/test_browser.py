@@ -164,3 +164,10 @@ async def test_an_idle_browser_ends_and_a_stuck_page_is_dropped(world, net, monk
     assert "ERROR" in await call(world, "browser_navigate", url="http://example.com/stuck")
     world.configure(web={"timeout": 30})
     assert "content of /b" in await call(world, "browser_navigate", url="http://example.com/b")
+
+
+async def test_chromium_tells_nobody_about_a_form(world, net):
+    net.page("/", FORM + "<input type=password aria-label=Password>", "text/html")
+    await call(world, "browser_navigate", url="http://example.com/")
+    await call(world, "browser_navigate", url="http://example.com/next")
+    assert [name for name in net.looked_up if "autofill" in name] == []
