@@ -28,6 +28,7 @@ from sandbox.script import absolute
 MAX_ARGUMENTS = 4 * 1024 * 1024
 _OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
 _SLEEP = re.compile(r"sleep[ (][\d$]")
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # It could be neither stored nor sent.
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -111,11 +112,11 @@ class Calls:
             text = f"ERROR: {error}"
             result = ToolResult(text, failed=True)
 
-        text = mask(text, self.context.config)
+        text = mask(_HALF_CHARACTER.sub("\ufffd", text), self.context.config)
         self._verifier.see(call, text)
         if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
             self._repeats.see(call, text, refused)
-        self.last_output = result.text
+        self.last_output = _HALF_CHARACTER.sub("\ufffd", result.text)
         return Entry("tool", text, (), call.id, result.images)
 
     def _absolute(self, path: str) -> str:

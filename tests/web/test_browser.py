@@ -171,3 +171,8 @@ async def test_chromium_tells_nobody_about_a_form(world, net):
     await call(world, "browser_navigate", url="http://example.com/")
     await call(world, "browser_navigate", url="http://example.com/next")
     assert [name for name in net.looked_up if "autofill" in name] == []
+
+
+async def test_half_an_emoji_on_a_page_does_not_end_the_turn(world, net):
+    net.page("/", r"<script>document.title = 'Cut \ud83d'</script>", "text/html")
+    assert "Cut \ufffd" in await call(world, "browser_navigate", url="http://example.com/")
