@@ -137,17 +137,20 @@ class _BrowserTool:
     async def _step(self, step: msgspec.Struct, action: Action, session: Session) -> ToolResult:
         from playwright.async_api import Error
 
-        status = ""
+        status, tab = "", None
         try:
             if isinstance(step, _Navigate):
                 status = await _go(session, str(await self.access.guard.check(step.url)))
             elif isinstance(step, _Click):
                 if session.page.url != action.arguments["page"]:
                     raise ToolError("The page has changed. Take a new snapshot.")
-                await _act(step, session.page.locator(f"aria-ref={step.ref.lstrip('@')}"))
+                tab = session.page
+                await _act(step, tab.locator(f"aria-ref={step.ref.lstrip('@')}"))
             outline = await _outline(session)
         except Error as error:
-            return ToolResult(f"ERROR: {first_line(error)}", failed=True)
+            if not (tab and tab.is_closed() and session.context.pages):
+                return ToolResult(f"ERROR: {first_line(error)}", failed=True)
+            outline = f"[That tab has closed.]\n{await _outline(session)}"
         offset = step.offset if isinstance(step, _Snapshot) else 0
         shown = part(outline, offset, tool="browser_snapshot")
         return ToolResult(f"URL: {session.page.url[:2000]}{status}\n{shown}", bool(status))

@@ -176,3 +176,17 @@ async def test_chromium_tells_nobody_about_a_form(world, net):
 async def test_half_an_emoji_on_a_page_does_not_end_the_turn(world, net):
     net.page("/", r"<script>document.title = 'Cut \ud83d'</script>", "text/html")
     assert "Cut \ufffd" in await call(world, "browser_navigate", url="http://example.com/")
+
+
+async def test_a_click_that_closes_its_tab_shows_the_tab_before(world, net):
+    net.page("/", "<button onclick=\"window.open('/popup')\">Open</button>", "text/html")
+    net.page("/popup", '<button onmouseover="window.close()">Close</button>', "text/html")
+    page = await call(world, "browser_navigate", url="http://example.com/")
+    for _ in range(6):  # The tab closes sometimes before the click returns, and sometimes after.
+        page = await call(world, "browser_click", ref=ref(page, "Open"))
+        async with asyncio.timeout(30):
+            while "Close" not in page:
+                page = await call(world, "browser_snapshot")
+        page = await call(world, "browser_click", ref=ref(page, "Close"))
+        assert "ERROR" not in page
+        page = await call(world, "browser_navigate", url="http://example.com/")
