@@ -21,8 +21,7 @@ def is_unknown(word: str) -> bool:
     if not word.dynamic:
         return word != "[" and bool(re.search(r"[*?\[(]|\{\}", word))
     return not (
-        word.certain
-        or (not word.splits and re.search(r"/[\w.+-]+$", word.written))
+        (not word.splits and re.search(r"/[\w.+-]+$", word.written))
         or _UNDER_VARIABLE.fullmatch(word.written)
         or _is_printed(word, _UNDER_FOLDER)
         or _is_printed(word, _LOOKED_UP)

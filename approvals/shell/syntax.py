@@ -41,7 +41,6 @@ class Word(str):
     dynamic = False  # Holds a variable or a substitution.
     splits = False  # Holds one outside quotes, so it may become several words.
     pattern = False  # Holds a wildcard or a brace outside quotes.
-    certain = False  # Expanded from a variable that can have no other value.
     written = ""  # What it was expanded from, if it is the only result.
     inner: Sequence["Node"] = ()  # What its substitutions run.
     sinks: Sequence["Node"] = ()  # What its `>(...)` run.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from approvals.shell import files, streams
 from approvals.shell.calls import Access, Call, Context, names
-from approvals.shell.constants import Constants
 from approvals.shell.expansion import MAX_EXPANDED, expand
 from approvals.shell.interpreters import code_of, joined
 from approvals.shell.launchers import Launch, launches
@@ -59,7 +58,6 @@ class Walk:
         self._previous: tuple[str, ...] = (UNKNOWN_DIRECTORY,)
         self._variables: dict[str, list[str]] = {"IFS": [" "]}
         self._aliases: dict[str, str] = {}
-        self._constants = Constants()
         self._functions: set[str] = set()
         self._written: dict[str, Stream] = {}
         self._depth = self._programs = self._read = 0
@@ -67,15 +65,7 @@ class Walk:
     def script(self, text: str, stdin: Stream = NOTHING) -> Stream:
         """Raises Malformed or TooComplex; `steps` keeps what was found before that."""
         self._charge(len(text))
-        results = []
-        for node in parse(text, self._depth):
-            results.append(self._node(node, stdin))
-            if isinstance(node, Command):
-                self._constants.note_assignments(node)
-        result = streams.combine(results)
-        if not self.unreadable:
-            self._constants.settle(text, [call for step in self.steps for call in step.calls])
-        return result
+        return self._sequence(parse(text, self._depth), stdin)
 
     def _charge(self, characters: int) -> None:
         self._read += characters
@@ -161,8 +151,6 @@ class Walk:
         step = Step(command.text, command.words, plain)
         self.steps.append(step)
         words = command.words if plain else self._expand(command.words, stdin)
-        if not self._context.launchers:
-            self._constants.note_uses(words)
         assignments = self._expand(command.assignments, stdin, fields=False)
         redirects, stdin = self._redirects(command.redirects, stdin)
         if not words or words[0] in _EVALUATES:
