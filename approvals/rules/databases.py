@@ -42,7 +42,7 @@ def _statements(text: str, mysql: bool) -> tuple[str, ...]:
 def _levels(statement: str) -> Iterator[str]:
     """Each pair of parentheses by itself, since a subquery's WHERE narrows only the subquery."""
     levels: list[list[str]] = [[]]
-    for piece in re.split(r"([()])", statement):
+    for piece in re.split(r"([()])", re.sub(r"\( ?(?:1 ?= ?1|true) ?\)", " true ", statement)):
         if piece == "(":
             levels[-1].append(" () ")
             levels.append([])
@@ -95,7 +95,7 @@ def _resets_schema(call: Call) -> bool:
     return any(has_subcommand(call, f"* {reset}") for reset in resets)
 
 
-_NARROWED = r"\bwhere\b(?! (?:1 ?= ?1|true|1)(?:$| returning ))"
+_NARROWED = r"\bwhere\b(?! (?:1 ?= ?1|true|1)(?:$| (?:returning|limit) ))"
 
 
 RULES = (
@@ -106,6 +106,7 @@ RULES = (
         when=_sql(
             r"(?<![a-z_])drop (?:materialized )?"
             r"(?:table|database|schema|keyspace|owned|user|role|view|index|column)\b"
+            r"|\balter table \S++ drop (?!constraint |primary |foreign |key |check )\w"
         ),
         catches=("mysql -e'drop  table a'", "sqlite3 a 'DROP/**/TABLE b'"),
         spares=("psql -c \"SELECT 'DROP TABLE a'\"",),
@@ -115,7 +116,7 @@ RULES = (
         "deletes every row of a table",
         program=_CLIENTS,
         when=_sql(
-            r"(?<![a-z_])(?<!explain )delete (?:(?!on )[\w.,]++ ){0,3}?from\b", unless=_NARROWED
+            r"(?<![a-z_])(?<!explain )delete (?:(?!on )[\w.,()]++ ){0,3}?from\b", unless=_NARROWED
         ),
         catches=("psql -c 'DELETE FROM a -- WHERE b'", "psql -c 'delete from a where 1=1'"),
         spares=("psql -c 'DELETE FROM a WHERE b'",),
