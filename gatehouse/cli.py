@@ -24,6 +24,7 @@ def main() -> None:
 
         run(words[1], words[2:])
 
+    gc.disable()  # Imports leave no garbage. `cli` turns it on again before any command runs.
     from core.errors import GatehouseError
     from gatehouse.program import cli
 

@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when that command runs."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -50,6 +51,9 @@ class _Commands(click.Group):
 @click.pass_context
 def cli(context: click.Context, profile: str | None, yolo: bool) -> None:
     """Message an AI agent that has a shell, and decide who may talk and what may run."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     if profile is not None:
         os.environ["GATEHOUSE_HOME"] = str(Home.find().existing(profile).path)
     if context.invoked_subcommand not in ("doctor", "hook", "completion"):

@@ -1,15 +1,15 @@
-"""Pairing: a stranger gets a code and an owner approves it, inside the caller's transaction."""
+"""Pairing: a stranger gets a code and an owner approves it, inside the caller's transaction.
 
-import hashlib
+`pairing list` would spend a tenth of its time loading OpenSSL, so what needs that is imported late.
+"""
+
 import math
 import re
-import secrets
 from collections.abc import Collection
 from sqlite3 import Row
 
 from msgspec import Struct
 
-from core import audit
 from core.database import Db
 from core.people import Person
 from core.visible import visible_line
@@ -75,6 +75,8 @@ def may_request(db: Db, person: Person, now: float) -> bool:
 
 def request(db: Db, person: Person, now: float) -> Offer | None:
     """A new code, or None when the person is rate-limited or the platform full or locked out."""
+    import secrets
+
     if not may_request(db, person, now):
         return None
     platform, user_id = _key(person)
@@ -106,6 +108,8 @@ def approve(
     With `may_own`, the first person ever paired becomes the owner. A wrong code counts towards
     the lockout only if the transaction is committed all the same: see `attempt`.
     """
+    from core import audit
+
     try:
         if until := locked_until(db, platform, now):
             raise _locked_out(platform, until - now)
@@ -242,6 +246,8 @@ def note_declined(db: Db, person: Person, now: float) -> bool:
 
 
 def _find(db: Db, platform: str, typed: str, now: float) -> Row:
+    import secrets
+
     typed = _plain(typed)
     query = "SELECT * FROM pairing_requests WHERE platform = ?"
     requests: list[Row] = db.execute(query, (platform,)).fetchall()
@@ -290,6 +296,8 @@ def _paired(db: Db, clause: str, *values: str) -> list[Paired]:
 
 
 def _audit(db: Db, platform: str, user: str, outcome: str, now: float, **details: object) -> None:
+    from core import audit
+
     person = Person(platform, user).key
     audit.record(db, "pairing", now=now, person=person, outcome=outcome, details=details)
 
@@ -304,4 +312,6 @@ def _plain(typed: str) -> str:
 
 
 def _hash(request_id: str, code: str) -> str:
+    import hashlib
+
     return hashlib.sha256(f"{request_id}:{code}".encode()).hexdigest()
