@@ -1,7 +1,5 @@
 """The `gatehouse` program's entry point. Importing it costs nothing."""
 
-import atexit
-import gc
 import sys
 
 
@@ -15,6 +13,9 @@ def __getattr__(name: str) -> object:
 
 
 def main() -> None:
+    import atexit
+    import gc
+
     atexit.register(gc.freeze)  # Collecting garbage at exit took an eighth of a short command.
     # A coding program starts its hook before every tool call, so that path skips click.
     words = sys.argv[1:]
