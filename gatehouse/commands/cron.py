@@ -169,7 +169,7 @@ def _change(done: str, change: Callable[["Manager"], Any]) -> None:
     for doubt in doubts:
         click.echo(f"warning: {doubt}", err=True)
     if done in ("Scheduled", "Resumed", "Queued") and lock.holder(Home.find()) is None:
-        click.echo("No gateway is running, so it waits for `gatehouse gateway run`.", err=True)
+        click.echo(status.NO_GATEWAY, err=True)
 
 
 def _doubts(manager: "Manager", job: "Job") -> Iterator[str]:

@@ -63,7 +63,7 @@ class Exchange(QuietListener):
         self.on_a_person = on_a_person
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
-        self.last = reply
+        super().say(db, step, reply)
         self._store.after_commit(lambda: self._complete("" if self.failed else _text(reply)))
 
     async def tell(self, reply: Reply) -> None:

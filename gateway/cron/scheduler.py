@@ -114,6 +114,17 @@ class Scheduler:
         )
         self._gateway.store.after_commit(self._alarm.ring)
 
+    def cut_off(self, db: Db, run: Run) -> None:
+        """A job counts as completed from its last run's start, so `follow` passes that one by."""
+        job = jobs.get(db, run.source)
+        if job is None:
+            return
+        if self.caller(db, run) is None and run.input != manage.MANUAL:
+            self._pause_orphan(db, job, time.time())
+        else:
+            again = f"To run it again: {self._prefix(job)}cron run {job.id}"
+            self._notices.trouble(db, job, f"was stopped, as its creator's access changed. {again}")
+
     def _deliver(self, db: Db, job: Job, chats: list[Chat], reply: Reply) -> None:
         title = Block("plain", f"⏰ {visible_line(self._gateway.mask(job.name))}")
         for chat in chats:
@@ -135,9 +146,14 @@ class Scheduler:
 
     def _pause(self, db: Db, job: Job, because: str, detail: str, now: float) -> None:
         manage.Manager(db, self._gateway.source.current, now, _GATEWAY).pause(job, because)
-        prefix = self._gateway.copies.prefix(job.origin) if job.origin else "/"
-        text = f"is paused {because}. {detail}\nTo carry on: {prefix}cron resume {job.id}"
-        self._notices.trouble(db, job, text)
+        again = f"To carry on: {self._prefix(job)}cron resume {job.id}"
+        self._notices.trouble(db, job, f"is paused {because}. {detail}\n{again}")
+
+    def _pause_orphan(self, db: Db, job: Job, now: float) -> None:
+        self._pause(db, job, "as its creator lost access", f"It is {job.creator.key}'s.", now)
+
+    def _prefix(self, job: Job) -> str:
+        return self._gateway.copies.prefix(job.origin) if job.origin else "/"
 
     def _lapsed(self, db: Db, among: list[Job]) -> tuple[list[Job], list[job_grants.Entry]]:
         """Jobs whose creators have lost their rights, and grants whose givers have."""
@@ -155,7 +171,7 @@ class Scheduler:
     def _end_lapsed(self, db: Db, among: list[Job], now: float) -> None:
         orphans, entries = self._lapsed(db, among)
         for job in orphans:
-            self._pause(db, job, "as its creator lost access", f"It is {job.creator.key}'s.", now)
+            self._pause_orphan(db, job, now)
         for entry in entries:
             job_grants.revoke(db, entry, by=_GATEWAY.key, now=now)
 

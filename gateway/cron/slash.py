@@ -8,6 +8,7 @@ import msgspec
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.replies import Reply
+from gateway import lock
 from gateway.cron import status
 from gateway.cron.manage import Fields, Manager
 from gateway.cron.notices import Notices
@@ -23,6 +24,7 @@ _USAGE = f"""\
 /cron grant|revoke ID
 For a schedule: {FORMS}"""
 _DONE = {"pause": "Paused", "resume": "Resumed", "run": "Queued", "remove": "Removed"}
+_STARTING = ("add", "create", "resume", "run")
 # Phones type curly quotes.
 _QUOTED = r"""["'`“‘]([^"'`”’]*)["'`”’]"""
 _ADD = re.compile(rf"(?:{_QUOTED}\s*\|?|([^|\n]*)[|\n])(.*)", re.DOTALL)
@@ -31,13 +33,17 @@ _EDIT = re.compile(rf"(?:{_QUOTED}|(\S+))\s+(?:--)?(\w+)\s(.*)", re.DOTALL)
 
 async def cron(notices: Notices, call: Invocation, arguments: str) -> None:
     gateway = call.gateway
+    served = gateway.daemon or lock.holder(gateway.source.home) is not None
 
     def act(db: Db) -> None:
         caller, config = call.caller, gateway.source.current
         manager = Manager(db, config, time.time(), caller.person, caller.role, call.message.chat)
         verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
         if verb.lower() != "grant":
-            return call.finish(db, _answer(manager, verb.lower(), rest.strip()))
+            reply = _answer(manager, verb.lower(), rest.strip())
+            if verb.lower() in _STARTING and reply != _USAGE and not served:
+                reply = f"{reply}\n{status.NO_GATEWAY}"
+            return call.finish(db, reply)
         adapter = gateway.platforms.adapter_for(call.message.chat)
         if not (adapter and adapter.limits.answers_approvals):
             raise JobError("Nothing can be granted from here. Use a chat or the command line.")

@@ -13,6 +13,7 @@ from gateway.cron import jobs
 from gateway.cron.jobs import Job
 from gateway.runs import sql as runs
 
+NO_GATEWAY = "No gateway is running, so it waits for `gatehouse gateway run`."
 _SHOWN_RUNS = 5
 
 

@@ -1,14 +1,12 @@
 """Takes each queued run to its end, across restarts."""
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 import structlog
-from msgspec import structs
 
 from agent import history
 from agent.base import Prompt
@@ -20,7 +18,7 @@ from core.alarm import Alarm
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Chat
-from core.replies import Block, Reply
+from core.replies import Reply
 from gateway.quiet import QuietListener
 from gateway.runs import sql
 from gateway.runs.sql import Outcome, Run
@@ -34,7 +32,6 @@ log = structlog.get_logger()
 MAX_RUNNING = 4
 MAX_CRASHES = 3
 SILENT = "[SILENT]"
-_RETRY = re.compile(r"(?<=\.) [^.]*/retry\.")
 _INSTRUCTIONS = (
     "A schedule or an event started this run. Your last answer is delivered for you. "
     f"If there is nothing worth reporting, answer only {SILENT}."
@@ -69,6 +66,9 @@ class Kind(Protocol):
     def conclude(self, db: Db, run: Run, result: Result) -> None:
         """Deliver, in the transaction that ends the run."""
 
+    def cut_off(self, db: Db, run: Run) -> None:
+        """The run is about to be cancelled, because its rights ended or changed."""
+
 
 class _Listener(QuietListener):
     def __init__(self, runner: "Runner", run: Run, caller: Caller) -> None:
@@ -84,7 +84,8 @@ class _Listener(QuietListener):
         self.runner.wake()
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
-        self.last, self.acted = _without_retry(reply), self.acted or step > 0
+        super().say(db, step, reply)
+        self.acted = self.acted or step > 0
 
     def finish(self, db: Db, failed: bool) -> None:
         speaks = failed or not is_silent(self.last)
@@ -104,15 +105,6 @@ class _Listener(QuietListener):
                 self.runner.gateway.courier.put(db, chat, reply)
 
         await self.runner.gateway.store.write(put)
-
-
-def _without_retry(reply: Reply) -> Reply:
-    """The gateway's own words may advise /retry, which in a target's chat means another turn."""
-    blocks = (
-        Block("plain", _RETRY.sub("", block.text)) if block.kind == "plain" else block
-        for block in reply.blocks
-    )
-    return structs.replace(reply, blocks=tuple(blocks))
 
 
 def is_silent(reply: Reply) -> bool:
@@ -156,12 +148,12 @@ class Runner:
         store = self.gateway.store
         for key, (listener, task) in list(self._active.items()):
             run, caller = listener.run, listener.caller
-            if not task.done() and store.peek(sql.open_run, run.id):
+            if in_hand := not task.done() and bool(store.peek(sql.open_run, run.id)):
                 now = store.peek(self.kinds[run.kind].caller, run)
                 if now and now.role is caller.role:
                     continue
             await cancel(task)
-            await store.write(self._abandon, run)
+            await store.write(self._abandon, run, rights_changed=in_hand)
             await self.gateway.processes.stop_all(caller.conversation.key)
             del self._active[key]
             self._settled.ring()
@@ -182,7 +174,7 @@ class Runner:
                 task.add_done_callback(lambda _: self.wake())
                 self._active[kind, source] = listener, task
             else:
-                await store.write(sql.end, run.id, "cancelled")
+                await store.write(self._abandon, run, rights_changed=True)
                 self.wake()
 
     async def _take(self, listener: _Listener) -> None:
@@ -229,7 +221,9 @@ class Runner:
             sql.count_attempt(db, run.id, run.crashes)
         return kind.order(db, run)
 
-    def _abandon(self, db: Db, run: Run) -> None:
+    def _abandon(self, db: Db, run: Run, *, rights_changed: bool) -> None:
+        if rights_changed and sql.open_run(db, run.id):
+            self.kinds[run.kind].cut_off(db, run)
         sql.end(db, run.id, "cancelled")
         self._cancel_orphaned_cards(db)
 

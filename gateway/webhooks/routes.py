@@ -122,6 +122,9 @@ class Routes:
             self._gateway.courier.put(db, chat, reply)
         return None
 
+    def cut_off(self, db: Db, run: Run) -> None:
+        record(db, run.source, "dropped", "Its route was removed or switched off.", time.time())
+
     def _fail(self, db: Db, run: Run, acted: bool, why: str, chats: list[Chat]) -> None:
         gateway, why = self._gateway, self._gateway.mask(why)
         record(db, run.source, "failed", why[:_AUDITED_CHARS], time.time())

@@ -116,6 +116,13 @@ async def test_a_failed_turn_is_an_error_that_the_client_does_not_repeat(api):
         [chunk async for chunk in await ask(api, "hi", stream=True)]
 
 
+async def test_an_error_does_not_advise_a_chat_command(api):
+    api.model.script(Step("half", cut=True))
+    with pytest.raises(openai.APIStatusError, match="cut off") as caught:
+        await ask(api, "hi")
+    assert "/retry" not in caught.value.message
+
+
 async def test_a_bad_request_gets_a_4xx_that_names_its_cause(api):
     with pytest.raises(openai.AuthenticationError):
         await ask(api, "hi", client=api.client.with_options(api_key="forged"))

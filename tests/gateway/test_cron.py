@@ -7,7 +7,7 @@ from core.config.source import load
 from core.database import reading, transaction
 from core.people import Chat, Person, Role
 from core.replies import Reply
-from gateway.cron import jobs, scheduler, status
+from gateway.cron import jobs, schedule, scheduler, status
 from gateway.cron.manage import Fields, Manager
 from gateway.runs import runner
 from tests.harness import make_world
@@ -392,3 +392,35 @@ async def test_a_completed_job_cannot_be_started_again_past_the_limit(world, mon
     await fire(world, id)
     add(world, "feed", world.user)
     assert "the limit" in await say(world, world.user, f"/cron edit {id} schedule every 1h")
+
+
+async def test_a_one_off_job_that_loses_its_creator_is_kept_and_reported(world):
+    world.configure(approvals={"cron_mode": "ask"})
+    id = add(world, "run: rm -r nothing", world.user, schedule="in 1h")
+    with transaction(world.home) as db:
+        job = jobs.get(db, id)
+        job.schedule = schedule.parse("in 1m", "UTC", time.time() - 120)
+        jobs.save(db, job)
+    make_due(world, id)
+    await world.card(world.owner, id)
+    assert stored(world, id).state == "completed"
+    world.configure(platforms={"telegram": {"allow_from": [world.owner]}})
+    await world.chat.sees(world.owner, "creator lost access")
+    await world.idle()
+    assert (outcomes(world, id), stored(world, id).state) == (["cancelled"], "paused")
+    assert world.chat.screen(world.owner).count("creator lost access") == 1
+
+
+async def test_a_run_that_a_change_of_role_stops_is_reported(world):
+    world.configure(approvals={"cron_mode": "ask"})
+    id = add(world, "run: rm -r nothing")
+    make_due(world, id)
+    await world.card(world.owner, id)
+    world.configure(gateway={"owners": [f"telegram:{world.other}"]})
+    await world.chat.sees(world.owner, f"To run it again: /cron run {id}")
+    assert (outcomes(world, id), stored(world, id).state) == (["cancelled"], "scheduled")
+
+
+def test_a_job_added_in_the_terminal_says_that_it_needs_a_gateway(home):
+    said = cli(home, "chat", input="/cron add every 1h | hello\n/cron list\n/cron add\n").stdout
+    assert said.count("No gateway is running") == 1

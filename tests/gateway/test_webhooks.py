@@ -245,3 +245,15 @@ async def test_a_failed_run_is_reported_and_can_be_resent_if_it_did_nothing(hook
     told = hooks.chat.screen(hooks.user)
     assert "HTTP 503" in told and "/retry" not in told
     assert (await hooks.post({"text": "x"}, id="one"))[1] == resend
+
+
+async def test_removing_a_route_records_each_delivery_that_it_drops(hooks):
+    hooks.model.hold()
+    for text in ("in hand", "queued"):
+        assert await hooks.post({"text": text}) == (202, "accepted")
+    await until(lambda: hooks.model.held)
+    del hooks.config["platforms"]["webhook"]["routes"]["ci"]
+    hooks.configure()
+    await until(lambda: not hooks.query("SELECT 1 FROM runs WHERE outcome IS NULL"))
+    hooks.model.release()
+    assert len(hooks.audit(event="webhook", outcome="dropped")) == 2
