@@ -39,6 +39,8 @@ class Changes:
         self._followed = gateway.source.current
         #: Each is awaited after the settings, or another process's hand in the store, changed.
         self.followers: list[Callable[[], Awaitable[object]]] = [self._stop_the_revoked]
+        if gateway.daemon:
+            self.followers.append(gateway.copies.follow)
 
     async def start(self) -> None:
         gateway = self._gateway

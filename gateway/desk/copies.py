@@ -13,7 +13,7 @@ from core.database import Db
 from core.people import Chat, Person
 from core.replies import Block, Reply
 from gateway.desk import cards, sql
-from gateway.desk.audience import Audience, audience_for
+from gateway.desk.audience import Approver, Audience, audience_for
 from gateway.desk.sql import Copy
 from gateway.mail import outbox
 
@@ -62,6 +62,12 @@ class Copies:
             if receipt.message_ids or not receipt.failure:
                 self._show(db, request, audience, receipt.chat, copy.person, copy.may_always)
 
+    async def follow(self) -> None:
+        """Whoever has become an approver is sent the cards that are already open."""
+        store = self._gateway.store
+        for request_id in await store.scan(self._lacking_copies):
+            await store.write(self._catch_up, request_id)
+
     def remind(self, db: Db, request: Request, now: float) -> None:
         left = math.ceil(request.deadline - now)
         span = f"{left} s" if left < 120 else f"{round(left / 60)} minutes"
@@ -106,6 +112,22 @@ class Copies:
     def prefix(self, chat: Chat) -> str:
         adapter = self._gateway.platforms.adapter_for(chat)
         return adapter.limits.command_prefix if adapter else "/"
+
+    def _lacking_copies(self, db: Db) -> list[str]:
+        return [request.id for request in requests.pending(db) if self._unasked(db, request)]
+
+    def _unasked(self, db: Db, request: Request) -> list[Approver]:
+        asked = {copy.person for copy in sql.of_request(db, request.id)}
+        approvers = self.audience(db, request).approvers
+        return [each for each in approvers if each.person.key not in asked]
+
+    def _catch_up(self, db: Db, request_id: str) -> None:
+        request = requests.get(db, request_id)
+        if request and request.state is State.PENDING and not request.overdue(time.time()):
+            self.changed(db, request)  # The requester's notice names the approvers.
+            audience = self.audience(db, request)
+            for each in self._unasked(db, request):
+                self._show(db, request, audience, each.chat, each.person.key, each.is_owner)
 
     def _console_suffices(self, audience: Audience) -> bool:
         """The console adds nobody to a quorum: see `answers.at_console`."""

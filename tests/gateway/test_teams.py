@@ -80,6 +80,27 @@ async def test_eligibility_is_checked_when_the_answer_comes(world):
     assert "not yours" in world.chat.toasts[0][1] and not job.runs
 
 
+@pytest.mark.parametrize("restart", [False, True])
+async def test_an_approver_added_later_is_sent_the_open_card_once(world, restart):
+    world.configure(approvals={"approvers": {"ana": [f"telegram:{world.user}"]}})
+    job = world.job()
+    await world.chat.say(world.owner, f"run: {job.command}")
+    first = await world.card(world.user)
+    if restart:
+        await world.stop()
+    world.configure(approvals={"approvers": {"bo": [f"telegram:{world.other}"]}})
+    if restart:
+        await world.start()
+    late = await world.card(world.other, job.command)
+    await world.chat.sees(world.owner, "Waiting for ana or bo")
+    await world.gateway.copies.follow()
+    await world.chat.press(world.other, late, "once")
+    await world.chat.sees(world.owner, "exit 0")
+    await world.idle()
+    assert job.runs == 1 and "Approved once" in first.text
+    assert len(world.chat.history(world.user)) == len(world.chat.history(world.other)) == 1
+
+
 async def test_each_call_of_a_guest_needs_an_owner(world):
     world.configure(gateway={"allow_all_users": True})
     await world.chat.say(world.stranger, "run: echo harmless")
