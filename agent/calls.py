@@ -70,6 +70,7 @@ class Calls:
     listener: Listener
     judge: Judge | None
     last_output: str = ""
+    last_failed: bool = False
     _repeats: _Repeats = field(default_factory=_Repeats)
     _notes: dict[str, str] = field(default_factory=dict)
     _verifier: Verifier = field(init=False)
@@ -117,6 +118,7 @@ class Calls:
         if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
             self._repeats.see(call, text, refused)
         self.last_output = _HALF_CHARACTER.sub("\ufffd", result.text)
+        self.last_failed = result.failed
         return Entry("tool", text, (), call.id, result.images)
 
     def _absolute(self, path: str) -> str:

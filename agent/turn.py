@@ -173,10 +173,11 @@ class Turn:
             words = Block("plain", "The model gave no answer. Try /retry.")
         notes = [*(self._calls.notes if self._prompt.use_model else ()), *self._notes]
         blocks = (words, *(Block("plain", f"⚠ {note}") for note in dict.fromkeys(notes)))
+        failed = entry is None or (self._calls.last_failed and not self._prompt.use_model)
 
         def finish(db: Db) -> None:
             self._save(db, self._step, blocks)
-            self._listener.finish(db, failed=entry is None)
+            self._listener.finish(db, failed)
 
         await self._store.write(finish)
 

@@ -89,7 +89,7 @@ class LiveReply:
             blocks = tuple(block for said in self._saved_up.values() for block in said.blocks)
             self._put(db, "answer", Reply(blocks))
         if self._has_progress:
-            done = f"{'Stopped' if failed else 'Done'} after {self._actions} action(s)."
+            done = f"{'Failed' if failed else 'Done'} after {self._actions} action(s)."
             self._put(db, "progress", Reply.plain(done))
         self._call.finish(db)
 

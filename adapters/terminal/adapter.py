@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import textwrap
 import time
@@ -21,6 +22,7 @@ from core.visible import visible, visible_line
 
 ALIVE_SECONDS = 30
 REMEMBERED = 64  # Recent messages whose edits are shown as changes and not in full.
+_LEAVING = re.compile(r"/(?i:quit|exit)(\s+--delete)?")
 
 
 class TerminalAdapter(Adapter):
@@ -36,6 +38,7 @@ class TerminalAdapter(Adapter):
         self._questions: dict[str, Question] = {}  # The newest one has the prompt.
         self._offers: dict[str, tuple[str, Button]] = {}  # Other buttons, by what to type.
         self._numbers = count(1)
+        self._last_notice = ""  # A typed answer's verdict comes on its card and as a reply.
         self._active = asyncio.Event()
         self._unread = False
 
@@ -59,9 +62,7 @@ class TerminalAdapter(Adapter):
                         break
                     await self._take(sink, *line)
                 await self._settle(sink)
-                while question := self._screen.question:
-                    await self._press(sink, question.message_id, question.refusal)
-                    await self._settle(sink)
+                await self._deny_all(sink)
             finally:
                 watcher.cancel()
 
@@ -115,6 +116,11 @@ class TerminalAdapter(Adapter):
         self._rest()
         await self._flush()
 
+    async def _deny_all(self, sink: Sink) -> None:
+        while question := self._screen.question:
+            await self._press(sink, question.message_id, question.refusal)
+            await self._settle(sink)
+
     def _rest(self) -> None:
         if self._streaming:
             self._screen.finish()
@@ -132,6 +138,9 @@ class TerminalAdapter(Adapter):
         question, word = self._screen.question, choice_in(line)
         if len(line) > MAX_LINE:
             self.announce(f"That line was not sent: it is over {MAX_LINE:,} characters.")
+        elif question and _LEAVING.fullmatch(line.strip()):
+            await self._deny_all(sink)  # Or it would wait behind the card.
+            await self._say(sink, line)
         elif question and question is not seen:
             # Even as a message it could count as an answer: "yes" does.
             self.announce(
@@ -158,6 +167,7 @@ class TerminalAdapter(Adapter):
         )
 
     async def _deliver(self, sink: Sink, event: Message | Press) -> None:
+        self._last_notice = ""
         await sink.receive([event])
         self._screen.working(True)
         self._active.set()
@@ -172,7 +182,7 @@ class TerminalAdapter(Adapter):
         if question is self._screen.question:
             return
         if question:
-            self._streaming = ""
+            self._streaming = self._last_notice = ""
             self._screen.print("")
             for block in question.card.blocks:
                 code = block.kind == "code"
@@ -192,7 +202,10 @@ class TerminalAdapter(Adapter):
                     self._screen.stream(_safe(block))
                     self._screen.finish()
                 elif lines := [line for line in _safe(block).split("\n") if line not in old]:
-                    self._screen.print("\n".join(lines))
+                    text = "\n".join(lines)
+                    if block.kind != "plain" or text != self._last_notice:
+                        self._screen.print(text)
+                    self._last_notice = text
         if part.file:
             name, size = visible_line(part.file.name), len(part.file.content)
             self._screen.print(f"[file: {name}, {size:,} bytes]", "faint")

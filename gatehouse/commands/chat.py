@@ -2,7 +2,7 @@ import sys
 
 import click
 
-#: The turn ended on a model's fault, or something that it tried was refused.
+#: The turn ended on a model's fault, a typed command failed, or something was refused.
 INCOMPLETE = 1
 
 

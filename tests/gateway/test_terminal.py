@@ -40,6 +40,21 @@ def test_quit_with_delete_asks_unless_told_not_to(home):
     assert "Forget" not in unasked.stdout and not remembered()
 
 
+def test_quit_at_a_card_denies_it_and_leaves(home):
+    said = cli(home, "chat", input="!mkdir a\n!rm -r a\n/quit\no\n").stdout
+    assert "Denied by" in said and "not an answer" not in said
+    assert (home.path.parent / "gatehouse-workspace/a").exists()
+
+
+def test_each_typed_answer_shows_its_verdict_once(home):
+    said = cli(home, "chat", input="!rm -r a\n/deny\n!rm -r a\n/deny\n").stdout
+    assert said.count("Denied by") == 2
+
+
+def test_a_single_typed_command_fails_when_the_command_does(home):
+    assert [cli(home, "chat", "-q", each).returncode for each in ("!true", "!false")] == [0, 1]
+
+
 def test_yolo_shows_in_the_banner_and_the_status_bar(home):
     env = clean_env(home, TERM="xterm", GATEHOUSE_YOLO_MODE="1")
     chat = pexpect.spawn(
