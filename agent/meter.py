@@ -61,11 +61,11 @@ class Meter:
         try:
             completion = await model.complete(system, entries, tools, hear)
         except (ModelError, asyncio.CancelledError) as error:
-            if pieces or not isinstance(error, ModelError):  # The provider bills these too.
-                said, asked = Entry("assistant", "".join(pieces)), system + repr(tools)
-                self._count(
-                    Completion(said, estimate_tokens(entries, asked), estimate_tokens([said]))
-                )
+            said = Entry("assistant", "".join(pieces))
+            written = error.wasted if isinstance(error, ModelError) else estimate_tokens([said])
+            if written is not None:  # The provider bills these too.
+                asked = estimate_tokens(entries, system + repr(tools))
+                self._count(Completion(said, asked, written))
                 try:
                     await self.store.write(self.save)  # No answer follows to carry it.
                 except StoreError as fault:

@@ -12,6 +12,9 @@ from core.errors import GatehouseError
 class ModelError(GatehouseError):
     """No complete answer came. The text is fit for the chat."""
 
+    #: About how many tokens the model had written. None if it never began, and so cost nothing.
+    wasted: int | None = None
+
 
 class ContextOverflow(ModelError):
     """The request is larger than the model's context."""

@@ -64,12 +64,15 @@ class Client:
         while True:  # Each further round adds a quirk, so this ends.
             history = list(_acceptable(entries, quirks))
             request = Request(self.name, system, history, tools, self._max_tokens, quirks)
+            dialect = _DIALECTS[endpoint.api](request)
             try:
-                return await self._ask(_DIALECTS[endpoint.api](request), on_text)
+                return await self._ask(dialect, on_text)
+            except ModelError as error:
+                raise _with_cost(error, dialect) from None
             except Refusal as refusal:
                 quirk = _remedy(refusal, request)
                 if quirk is None:
-                    raise refusal.explain(endpoint) from None
+                    raise _with_cost(refusal.explain(endpoint), dialect) from None
                 log.info("asking the model another way", model=self.name, quirk=quirk.name)
                 quirks.add(quirk)
                 if quirk in _LASTING and re.search(_LASTING[quirk], refusal.text):
@@ -87,16 +90,15 @@ class Client:
 
     async def _ask(self, dialect: Dialect, on_text: Callable[[str], None] | None) -> Completion:
         pieces: list[str] = []
-        length = 0
 
         def feed(event: Json) -> bool:
-            nonlocal length
             try:
                 text = dialect.feed(event)
             except (LookupError, TypeError, AttributeError, ValueError):
                 raise self.connection.garbled() from None
-            length += len(text)
-            if length > MAX_ANSWER or len(dialect.calls) > MAX_CALLS:
+            dialect.began = True
+            dialect.length += len(text)
+            if dialect.length > MAX_ANSWER or len(dialect.calls) > MAX_CALLS:
                 raise _too_much()
             if text:
                 pieces.append(text)
@@ -125,6 +127,13 @@ class Client:
             dialect.output_tokens or estimate_tokens([entry]),
             dialect.truncated,
         )
+
+
+def _with_cost(error: ModelError, dialect: Dialect) -> ModelError:
+    if dialect.began:
+        arguments = sum(len(str(piece)) for call in dialect.calls for piece in call.pieces)
+        error.wasted = (dialect.length + arguments) // _CHARACTERS_PER_TOKEN + 1
+    return error
 
 
 def _too_much() -> ModelError:

@@ -52,6 +52,8 @@ class Dialect(ABC):
     def __init__(self, request: Request) -> None:
         self.request = request
         self.calls: list[Call] = []
+        self.began = False  # An event has arrived.
+        self.length = 0  # Of the text so far.
         self.complete = False  # The stream's proper ending has arrived.
         self.truncated = False
         self.refused = False  # A safety filter stopped the answer.

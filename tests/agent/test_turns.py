@@ -101,11 +101,17 @@ async def test_a_cycle_is_stopped_unless_it_changes_something_or_waits(world, cy
     await world.chat.sees(world.owner, "kept repeating" if stopped else "Finished.")
 
 
-@pytest.mark.parametrize("ending", ["cut", "stopped", "refused"])
+@pytest.mark.parametrize("ending", ["cut", "in a call", "error", "stopped", "refused"])
 async def test_a_call_that_breaks_off_counts_unless_it_never_began(world, ending):
     if ending == "stopped":
         world.model.hold()
-    world.model.script(401 if ending == "refused" else Step("word " * 800, cut=True))
+    long = "word " * 800
+    steps = {
+        "refused": 401,
+        "in a call": Step(calls=[("terminal", {"command": long})], cut=True),
+        "error": Step(long, error="overloaded"),
+    }
+    world.model.script(steps.get(ending, Step(long, cut=True)))
     await world.chat.say(world.owner, "x" * 4000)
     await until(lambda: world.model.held if ending == "stopped" else world.model.requests)
     if ending == "stopped":
@@ -113,8 +119,7 @@ async def test_a_call_that_breaks_off_counts_unless_it_never_began(world, ending
     await world.idle()
     world.model.release()
     counted = world.query("SELECT input_tokens > 1000, output_tokens > 900 FROM usage")
-    expected = {"cut": [(1, 1)], "stopped": [(1, 0)], "refused": []}
-    assert list(map(tuple, counted)) == expected[ending]
+    assert counted == {"stopped": [(1, 0)], "refused": []}.get(ending, [(1, 1)])
 
 
 async def test_a_configured_secret_is_masked_everywhere_but_in_what_runs(world):
