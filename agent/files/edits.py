@@ -5,9 +5,11 @@ import json
 import posixpath
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from functools import partial
+from itertools import accumulate, chain, islice
 
 from msgspec import Struct
 
@@ -19,6 +21,7 @@ from core.textfiles import TextError, decode
 
 MAX_NESTING = 200
 _MAX_COMPARED_LINES = 2000  # Past this, a diff shows the changed stretch as gone and come anew.
+_MAX_COUNTED = 20  # Matches that overlap, since each costs its whole length.
 _ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _TOO_LARGE = f"Not written: the file would be over the limit of {MAX_FILE_BYTES:,} bytes."
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -96,7 +99,9 @@ def apply(edit: Edit, data: bytes | None, path: str, readable: bool, config: Con
 
 def _replace(raw: str, old: str, new: str, everywhere: bool, readable: bool) -> str:
     # In a withheld file, matching part of a line would let its value be guessed.
-    spans = _find(raw, old, "", not readable) or _find(raw, old, " \t", not readable)
+    find = partial(_find, raw, old, whole_lines=not readable, overlapping=not everywhere)
+    most = None if everywhere else _MAX_COUNTED + 1
+    spans = list(islice(find(""), most)) or list(islice(find(" \t"), most))
     if not spans:
         why = "Read the file, and copy the text exactly."
         if MASK in old:
@@ -105,14 +110,17 @@ def _replace(raw: str, old: str, new: str, everywhere: bool, readable: bool) -> 
             why = "In a file that cannot be read, it must be whole lines."
         raise ToolError(f"old_string is not in the file. {why}")
     if len(spans) > 1 and not everywhere:
-        raise ToolError(f"old_string is there {len(spans)} times. Give more, or set replace_all.")
+        count = len(spans) if len(spans) <= _MAX_COUNTED else f"over {_MAX_COUNTED}"
+        raise ToolError(f"old_string is there {count} times. Give more, or set replace_all.")
     if len(spans) * len(new) > MAX_FILE_BYTES:
         raise ToolError(_TOO_LARGE)
     edges = [0, *chain.from_iterable(spans), len(raw)]
     return new.join(raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
-def _find(raw: str, old: str, ignored: str, whole_lines: bool) -> list[tuple[int, int]]:
+def _find(
+    raw: str, old: str, ignored: str, *, whole_lines: bool, overlapping: bool
+) -> Iterator[tuple[int, int]]:
     """Where `old` is, whatever the line ends, and whatever `ignored` characters precede them."""
     lines = [line.rstrip(ignored) for line in _LINE_END.split(raw)]
     *whole, last = _LINE_END.split(old)
@@ -124,13 +132,13 @@ def _find(raw: str, old: str, ignored: str, whole_lines: bool) -> list[tuple[int
         line = bisect_right(starts, at) - 1
         return raw_starts[line] + at - starts[line]
 
-    spans, end = [], 0
-    while (at := text.find(wanted, end)) >= 0:
-        end = at + len(wanted)
-        begins = not at or text[at - 1] in "\n\ufeff"
-        if not whole_lines or (begins and (not last or text[end : end + 1] in ("", "\n"))):
-            spans.append((in_raw(at), in_raw(end)))
-    return spans
+    length, start = len(wanted), 0
+    if whole_lines:  # Both gain a line end in front, so a match is found at the same index.
+        start, after = int(text.startswith("\ufeff")), "\n" if last else ""
+        text, wanted = "\n" * (start + 1) + text[start:] + after, f"\n{wanted}{after}"
+    while (at := text.find(wanted, start)) >= 0:
+        yield in_raw(at), in_raw(at + length)
+        start = at + (1 if overlapping else length)
 
 
 def _keep_secrets(old: str, new: str, readable: bool, config: Config) -> None:

@@ -1,5 +1,6 @@
 import json
 import os
+import random
 
 import pytest
 from hypothesis import given
@@ -32,6 +33,29 @@ async def test_a_file_is_written_read_patched_moved_and_deleted(world):
     assert "Give one of" in await call(world, "patch", path="c/d.txt", old_string="one")
     await call(world, "patch", path="c/d.txt", delete=True)
     assert [path for path in world.workspace.rglob("*") if path.is_file()] == [taken]
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_patch_changes_one_place_only_if_no_other_matches_even_in_part(readable):
+    chance = random.Random(7)
+
+    def draw(most):
+        return "".join(chance.choices("aab\n\n", k=chance.randint(1, most)))
+
+    for _ in range(3000):
+        text, old, mark = draw(9), draw(4), chance.choice(["", "\ufeff"])
+        places = [at for at in range(len(text)) if text.startswith(old, at)]
+        if not readable:  # Then only whole lines count.
+            ends = f"{text}\n"
+            places = [at for at in places if f"\n{text}"[at] == "\n"]
+            places = [at for at in places if "\n" in ends[at + len(old) - 1 : at + len(old) + 1]]
+        change = edits.Edit("X", old), f"{mark}{text}".encode(), "file", readable, Config()
+        if len(places) == 1:
+            changed = f"{mark}{text[: places[0]]}X{text[places[0] + len(old) :]}"
+            assert edits.apply(*change).decode() == changed
+        else:
+            with pytest.raises(ToolError, match=f"{len(places)} times" if places else "not in"):
+                edits.apply(*change)
 
 
 async def test_a_long_file_is_read_in_pages(world, monkeypatch):
