@@ -20,6 +20,12 @@ _CLIENT_COMMAND = re.compile(r"(?m)^[ \t]*+(?:[\\.](?:(?!\\\\).)*+|go$)|\\g")
 # To some clients, an apostrophe in one of these opens no text.
 _OTHER_QUOTING = re.compile(r"(?ms)`[^`]*+`|\$\$.*?\$\$|\[[^\[\]]*+\]|^[ \t]*+[\\.][^\n]*+")
 
+# T-SQL needs no `;` between statements, so a later one's WHERE must not narrow an earlier one.
+_NEXT_STATEMENT = re.compile(
+    r"(?<!\bon)(?<!\bor)(?<!\bof)(?<!\bfor)(?<!\bthen)(?<!explain)(?<!after)(?<!before)(?<!,)"
+    r" (?=(?:select|insert|update|delete) (?!=))"
+)
+
 
 @lru_cache(maxsize=8)
 def _statements(text: str, mysql: bool) -> tuple[str, ...]:
@@ -36,7 +42,8 @@ def _statements(text: str, mysql: bool) -> tuple[str, ...]:
     parts = (
         part for each in readings for part in _CLIENT_COMMAND.sub(";", each.lower()).split(";")
     )
-    return tuple(" ".join(level.split()) for part in parts for level in _levels(part))
+    levels = (" ".join(level.split()) for part in parts for level in _levels(part))
+    return tuple(each for level in levels for each in _NEXT_STATEMENT.split(level))
 
 
 def _levels(statement: str) -> Iterator[str]:
@@ -120,6 +127,14 @@ RULES = (
         ),
         catches=("psql -c 'DELETE FROM a -- WHERE b'", "psql -c 'delete from a where 1=1'"),
         spares=("psql -c 'DELETE FROM a WHERE b'",),
+    ),
+    Rule(
+        "SQL DELETE without WHERE",
+        "deletes every row of a table",
+        program="sqlcmd sqlplus bq usql",  # Their dialects let FROM be left out.
+        when=_sql(r"^delete (?!(?:on|or|to|from) )\S", unless=_NARROWED),
+        catches=("sqlcmd -Q 'DELETE a'",),
+        spares=("sqlcmd -Q 'DELETE a WHERE b = 1'",),
     ),
     Rule(
         "SQL UPDATE without WHERE",
