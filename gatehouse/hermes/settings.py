@@ -10,6 +10,8 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
+from agent.models.base import ModelError
+from agent.models.endpoints import choose
 from approvals.allowlist import PROGRAM, doubt
 from approvals.allowlist_aliases import OLD_NAMES
 from approvals.rules import RULE_KEYS, SAME_RULE
@@ -217,6 +219,10 @@ class Settings:
             completions.binding(config)
         except ConfigError as error:
             report.errors.append(f"{error} The gateway will not start until that is mended.")
+        try:
+            choose(config, config.model, "model")
+        except ModelError as error:
+            report.review.append(f"No model will answer yet. {error}")
         if config.platforms.whatsapp.active and not config.platforms.whatsapp.token:
             report.review.append("WhatsApp works through Meta's Cloud API only, not the bridge.")
 

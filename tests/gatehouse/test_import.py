@@ -299,3 +299,9 @@ def test_a_job_whose_target_would_fail_here_is_reported(home, old):
     }
     doubts = [line for line in bring(old, home, files).review if "cannot deliver" in line]
     assert [line.split()[1] for line in doubts] == ["foreign", "named"]
+
+
+@pytest.mark.parametrize(("provider", "flagged"), [("openai-codex", True), ("ollama", False)])
+def test_a_model_that_cannot_be_used_here_is_reported(old, home, provider, flagged):
+    report = bring(old, home, {"config.yaml": f"model: {{provider: {provider}, default: m}}\n"})
+    assert any(provider in line for line in report.review) == flagged
