@@ -13,7 +13,7 @@ MAX_PATH_BYTES = 4096
 _ANY_SHELL = (
     'command -v bash >/dev/null && exec bash --norc -c "$0" bash "$1"; exec sh -c "$0" sh "$1"'
 )
-_ANY_PYTHON = 'exec "$(command -v python3 || command -v python || echo python3)" -u -c "$0"'
+_ANY_PYTHON = 'exec "$(command -v python3 || command -v python || echo python3)" -u -c "$1"'
 STILL_SOUND = b"sound"
 #: Replacing a hidden file on the host takes off the mount that hid it, so the mounts are compared.
 #: All on one line, since bash counts lines in its error messages.
@@ -59,7 +59,7 @@ def absolute(path: str, directory: str, user_home: str) -> str:
 
 
 def python_argv(code: str) -> tuple[str, ...]:
-    return ("sh", "-c", _ANY_PYTHON, code)
+    return ("sh", "-c", _ANY_PYTHON, "sh", code)
 
 
 class Script:

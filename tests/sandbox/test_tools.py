@@ -13,6 +13,7 @@ from approvals.actions import Caller, Effect, Place, Surface
 from approvals.grant import Grant
 from core.people import Person, Role
 from sandbox import processes
+from sandbox.script import python_argv
 from tests.sandbox.driver import configure, conversation, driving
 from tests.support import clean_env, program, until
 
@@ -154,3 +155,11 @@ async def test_the_host_is_not_asked_for_in_a_folder_that_only_the_sandbox_has(a
     await agent.call("terminal", command="cd $(mktemp -d)")
     with pytest.raises(ToolError, match="sandbox's own /tmp"):
         await agent.plan("terminal", command="ls", host=True)
+
+
+def test_without_python_the_error_says_so_and_does_not_repeat_the_program(tmp_path):
+    argv = python_argv("print('the whole program')")
+    done = subprocess.run(
+        argv, executable="/bin/sh", env={"PATH": str(tmp_path)}, capture_output=True, text=True
+    )
+    assert done.returncode == 127 and "python3" in done.stderr and "whole" not in done.stderr
