@@ -14,7 +14,7 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from core.home import DEFAULT_PROFILE, Home
-from gateway import lock, running
+from gateway import lock, running, signals
 from gateway.app import Gateway
 
 log = structlog.get_logger()
@@ -54,7 +54,7 @@ class _Profiles:
         self._stopping = False
 
     async def serve(self, homes: list[Home]) -> None:
-        running.on_stop_signal(self._stop)
+        signals.on_stop(self._stop)
         running.SHARED.set(True)
         failures = await asyncio.gather(*map(self._keep_serving, homes))
         if not self._stopping:

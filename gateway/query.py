@@ -2,13 +2,13 @@
 
 import asyncio
 import secrets
-import signal
 
 from agent.base import Prompt
 from approvals.actions import Surface
 from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.replies import Reply
+from gateway import signals
 from gateway.app import Gateway
 from gateway.quiet import QuietListener
 from gateway.running import terminal_caller
@@ -24,8 +24,7 @@ async def query(source: ConfigSource, text: str, *, yolo: bool) -> tuple[Reply, 
     async with gateway.running():
         prompt = shell_prompt(text, caller.turn) or Prompt(text, typed=text)
         turn = gateway.tasks.spawn(gateway.agent.run(caller, prompt, listener))
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, turn.cancel)
+        signals.on_stop(turn.cancel)
         await asyncio.wait([turn])
     if turn.cancelled():
         raise GatehouseError("Stopped.")

@@ -12,6 +12,7 @@ from core.database import Db
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from core.replies import Reply
+from gateway import signals
 from gateway.health import sql
 from gateway.mail import inbox
 from gateway.platforms import adapter_class, check_platforms
@@ -53,7 +54,7 @@ async def check(gateway: "Gateway") -> None:
 def begin(gateway: "Gateway") -> None:
     if not gateway.stopping.is_set() and not SHARED.get():  # A shared process sees to it itself.
         _wanted.add(gateway.source.home)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in signals.stopping():
             _give_way_to(number)
     gateway.stop()
 

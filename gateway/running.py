@@ -1,10 +1,8 @@
 """The two ways to run a gateway in the foreground: as the daemon, or for one chat."""
 
-import asyncio
 import os
 import secrets
-import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
@@ -14,7 +12,7 @@ from approvals.actions import Caller, Surface
 from core.config.source import ConfigSource
 from core.home import Home
 from core.people import Chat, Conversation, Person, Role
-from gateway import lock
+from gateway import lock, signals
 from gateway.app import Gateway
 
 if TYPE_CHECKING:
@@ -31,18 +29,12 @@ async def run(source: ConfigSource, *, daemon: bool, chat: bool, yolo: bool = Fa
         if daemon:
             stack.enter_context(lock.hold(lock.gateway_lock(source.home)))
         gateway = Gateway(source, daemon=daemon)
-        on_stop_signal(gateway.stop)
+        signals.on_stop(gateway.stop)
         if chat:
             await _with_terminal(gateway, stack.enter_context(_seat(source.home)), yolo)
         else:
             async with gateway.running():
                 await gateway.stopping.wait()
-
-
-def on_stop_signal(stop: Callable[[], object]) -> None:
-    """A process has one handler for each signal, so call this once."""
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
 
 
 def terminal_caller(seat: str, surface: Surface = Surface.CHAT) -> Caller:

@@ -60,12 +60,13 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
         return
     source = open_home(log_name="gateway", log_to_stderr=log_to_stderr)
 
-    from gateway import notify, restart, running
+    from gateway import notify, restart, running, signals
 
     asyncio.run(running.run(source, daemon=True, chat=chat))
     if restart.take(source.home):
         logs.close()
         sys.stdout.flush()
+        signals.ignore_again()
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     notify.send("STOPPING=1")
 

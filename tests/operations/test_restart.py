@@ -7,7 +7,7 @@ import pytest
 
 from gateway import notify
 from tests.harness import make_world
-from tests.support import until
+from tests.support import GATEHOUSE, until
 
 
 class Systemd:
@@ -119,3 +119,22 @@ async def test_bad_settings_end_in_the_status_that_stops_the_supervisor(
     home.config.write_text("approvals:\n  mdoe: off\n")
     ended, output = await gatehouse("gateway", "run", *flags)
     assert ended == status and "mdoe" in output
+
+
+async def test_nohup_holds_across_a_restart_and_commands_do_not_inherit_it(home):
+    detached = ("sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh", *GATEHOUSE)
+    async with make_world(home, "telegram") as world:
+        await world.spawn(program=detached)
+        await world.chat.say(world.owner, "/restart")
+        await world.chat.sees(world.owner, "has restarted")
+        world.process.send_signal(signal.SIGHUP)
+        await world.chat.say(world.owner, "!trap -p HUP INT QUIT; echo that is all")
+        said = await world.chat.sees(world.owner, "that is all")
+        assert "SIG" not in said.text and "stopped" not in world.output.rpartition("started")[2]
+        assert await world.kill(signal.SIGTERM) == 0
+
+
+async def test_a_hang_up_stops_a_gateway_in_good_order(home):
+    async with make_world(home, "telegram") as world:
+        await world.spawn()
+        assert await world.kill(signal.SIGHUP) == 0
