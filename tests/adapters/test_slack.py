@@ -143,6 +143,8 @@ async def test_a_failed_commit_is_not_acknowledged(wire):
 
 async def test_edits_notices_and_unknown_events_are_acknowledged_and_dropped(wire):
     server = wire.server
+    await server.say(wire.user, "first")
+    await wire.heard("first")  # The back-fill is over, so the rest comes live.
     await server.say(wire.user, "joined", subtype="channel_join")
     await server.say(wire.user, "edited", edited={"user": wire.user})
     await server.say(wire.user, "odd", files=7)
@@ -150,7 +152,18 @@ async def test_edits_notices_and_unknown_events_are_acknowledged_and_dropped(wir
     await server.say(wire.user, "see", attachments=[{"is_share": True, "text": "!approve"}])
     assert (await wire.heard("see")).quoted == "!approve"
     await until(lambda: not server.unacknowledged)
-    assert texts(wire) == ["see"]
+    assert texts(wire) == ["first", "see"]
+
+
+async def test_a_missed_message_is_heard_though_it_was_edited_since(wire):
+    await wire.server.say(wire.user, "before")
+    await wire.heard("before")
+    await wire.replace()
+    await wire.server.say(wire.user, "mended", edited={"user": wire.user})
+    wire.server.give_up_retries()
+    await wire.start()
+    await wire.heard("mended")
+    assert texts(wire) == ["before", "mended"]
 
 
 @pytest.mark.parametrize("retried", [False, True])
