@@ -66,3 +66,19 @@ def program(name):
 def need_root():
     if os.geteuid():
         pytest.skip("needs root")
+
+
+def as_user(uid):
+    """Words that run the rest as this user, who reaches the checkout even in a closed folder."""
+    become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+    needed = sorted({Path(path).resolve() for path in (ROOT, sys.prefix, sys.base_prefix)})
+    closed = {up for path in needed for up in (path, *path.parents) if not up.stat().st_mode & 1}
+    if not closed:
+        return become
+    words = [program("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
+    for folder in sorted(closed):
+        words += ["--tmpfs", folder]
+    for path in needed:
+        for inner in path.iterdir() if path in closed else [path]:
+            words += ["--dir", inner.parent, "--ro-bind-try", inner, inner]
+    return [*words, *become]

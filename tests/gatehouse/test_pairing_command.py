@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,7 +14,7 @@ from core.people import Person
 from gatehouse.commands.pairing import command
 from pairing import codes
 from pairing.errors import LockedOut, WrongCode
-from tests.support import clean_env, cli, need_root
+from tests.support import GATEHOUSE, as_user, clean_env, cli, need_root
 
 STRANGER = Person("telegram", "42", "\x1b[2J\nStranger")
 GATEWAY_UID, OTHER_UID = 54321, 54322
@@ -100,17 +99,7 @@ def test_list_imports_nothing_heavy(home):
 
 
 def list_as(uid, home):
-    """Drops root after the imports, since other users may not be able to read the checkout."""
-    script = (
-        "import os, shutil, core.database, gatehouse.cli, gatehouse.commands.pairing\n"
-        f"copy = {str(home.path.parent / 'migrations')!r}\n"
-        "shutil.copytree(core.database._MIGRATIONS, copy, dirs_exist_ok=True)\n"
-        "core.database._MIGRATIONS = core.database.Path(copy)\n"
-        "gatehouse.cli.cli.get_command = lambda *_: gatehouse.commands.pairing.command\n"
-        f"os.setgroups([]); os.setgid({uid}); os.setuid({uid})\n"
-        "gatehouse.cli.main()"
-    )
-    arguments = [sys.executable, "-c", script, "pairing", "list"]
+    arguments = [*as_user(uid), *GATEHOUSE, "pairing", "list"]
     return subprocess.run(arguments, env=clean_env(home), capture_output=True, text=True)
 
 

@@ -16,7 +16,7 @@ from approvals.actions import Place
 from core.home import Home
 from sandbox import confinement, view
 from tests.sandbox.driver import BOT_TOKEN, driving
-from tests.support import ROOT, need_root, until
+from tests.support import as_user, need_root, until
 
 CONNECT = 'python3 -c "import socket; socket.socket(socket.AF_UNIX).connect({!a})"'
 
@@ -276,33 +276,12 @@ async def test_a_long_lived_child_is_confined_too(box, own, user_home):
     assert (state / "saved").exists() and not (user_home / "planted").exists()
 
 
-def way_past_closed_folders():
-    """A checkout under /root is out of an ordinary user's reach, so cover what is above it."""
-    needed = sorted({Path(path).resolve() for path in (ROOT, sys.prefix, sys.base_prefix)})
-    closed = {up for path in needed for up in (path, *path.parents) if not up.stat().st_mode & 1}
-    if not closed:
-        return []
-    words = ["bwrap", "--dev-bind", "/", "/", "--cap-add", "ALL"]
-    for folder in sorted(closed):
-        words += ["--tmpfs", folder]
-    for path in needed:
-        for inner in path.iterdir() if path in closed else [path]:
-            words += ["--dir", inner.parent, "--ro-bind-try", inner, inner]
-    return words
-
-
 @pytest.mark.slow
 def test_all_of_this_holds_for_an_ordinary_user():
     need_root()
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, 65534, 65534)
-        become = [
-            *way_past_closed_folders(),
-            "setpriv",
-            "--reuid=65534",
-            "--regid=65534",
-            "--clear-groups",
-        ]
+        become = as_user(65534)
         pytest_ = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
         chosen = [__file__, "-m", "not slow", "-k", "not only_root", f"--basetemp={folder}/base"]
         env = {"PATH": os.defpath, "HOME": folder}
