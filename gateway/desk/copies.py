@@ -114,19 +114,15 @@ class Copies:
         return adapter.limits.command_prefix if adapter else "/"
 
     def _lacking_copies(self, db: Db) -> list[str]:
-        return [request.id for request in requests.pending(db) if self._unasked(db, request)]
-
-    def _unasked(self, db: Db, request: Request) -> list[Approver]:
-        asked = {copy.person for copy in sql.of_request(db, request.id)}
-        approvers = self.audience(db, request).approvers
-        return [each for each in approvers if each.person.key not in asked]
+        pending = requests.pending(db)
+        return [each.id for each in pending if _unasked(db, each, self.audience(db, each))]
 
     def _catch_up(self, db: Db, request_id: str) -> None:
         request = requests.get(db, request_id)
         if request and request.state is State.PENDING and not request.overdue(time.time()):
             self.changed(db, request)  # The requester's notice names the approvers.
             audience = self.audience(db, request)
-            for each in self._unasked(db, request):
+            for each in _unasked(db, request, audience):
                 self._show(db, request, audience, each.chat, each.person.key, each.is_owner)
 
     def _console_suffices(self, audience: Audience) -> bool:
@@ -168,3 +164,8 @@ class Copies:
         if is_new:
             sql.add(db, Copy(message, request.id, person, may_always))
             self._gateway.store.after_commit(self._gateway.conversations.wake)
+
+
+def _unasked(db: Db, request: Request, audience: Audience) -> list[Approver]:
+    asked = {copy.person for copy in sql.of_request(db, request.id)}
+    return [each for each in audience.approvers if each.person.key not in asked]
