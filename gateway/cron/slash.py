@@ -33,15 +33,16 @@ _EDIT = re.compile(rf"(?:{_QUOTED}|(\S+))\s+(?:--)?(\w+)\s(.*)", re.DOTALL)
 
 async def cron(notices: Notices, call: Invocation, arguments: str) -> None:
     gateway = call.gateway
-    served = gateway.daemon or lock.holder(gateway.source.home) is not None
+    verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
+    verb = verb.lower()
+    waits = verb in _STARTING and not gateway.daemon and lock.holder(gateway.source.home) is None
 
     def act(db: Db) -> None:
         caller, config = call.caller, gateway.source.current
         manager = Manager(db, config, time.time(), caller.person, caller.role, call.message.chat)
-        verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
-        if verb.lower() != "grant":
-            reply = _answer(manager, verb.lower(), rest.strip())
-            if verb.lower() in _STARTING and reply != _USAGE and not served:
+        if verb != "grant":
+            reply = _answer(manager, verb, rest.strip())
+            if waits and reply != _USAGE:
                 reply = f"{reply}\n{status.NO_GATEWAY}"
             return call.finish(db, reply)
         adapter = gateway.platforms.adapter_for(call.message.chat)
