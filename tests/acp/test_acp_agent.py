@@ -14,6 +14,8 @@ from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = str(Path(__file__).parents[1] / "standins/acp_agent.py")
 AGENT = {"kind": "acp", "acp": {"command": sys.executable, "args": ["-I", SCRIPT]}}
 #: Leaves a process behind that holds a lock for as long as it lives.

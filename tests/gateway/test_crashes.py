@@ -7,6 +7,8 @@ import pytest
 from tests.harness import PLATFORMS, make_world
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def world(home):

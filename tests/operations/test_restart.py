@@ -9,6 +9,8 @@ from gateway import notify
 from tests.harness import make_world
 from tests.support import GATEHOUSE, until
 
+pytestmark = pytest.mark.slow
+
 
 class Systemd:
     """The receiving end of the notify protocol."""
