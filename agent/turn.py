@@ -12,10 +12,10 @@ from agent.calls import Calls
 from agent.history import Row
 from agent.instructions import system_prompt
 from agent.meter import Meter, OverBudget
-from agent.models.base import Completion, ContextOverflow, Entry, Model, ModelError
+from agent.models.base import Completion, ContextOverflow, Entry, Model, ModelError, PassingFault
 from agent.models.catalog import NO_MODEL
 from agent.tools.base import ToolContext
-from approvals.actions import Caller
+from approvals.actions import Caller, Surface
 from core.database import Db
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
@@ -68,7 +68,14 @@ class Turn:
                 await self._store.write(self._save, self._step - 1, (words,))
         except (ModelError, OverBudget) as error:
             log.warning("turn ended early", turn=self._caller.turn, error=str(error))
-            await self._end(None, Block("plain", mask(str(error), self._config)))
+            text = mask(str(error), self._config)
+            advice = self._retry_advice if isinstance(error, PassingFault) else ""
+            await self._end(None, Block("plain", text + advice))
+
+    @property
+    def _retry_advice(self) -> str:
+        """Only a chat's turn can be repeated by a command."""
+        return "\nTry again with /retry." if self._caller.surface is Surface.CHAT else ""
 
     async def _begin(self) -> None:
         rows, prompt = self._transcript.rows, self._prompt
@@ -170,7 +177,7 @@ class Turn:
         if entry:
             self._add(entry if entry.text.strip() else Entry("assistant", "(no answer)"))
         if not words.text.strip():
-            words = Block("plain", "The model gave no answer. Try /retry.")
+            words = Block("plain", "The model gave no answer." + self._retry_advice)
         notes = [*(self._calls.notes if self._prompt.use_model else ()), *self._notes]
         blocks = (words, *(Block("plain", f"⚠ {note}") for note in dict.fromkeys(notes)))
         failed = entry is None or (self._calls.last_failed and not self._prompt.use_model)

@@ -1,16 +1,11 @@
 """A listener for turns that nobody watches as they run."""
 
-import re
 from dataclasses import dataclass, field
-
-from msgspec import structs
 
 from approvals.actions import Action
 from approvals.refusals import Refused
 from core.database import Db
-from core.replies import Block, Reply
-
-_RETRY = re.compile(r"(?<=\.) [^.]*/retry\.")
+from core.replies import Reply
 
 
 @dataclass
@@ -35,19 +30,10 @@ class QuietListener:
         self.refusals.append((action, refusal))
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
-        self.last = _without_retry(reply)
+        self.last = reply
 
     def finish(self, db: Db, failed: bool) -> None:
         self.failed = failed
 
     async def tell(self, reply: Reply) -> None:
         self.told.append(reply)
-
-
-def _without_retry(reply: Reply) -> Reply:
-    """The gateway's own words may advise /retry, which repeats only a chat's turn."""
-    blocks = (
-        Block("plain", _RETRY.sub("", block.text)) if block.kind == "plain" else block
-        for block in reply.blocks
-    )
-    return structs.replace(reply, blocks=tuple(blocks))

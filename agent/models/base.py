@@ -16,6 +16,10 @@ class ModelError(GatehouseError):
     wasted: int | None = None
 
 
+class PassingFault(ModelError):
+    """The same request may work later. How to repeat it depends on who asked."""
+
+
 class ContextOverflow(ModelError):
     """The request is larger than the model's context."""
 

@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from agent.models.anthropic_messages import AnthropicMessages
-from agent.models.base import Completion, Entry, ModelError, ToolCall, ToolSpec
+from agent.models.base import Completion, Entry, ModelError, PassingFault, ToolCall, ToolSpec
 from agent.models.chat_completions import ChatCompletions
 from agent.models.connection import Connection, encode
 from agent.models.dialect import MAX_CALLS, Dialect, Json, Quirk, Request
@@ -108,7 +108,7 @@ class Client:
 
         await self.connection.stream(dialect.path, encode(dialect.body()), feed)
         if not dialect.complete:
-            raise ModelError("The model's answer was cut off. Try again with /retry.")
+            raise PassingFault("The model's answer was cut off.")
         if dialect.refused:
             raise ModelError(
                 "The provider's safety filter stopped the answer. Reword it, or /undo."
@@ -132,7 +132,7 @@ class Client:
 def _with_cost(error: ModelError, dialect: Dialect) -> ModelError:
     if dialect.began:
         arguments = sum(len(str(piece)) for call in dialect.calls for piece in call.pieces)
-        error.wasted = (dialect.length + arguments) // _CHARACTERS_PER_TOKEN + 1
+        error.wasted = _tokens_in(dialect.length + arguments)
     return error
 
 
@@ -206,4 +206,8 @@ def estimate_tokens(entries: Sequence[Entry], more: str = "") -> int:
     for entry in entries:
         characters += len(entry.text) + sum(len(c.name) + len(c.arguments) for c in entry.calls)
         images += len(entry.images)
-    return characters // _CHARACTERS_PER_TOKEN + images * _TOKENS_PER_IMAGE + 1
+    return _tokens_in(characters) + images * _TOKENS_PER_IMAGE
+
+
+def _tokens_in(characters: int) -> int:
+    return characters // _CHARACTERS_PER_TOKEN + 1

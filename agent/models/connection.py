@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from agent.models.base import ModelError
+from agent.models.base import ModelError, PassingFault
 from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
 
@@ -178,11 +178,9 @@ class Connection:
                 fix = f"Check that it is running, the network, and {section}.base_url."
             raise ModelError(f"Could not reach the model at {host}. {fix}") from None
         except TimeoutError:
-            raise _Interrupted(
-                f"{host} sent nothing for {seconds:g} s. Try again with /retry."
-            ) from None
+            raise _Interrupted(f"{host} sent nothing for {seconds:g} s.") from None
         except self._broken:
-            raise _Interrupted(f"The connection to {host} broke. Try again with /retry.") from None
+            raise _Interrupted(f"The connection to {host} broke.") from None
 
     def _build(self) -> Any:
         import aiohttp
@@ -263,7 +261,7 @@ class Connection:
         return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
 
 
-class _Interrupted(ModelError):
+class _Interrupted(PassingFault):
     """The stream stalled or broke, which only matters if the answer was not yet complete."""
 
 

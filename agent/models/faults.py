@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from agent.models.base import ContextOverflow, ModelError
+from agent.models.base import ContextOverflow, ModelError, PassingFault
 from agent.models.endpoints import Endpoint
 
 MAX_QUOTE = 300  # Characters of the server's own explanation that reach the chat.
@@ -46,6 +46,7 @@ class Refusal(Exception):
                 "The conversation is too long for the model. Start again with /new, or set "
                 f"{section}.context_length to the model's real size."
             )
+        fault = ModelError
         if self.unpaid:
             words = f"The account at {host} is out of credit. Add some, or switch with /model."
         elif self.status == 401:
@@ -61,11 +62,11 @@ class Refusal(Exception):
                 f"and {section}.base_url; /model lists the models."
             )
         elif self.status == 429:
-            words = f"{host} is limiting requests. Wait a little, then /retry."
+            fault, words = PassingFault, f"{host} is limiting requests. Wait a little."
         elif self.status == 200:
-            words = f"{host} failed while it answered. Try again with /retry."
+            fault, words = PassingFault, f"{host} failed while it answered."
         elif self.status >= 500 or self.status in (408, 409):
-            words = f"{host} is overloaded or down (HTTP {self.status}). Try again with /retry."
+            fault, words = PassingFault, f"{host} is overloaded or down (HTTP {self.status})."
         else:
             words = (
                 f"{host} refused the request (HTTP {self.status}). If /new does not help, check "
@@ -73,4 +74,4 @@ class Refusal(Exception):
             )
         said = self.message.replace(endpoint.key, "[key]") if endpoint.key else self.message
         said = " ".join(_KEY_LIKE.sub("[key]", said).split())[:MAX_QUOTE]
-        return ModelError(f"{words} It said: {said}" if said and said[0] != "<" else words)
+        return fault(f"{words} It said: {said}" if said and said[0] != "<" else words)

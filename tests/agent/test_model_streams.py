@@ -139,6 +139,7 @@ async def test_a_refusal_names_its_fix_and_no_key(model, server, status, said, w
         await model.complete("", HELLO)
     assert KEY not in str(caught.value) and "sk-abc" not in str(caught.value)
     assert len(server.requests) == attempts
+    assert "/retry" not in str(caught.value)  # The command line and /model show these too.
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,14 @@ async def test_history_is_summarised_when_it_outgrows_the_context(world):
     assert max(len(str(request["messages"])) for request in world.model.requests) < 6000
 
 
+@pytest.mark.parametrize(("status", "advised"), [(503, True), (429, True), (401, False)])
+async def test_retry_is_advised_only_where_it_may_help(world, status, advised):
+    world.model.answer = lambda _: Step(status=status, error="No")
+    await world.chat.say(world.owner, "go on then")
+    await world.chat.sees(world.owner, "127.0.0.1")
+    assert ("/retry" in world.chat.screen(world.owner)) == advised
+
+
 async def test_a_cut_off_stream_runs_no_tool_and_says_so(world):
     world.model.script(Step(calls=[("terminal", {"command": "touch ran"})], cut=True))
     await world.chat.say(world.owner, "go on then")
