@@ -8,10 +8,10 @@ from pathlib import Path
 
 import aiohttp
 import pytest
-from aiohttp.test_utils import unused_port
 
 from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
+from tests.ports import free_port
 from tests.support import until
 
 pytestmark = pytest.mark.slow
@@ -272,7 +272,7 @@ async def test_a_one_off_job_is_tried_again_only_if_it_never_acted(world, prompt
 
 
 async def test_system_messages_and_the_word_on_silence_reach_the_agent(world):
-    port = unused_port()
+    port = free_port()
     world.configure(platforms={"api_server": {"key": "k" * 20, "port": port}})
     await world.start()
     messages = [{"role": "system", "content": "IN-FRENCH"}, {"role": "user", "content": "recall"}]

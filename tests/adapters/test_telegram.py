@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 import subprocess
 import sys
 import traceback
@@ -21,6 +20,7 @@ from core.config.platforms import TelegramSettings
 from core.events import Attachment
 from core.replies import Block, Button, File, Reply
 from tests.adapters.wire import wired
+from tests.ports import free_port
 from tests.standins.telegram import ME, Refusal, utf16
 from tests.standins.telegram_html import Formatted
 from tests.support import ROOT, clean_env, until
@@ -38,8 +38,7 @@ async def wire():
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    return free_port()
 
 
 async def received(wire, **fields):

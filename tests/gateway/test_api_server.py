@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import aiohttp
 import openai
 import pytest
-from aiohttp.test_utils import unused_port
 
 from core.errors import ConfigError
 from tests.harness import make_world
+from tests.ports import free_port
 from tests.standins.model import Step, turns
 from tests.support import until
 
@@ -19,7 +19,7 @@ PIXEL = "data:image/png;base64,aGVsbG8="
 
 @asynccontextmanager
 async def serving(home, **settings):
-    port = unused_port()
+    port = free_port()
     settings = {"enabled": True, "key": KEY, "port": port, **settings}
     async with make_world(home, "telegram") as world:
         world.configure(platforms={"api_server": settings})

@@ -11,7 +11,7 @@ import yaml
 from aiohttp import web
 
 from tests.harness import make_world
-from tests.standins.whatsapp import free_port
+from tests.ports import free_port
 from tests.support import ROOT, serve, until
 
 PAGE = (ROOT / "docs/adapters.md").read_text()

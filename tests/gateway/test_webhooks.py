@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
-from aiohttp.test_utils import unused_port
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +16,7 @@ from core.errors import ConfigError
 from gateway.side_server import Rejected
 from gateway.webhooks import payloads, server, signatures
 from tests.harness import make_world
+from tests.ports import free_port
 from tests.standins.model import Step
 from tests.support import until
 
@@ -46,7 +46,7 @@ def standard(body, secret=SECRET, id=None, age=0):
 
 @asynccontextmanager
 async def hooked(home, **route):
-    port = unused_port()
+    port = free_port()
     async with make_world(home, "telegram") as world, aiohttp.ClientSession() as client:
         target = {"deliver": "telegram", "deliver_extra": {"chat_id": world.user}}
         route = {"secret": SECRET, "prompt": "Look at {text}", **target, **route}

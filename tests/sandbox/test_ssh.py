@@ -3,7 +3,6 @@
 import asyncio
 import os
 import pwd
-import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ import pytest
 
 from approvals.actions import Place
 from sandbox.backend import BackendError
+from tests.ports import free_port
 from tests.sandbox.contract import BEATING
 from tests.sandbox.driver import driving
 from tests.sandbox.remote_contract import RemoteContract
@@ -28,8 +28,7 @@ async def server(tmp_path):
     far, known, log = tmp_path / "far", tmp_path / "known hosts", tmp_path / "sshd.log"
     far.mkdir()
     make_key(tmp_path / "user")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     known.write_text(f"[127.0.0.1]:{port} {make_key(tmp_path / 'host')}")
     (tmp_path / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nPidFile none\nUsePAM no\n"

@@ -17,7 +17,7 @@ from pathlib import Path
 import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from tests.standins.whatsapp import free_port
+from tests.ports import free_port
 from tests.support import program, until
 
 BOT, PASSWORD, AUTHSERV = "bot@gate.example", "mail-password-for-tests", "mx.gate.example"

@@ -5,12 +5,12 @@ import hmac
 import itertools
 import json
 import re
-import socket
 import time
 
 import aiohttp
 from aiohttp import web
 
+from tests.ports import free_port
 from tests.standins.chat import BotMessage, ChatStandIn
 from tests.support import serve
 
@@ -21,12 +21,6 @@ _MARKED = re.compile(r"```((?s:.+?))```|`(.+?)`|(?<![^\W_])([*_~])(\S(?:.*?\S)?)
 def shown(text):
     """The text as a phone shows it."""
     return _MARKED.sub(lambda m: m[1] or m[2] or shown(m[4]), text).replace("\u200b", "")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Refusal(Exception):
