@@ -186,43 +186,42 @@ def _python(call: Call) -> Launches:
         yield Launch(["gatehouse", *script[1:]])
 
 
-def _filled(words: Sequence[str], marker: str, items: Sequence[str]) -> list[str]:
-    """The words with each item in place of the marker."""
-    if sum(word.count(marker) for word in words) * sum(map(len, items)) > MAX_READ:
+def _filled(words: Sequence[str], marker: str, item: str) -> list[str]:
+    """The words with the item in place of the marker."""
+    if sum(word.count(marker) for word in words) * len(item) > MAX_READ:
         raise TooComplex("it expands to too much text")
-    filled: list[str] = []
-    for word in words:
-        if word == marker:
-            filled += items
-        else:
-            filled.append(like(word, word.replace(marker, items[0])) if items else word)
-    return filled
+    return [item if word == marker else like(word, word.replace(marker, item)) for word in words]
 
 
-def _input_items(stream: Stream) -> list[str]:
+def _input_items(stream: Stream, *, by_line: bool = False) -> list[str]:
     unknown = Word("{}")
     unknown.dynamic, unknown.output = True, Stream(None, stream.origins)
-    known = stream.text.replace("\0", " ").split() if stream.text else stream.paths
+    pieces = re.split(r"[\0\n]" if by_line else r"[\0\s]", stream.text or "")
+    known = [piece.strip() for piece in pieces if piece.strip()] or stream.paths
     return [like(unknown, item) for item in known] or [unknown]
 
 
 def _xargs(call: Call) -> Launches:
     options, words = call.leading()
-    items = _input_items(call.stdin)
-    if markers := values(options, "-I", "-J", "-i", "--replace"):
-        yield Launch(_filled(words, markers[-1] or "{}", items), separate=True)
+    if markers := values(options, "-I", "-i", "--replace"):
+        for item in dict.fromkeys(
+            _input_items(call.stdin, by_line=not call.has("-d", "--delimiter"))
+        ):
+            yield Launch(_filled(words, markers[-1] or "{}", item), separate=True)
     elif words:
         whole = words[-1] == "-c" and call.stdin.text
-        yield Launch([*words, *([whole] if whole else items)], separate=True)
+        items = [whole] if whole else _input_items(call.stdin)
+        at = next((n for n, word in enumerate(words) if [word] == options.get("-J")), len(words))
+        yield Launch([*words[:at], *items, *words[at + 1 :]], separate=True)
 
 
 def _parallel(call: Call) -> Launches:
     words = call.leading()[1]
     end = next((at for at, word in enumerate(words) if word.startswith(":::")), len(words))
-    items = words[end + 1 :] or _input_items(call.stdin)
+    items = words[end + 1 :] or _input_items(call.stdin, by_line=True)
     if end:
         template = words[:end] if any("{" in word for word in words[:end]) else [*words[:end], "{}"]
-        yield Launch(script=joined(_filled(template, "{}", items)))
+        yield from (Launch(script=joined(_filled(template, "{}", item))) for item in items)
     else:
         yield from _scripts([call.stdin.text] if call.stdin.text else items)
 
@@ -231,9 +230,14 @@ def _find(call: Call) -> Launches:
     find = read_find(call.args)
     found = find.found
     for command in find.commands:
-        # Inside a shell's script, a pattern with spaces or quotes must not read as syntax.
-        plain = [like(path, re.sub(r"""[\s'"`();&|<>\\]""", "_", path)) for path in found]
-        yield Launch(_filled(command, "{}", found if "{}" in command else plain), separate=True)
+        for path in found if any("{}" in word for word in command) else found[:1]:
+            item = path if "{}" in command else _plain(path)
+            yield Launch(_filled(command, "{}", item), separate=True)
+
+
+def _plain(item: str) -> str:
+    """Inside a shell's script, a name with spaces or quotes must not read as syntax."""
+    return like(item, re.sub(r"""[\s'"`();&|<>\\]""", "_", item))
 
 
 def _fd(call: Call) -> Launches:

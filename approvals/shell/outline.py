@@ -287,7 +287,7 @@ class _Outliner(Tokens):
         array = Word(f"{name}({' '.join(items).strip()})")
         expanded = [item for item in (name, *items) if isinstance(item, Word)]
         array.inner = [node for item in expanded for node in (*item.inner, *item.sinks)]
-        array.dynamic = True
+        array.dynamic, array.elements = True, [item for item in items if item]
         return array
 
     def _test(self) -> Group:

@@ -42,6 +42,7 @@ class Word(str):
     splits = False  # Holds one outside quotes, so it may become several words.
     pattern = False  # Holds a wildcard or a brace outside quotes.
     written = ""  # What it was expanded from, if it is the only result.
+    elements: Sequence[str] | None = None  # Of an array that it assigns.
     inner: Sequence["Node"] = ()  # What its substitutions run.
     sinks: Sequence["Node"] = ()  # What its `>(...)` run.
     output = Stream()  # What its substitutions print, once they have been walked.

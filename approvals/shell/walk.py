@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from approvals.shell import files, streams
+from approvals.shell.bundles import may_be_operand, without_bundle
 from approvals.shell.calls import Access, Call, Context, names
-from approvals.shell.expansion import MAX_EXPANDED, expand
+from approvals.shell.expansion import MAX_EXPANDED
 from approvals.shell.interpreters import code_of, joined
 from approvals.shell.launchers import Launch, launches
-from approvals.shell.options import like
-from approvals.shell.outline import ASSIGNMENT, DECLARATIONS, parse, parse_template
+from approvals.shell.outline import DECLARATIONS, parse, parse_template
+from approvals.shell.readings import Reading, add_value, assign, readings
 from approvals.shell.syntax import (
     MAX_DEPTH,
     MAX_PROGRAMS,
@@ -113,15 +114,19 @@ class Walk:
         return result
 
     def _group(self, group: Group, stdin: Stream) -> Stream:
-        words = self._expand(group.words, stdin)
-        self._subscripts(group.words)
         if group.variable:
-            self._variables[group.variable] = words
+            values = dict.fromkeys(self._loop_values(group.words, stdin))
+            self._variables[group.variable] = list(values)
+        else:
+            self._substitute(group.words, stdin)
+        self._subscripts(group.words)
         redirects: list[Redirect] = []
         if group.redirects:
-            redirects, stdin = self._redirects(group.redirects, stdin)
-            self.steps.append(Step(group.text, (), plain=False))
-            self._call((), stdin, redirects, self.steps[-1])
+            self.steps.append(step := Step(group.text, (), plain=False))
+            ways = self._readings(Command(group.text, [], [], group.redirects), stdin)
+            redirects = [redirect for reading in ways for redirect in reading.redirects]
+            stdin = streams.combine([self._input(reading.redirects, stdin) for reading in ways])
+            self._call((), stdin, redirects, step)
         outer = self._context
         if group.function:
             self._functions.add(group.function)
@@ -150,73 +155,75 @@ class Walk:
         )
         step = Step(command.text, command.words, plain)
         self.steps.append(step)
-        words = command.words if plain else self._expand(command.words, stdin)
-        assignments = self._expand(command.assignments, stdin, fields=False)
-        redirects, stdin = self._redirects(command.redirects, stdin)
-        if not words or words[0] in _EVALUATES:
+        if plain and command.words and command.words[0] not in _EVALUATES:  # Most commands.
+            return self._call(command.words, stdin, command.redirects, step)
+        first, *others = self._readings(command, stdin)
+        if any(not each.words or each.words[0] in _EVALUATES for each in (first, *others)):
             self._subscripts(written)
-        if words and words[0] in DECLARATIONS:
-            assignments += self._expand(command.words[1:], stdin, fields=False, walk=False)
+        before = self._context
+        result = self._run(command, first, stdin, step)
+        if not others:
+            return result
+        results, reached = [result], dict.fromkeys(self._context.directories)
+        for reading in others:
+            self._context = before
+            results.append(self._run(command, reading, stdin, self._another(step, step.words)))
+            reached.update(dict.fromkeys(self._context.directories))
+        self._context = before._replace(directories=_few(tuple(reached)))
+        return streams.combine(results)
+
+    def _run(self, command: Command, reading: Reading, stdin: Stream, step: Step) -> Stream:
+        words, assignments, redirects = reading
         if assignments:
-            self._assign(assignments)
+            assign(self._variables, assignments)
             outer = self._context.assignments
             self._context = self._context._replace(assignments=tuple(assignments))
-        result = self._call(words, stdin, redirects, step)
+        result = self._call(words, self._input(redirects, stdin), redirects, step)
         if assignments:
             self._context = self._context._replace(assignments=outer)
         return self._deliver(result, redirects, command.words)
 
-    def _expand(
-        self, words: Sequence[str], stdin: Stream, *, fields: bool = True, walk: bool = True
-    ) -> list[str]:
-        expanded: list[str] = []
+    def _substitute(self, words: Sequence[str], stdin: Stream) -> None:
         for word in words:
-            if not isinstance(word, Word):
-                expanded.append(word)
-                continue
-            if walk and word.inner:
+            if isinstance(word, Word) and word.inner:
                 word.output = self._sequence(word.inner, stdin)
-            if not fields and (name := ASSIGNMENT.match(word)) and word[name.end() :]:
-                value = like(word, word[name.end() :])
-                assert isinstance(value, Word)
-                made = [like(v, name[0] + v) for v in expand(value, self._variables, fields=False)]
-            else:
-                made = expand(word, self._variables, fields=fields)
-            self._charge(sum(map(len, made)))
-            expanded += made
-        return expanded
+
+    def _readings(self, command: Command, stdin: Stream) -> list[Reading]:
+        targets = [redirect.target for redirect in command.redirects]
+        self._substitute((*command.words, *command.assignments, *targets), stdin)
+        found: list[Reading] = []
+        for reading in readings(command, self._variables):
+            targets = [redirect.target for redirect in reading.redirects]
+            self._charge(sum(map(len, (*reading.words, *reading.assignments, *targets))))
+            self._charge(len(command.text) if found else 0)
+            found.append(reading)
+        return found
+
+    def _loop_values(self, words: Sequence[str], stdin: Stream) -> Iterator[str]:
+        for word in words:
+            for reading in self._readings(Command(word, [], [word], []), stdin):
+                yield from reading.words
+
+    def _another(self, step: Step, words: Sequence[str]) -> Step:
+        self.steps.append(Step(step.text, words, plain=False))
+        return self.steps[-1]
 
     def _subscripts(self, words: Sequence[str]) -> None:
         for word in words:
             if "[" in word and not is_dynamic(word) and _ACTIVE_SUBSCRIPT.search(word):
                 self._node(Deferred(word, is_template=True), NOTHING)
 
-    def _assign(self, assignments: Sequence[str]) -> None:
-        assigned: dict[str, list[str]] = {}
-        for word in assignments:
-            match = ASSIGNMENT.match(word)
-            # A value that is only a guess must not hide where the home is.
-            if match and not match[1].endswith("HOME") and len(word) <= MAX_EXPANDED:
-                assigned.setdefault(match[1], []).append(like(word, word[match.end() :]))
-        for name, choices in assigned.items():
-            self._variables[name] = [*choices, *self._variables.get(name, ())][:8]
-
-    def _redirects(
-        self, written: Sequence[Redirect], stdin: Stream
-    ) -> tuple[list[Redirect], Stream]:
-        redirects = []
-        for redirect in written:
-            for target in self._expand([redirect.target], stdin, fields=False)[:16]:
-                redirects.append(Redirect(redirect.operator, target))
+    def _input(self, redirects: Sequence[Redirect], stdin: Stream) -> Stream:
+        for redirect in redirects:
             if redirect.is_text:
-                stream = joined([redirect.target if redirect.operator != "<<<" else target])
+                stream = joined([redirect.target])
                 text = stream.text or ""
                 if redirect.operator != "<<<" and is_dynamic(redirect.target):
                     text = re.sub(r"\\([$`\\])", r"\1", text)
                 stdin = Stream(text, stream.origins | {"heredoc"})
             elif redirect.operator in ("<", "<>"):
-                stdin = self._contents(target)
-        return redirects, stdin
+                stdin = self._contents(redirect.target)
+        return stdin
 
     def _deliver(self, result: Stream, redirects: list[Redirect], words: Sequence[str]) -> Stream:
         """Sends the output to files and to `>(...)`."""
@@ -257,9 +264,21 @@ class Walk:
         results = [self._launch(call, launch, step) for launch in self._launches(call)]
         if not results or call.program in ("find", "ssh"):
             results.insert(0, streams.output(call, read))
+        if rest := without_bundle(call):
+            results.append(self._guess(call, rest, step))
         if words and (words[0] in self._functions or words[0] in self._aliases):
             results.append(Stream(None, frozenset({"redefined"})))
         return streams.combine(results)
+
+    def _guess(self, call: Call, words: Sequence[str], step: Step) -> Stream:
+        self._descend()
+        outer = self._context
+        self._context = call.context._replace(shifted=outer.shifted or may_be_operand(call))
+        self._charge(sum(map(len, words)))
+        result = self._call(words, call.stdin, [], self._another(step, words))
+        self._context = outer
+        self._depth -= 1
+        return result
 
     def _launches(self, call: Call) -> Iterator[Launch]:
         yield from (launch for launch in launches(call) if launch.words or launch.script)
@@ -289,8 +308,6 @@ class Walk:
             here = self._context.directories
             target = call.verb or ("~" if call.program == "cd" else "-")
             there = tuple({self._zones.resolve(target, d): 0 for d in here})
-            if len(call.operands) > 1:  # A variable with several possible values.
-                there += tuple(self._zones.resolve(w or ".", here[0]) for w in call.operands[1:8])
             if is_dynamic(target) and "$" not in target:  # A variable's value is only a guess.
                 there += (UNKNOWN_DIRECTORY,)
             # A `cd` may fail, and that must not be a way into the gateway's files.
@@ -311,7 +328,7 @@ class Walk:
             for name in call.operands:
                 line = Word(f"${name}")
                 line.dynamic, line.output = True, Stream(None, call.stdin.origins)
-                self._variables[name] = [line, *self._variables.get(name, ())][:8]
+                add_value(self._variables, name, line)
 
     def _launch(self, call: Call, launch: Launch, step: Step) -> Stream:
         self._descend()
@@ -330,8 +347,7 @@ class Walk:
         else:
             self._charge(sum(map(len, launch.words)))
             if launch.separate:
-                step = Step(step.text, launch.words, plain=False)
-                self.steps.append(step)
+                step = self._another(step, launch.words)
             result = self._call(launch.words, call.stdin, [], step)
         if call.program in ("eval", "source", "command", "builtin"):  # These are this same shell.
             outer = outer._replace(directories=self._context.directories)

@@ -61,11 +61,77 @@ def test_wrapping_or_chaining_never_lowers_a_verdict(command, wrappers):
     assert ORDER.index(verdict(wrapped)) >= ORDER.index(verdict(command))
 
 
-@given(
-    # Quoted, `coproc` is no longer a keyword.
-    st.sampled_from([c for c in FLAGGED if re.fullmatch(r"(?!coproc)[\w ./-]+", c, re.ASCII)]),
-    st.randoms(use_true_random=False),
+# Quoted, `coproc` is no longer a keyword.
+SIMPLE = [c for c in FLAGGED if re.fullmatch(r"(?!coproc)[\w ./-]+", c, re.ASCII)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        'for v in a WORD b; do BEFORE "$v" AFTER; done',
+        "v=WORD; if a; then v=b; fi; BEFORE $v AFTER",
+        'BEFORE "${v:-WORD}" AFTER',
+        'v=(WORD); BEFORE "${v[@]}" AFTER',
+    ],
 )
+def test_a_word_in_a_variable_never_lowers_a_verdict(form):
+    for command in SIMPLE:
+        words, least = command.split(), ORDER.index(verdict(command))
+        # The keyword `time` takes no option from a variable.
+        for at in range(2 * (words[0] == "time"), len(words)):
+            parts = {"BEFORE": words[:at], "WORD": [words[at]], "AFTER": words[at + 1 :]}
+            changed = re.sub("|".join(parts), lambda name, p=parts: " ".join(p[name[0]]), form)
+            assert ORDER.index(verdict(changed)) >= least, changed
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "for v in a b; do @; done",
+        "v=$(dirname a); @",
+        "printf 'a\\nb\\n' | xargs -I{} @",
+        "parallel @ ::: a b",
+        "find a b -exec @ \\;",
+        "find a b | xargs -I{} @",
+        "find a b | while read v; do @; done",
+    ],
+)
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git -C $v clean -fd", "ask"),
+        ("kubectl -n $v delete pods --all", "ask"),
+        ("aws --region $v ec2 terminate-instances", "ask"),
+        ("ssh $v rm -rf /", "block"),
+        ("sudo -u $v rm -rf /", "block"),
+        ("git -C $v status", "allow"),
+        ("ssh $v uptime", "allow"),
+    ],
+)
+def test_several_values_do_not_shift_the_words_after_them(form, command, expected):
+    if "{}" in form or "parallel" in form or "-exec" in form:
+        command = command.replace("$v", "{}")
+    assert verdict(form.replace("@", command)) == expected
+
+
+@pytest.mark.parametrize("bundle", ["$OPTIONS", '"${options[@]}"', '"$@"', "$a $(b c)"])
+def test_unknown_options_never_lower_a_verdict(bundle):
+    for command in SIMPLE:
+        program, _, rest = command.partition(" ")
+        changed = [f"{bundle} {command}"]
+        if program not in ("time", "cp"):  # A keyword; a program whose operands are all files.
+            changed.append(f"{program} {bundle} {rest}")
+        for each in changed:
+            assert ORDER.index(verdict(each)) >= ORDER.index(verdict(command)), each
+
+
+def test_a_long_loop_is_read_to_its_last_value():
+    values = " ".join(f"file{number}" for number in range(1000))
+    assert verdict(f'for f in {values}; do sort "$f" > "$f.new"; done') == "allow"
+    assert verdict(f'for f in {values} /etc/hosts; do date > "$f"; done') == "ask"
+
+
+@given(st.sampled_from(SIMPLE), st.randoms(use_true_random=False))
 def test_quoting_never_changes_a_verdict(command, chance):
     styles = ("{}", "'{}'", '"{}"', "\\{}", "{}\\\n", "$'{}'", "{}''")
     quoted = "".join(ch if ch == " " else chance.choice(styles).format(ch) for ch in command)
