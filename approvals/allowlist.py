@@ -141,7 +141,5 @@ def _system_name(program: str) -> str:
 
 def _sets_variables(part: Part) -> bool:
     """`LD_PRELOAD=x ls` and `sudo LD_PRELOAD=x ls` run more than `ls`."""
-    if not part.forms or re.match(r"\w+(\[|\+?=)", part.text):
-        return True
-    launchers = part.forms[0][: len(part.forms[0]) - len(part.forms[-1])]
-    return any(re.match(r"\w+=", word) for word in launchers)
+    assigns = bool(re.match(r"\w+(\[|\+?=)", part.text))
+    return not part.forms or assigns or part.launcher_sets_variables

@@ -60,7 +60,8 @@ def _part(step: Step, findings: tuple[Finding, ...]) -> Part:
     spellings = (step.words, *(call.words for call in step.calls))
     forms = dict.fromkeys(tuple(map(str, words)) for words in spellings if words)
     own = tuple(finding for finding in findings if not spans_parts(finding.rule))
-    return Part(tuple(forms), step.text, own, step.plain)
+    sets_variables = any(call.context.assignments for call in step.calls[1:])
+    return Part(tuple(forms), step.text, own, step.plain, sets_variables)
 
 
 def _distinct(findings: list[Finding]) -> tuple[Finding, ...]:

@@ -16,6 +16,7 @@ class Part:
     findings: tuple[Finding, ...] = ()
     #: Has no assignment, file redirection or expansion, so its words say all that it does.
     plain: bool = True
+    launcher_sets_variables: bool = False  # As `env A=1 ls` does.
 
 
 @dataclass(frozen=True, slots=True)
