@@ -41,6 +41,7 @@ _QUERIES = {
         rf"(?:{_SYSTEMCTL} {_NAME})*{_SYSTEMCTL})?"
     ),
     "journalctl": (
+        " --disk-usage|"
         rf"(?=.* (?:-[xe]*u|--unit)[ =])(?: --(?:user|no-pager|reverse|utc)| -[xerbq]+"
         rf"| (?:-[xe]*u |--unit[= ]){_NAME}| (?:-n ?|--lines[= ])\d+"
         rf"| (?:--since|--until|-S|-U|-p|--priority)[= ]{_VALUE}| -o (?:cat|short|short-iso))+"
@@ -48,6 +49,9 @@ _QUERIES = {
     "docker": _CONTAINERS,
     "podman": _CONTAINERS,
     "ss": r"(?: -[tulnpas46]+)*",
+    "netstat": r"(?: -[tulnpa46]+)*",
+    "hostnamectl": "(?: status)?",
+    "timedatectl": "(?: status)?",
     "df": r"(?: -[hHTikP]+)*(?: /)?",
     "free": r"(?: -[hmgkbtw]+)*",
     "uptime": r"(?: -[ps])?",
@@ -55,6 +59,8 @@ _QUERIES = {
     "hostname": "",
     "nproc": "",
 }
+#: Literal headings may stand between queries.
+_STARTS = {**_QUERIES, "echo": ".*"}
 #: May follow a query in a pipeline. None of these shapes names a file.
 _FILTERS = {
     "head": r"(?: -(?:[nc] ?)?\d+)?",
@@ -72,14 +78,14 @@ _ONLY_JOINS = re.compile(r"(?:\s*+(?:(?:&&|\|\|?|;)\s*+)?\0)+[\s;]*")
 
 
 def is_host_query(command: str, steps: Sequence[Step]) -> bool:
-    if not steps or not steps[0].words or steps[0].words[0] not in _QUERIES:
+    if not any(step.words and step.words[0] in _QUERIES for step in steps):
         return False
     outline, at = "", 0
     for step in steps:
         start = command.find(step.text, at)
         joint, at = command[at:start], start + len(step.text)
         outline += joint + "\0"
-        if start < 0 or not _is_listed(step, _FILTERS if joint.strip() == "|" else _QUERIES):
+        if start < 0 or not _is_listed(step, _FILTERS if joint.strip() == "|" else _STARTS):
             return False
     return bool(_ONLY_JOINS.fullmatch(outline + command[at:]))
 

@@ -103,7 +103,7 @@ def needs_host(calls: Sequence[Call], zones: Zones) -> str:
 
 def _program_reason(call: Call, zones: Zones) -> str:
     program = call.program
-    if _only_describes_itself(call):
+    if _only_describes_itself(call) or _only_plans(call):
         return ""
     if program in _ALWAYS:
         return _ALWAYS[program]
@@ -116,10 +116,18 @@ def _program_reason(call: Call, zones: Zones) -> str:
     ):
         return "changes or inspects this machine"
     store = "~/.ssh" if _over_ssh(call) else _SIGNS_IN_WITH.get(program)
-    offline = "--help" in call.options or call.verb in _OFFLINE.get(program, ())
-    if store and not offline and "hidden" in zones.of(zones.resolve(store, "/")):
+    if store and not _works_offline(call) and "hidden" in zones.of(zones.resolve(store, "/")):
         return f"signs in with {store}, which the sandbox hides"
     return ""
+
+
+def _works_offline(call: Call) -> bool:
+    if "--help" in call.options or call.verb in _OFFLINE.get(call.program, ()):
+        return True
+    if call.program == "kubectl":
+        only_prints = call.verb in ("create", "run") and not call.has("-f", "--filename")
+        return "--client" in call.options or (only_prints and "--dry-run=client" in call.args)
+    return call.program == "aws" and "--generate-cli-skeleton" in call.options
 
 
 def _only_describes_itself(call: Call) -> bool:
@@ -130,6 +138,13 @@ def _only_describes_itself(call: Call) -> bool:
     # After `run` or `exec`, the flag may belong to the command in the container.
     asks_for_help = call.args[-1:] == ["--help"] and len(call.args) <= 3
     return asks_for_help and call.program in _EXPLAINS and call.verb not in ("run", "exec")
+
+
+def _only_plans(call: Call) -> bool:
+    if call.program in ("apt", "apt-get"):
+        return call.has("-s", "--simulate", "--dry-run")
+    reads_file = {"docker": "compose config|version", "docker-compose": "config|version"}
+    return call.program in reads_file and has_subcommand(call, reads_file[call.program])
 
 
 def _over_ssh(call: Call) -> bool:

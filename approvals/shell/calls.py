@@ -47,6 +47,8 @@ _SAME_PROGRAM = {
     }.items()
     for alias in aliases.split()
 }
+#: To these, `-h` after a subcommand asks for help. To `shutdown` it does not.
+_SHORT_HELP = names("az gcloud gh helm kubectl pulumi systemctl terraform")
 _VARIANT = re.compile(r"(python|pip|perl|ruby|php|lua)[0-9.]+|(mkfs|newfs)[._].+|(.+)\.exe")
 
 
@@ -56,6 +58,11 @@ def program_name(word: str) -> str:
     if variant := _VARIANT.fullmatch(name):
         name = variant[1] or variant[2] or variant[3]
     return _SAME_PROGRAM.get(name, name)
+
+
+def _ends_in_short_help(args: Sequence[str]) -> bool:
+    subcommand = all(type(word) is str and word.isalpha() for word in args[:-1])
+    return len(args) <= 3 and args[-1:] == ["-h"] and subcommand
 
 
 class Context(NamedTuple):
@@ -98,6 +105,8 @@ class Call:
         self.program = program_name(words[0]) if words else ""
         self.args = words[1:]
         self.options, self.operands = options.split(self.program, self.args)
+        if self.program in _SHORT_HELP and _ends_in_short_help(self.args):
+            self.options["--help"] = [""]
         self.context = context
         self.stdin = stdin
         self.redirects = redirects
