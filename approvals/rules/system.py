@@ -274,7 +274,7 @@ RULES = (
         program="crontab",
         unless_flag="-l -e -V -T",
         when=lambda call: "crontab" not in call.stdin.origins,
-        catches=("crontab jobs.txt", "echo | crontab -"),
+        catches=("crontab jobs.txt", "echo | crontab -", "crontab -l | grep -v a | crontab -"),
         spares=("crontab -u ana -l", "(crontab -l; echo '@daily a') | crontab -"),
     ),
     Rule(

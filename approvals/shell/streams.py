@@ -1,7 +1,7 @@
 """Follows data through pipes and substitutions.
 
 A stream's origins say what it passed through: `remote` (a download), `decoded`, `xxd`, `tr`,
-`openssl`, `crontab`,
+`openssl`, `crontab` (every present job),
 `secret` (credentials or the environment), `gateway` (the gateway's process id),
 `blank` (zeros or noise), `processes` (other process ids),
 `setup` (a tool's shell settings), `file`, `heredoc`, `expanded` (text that the shell fills in),
@@ -68,6 +68,8 @@ def output(call: Call, files: Sequence[Stream]) -> Stream:
         *(stream.origins for stream in files)
     )
     origins -= {"setup", "secret"} if program in _DIGESTS else {"setup"}
+    if program not in ("crontab", "sort", "uniq"):  # Any other filter may drop a job.
+        origins -= {"crontab"}
     paths = call.stdin.paths if program in ("grep", "sort", "head", "tail", "uniq") else ()
     if program == "find":
         paths = tuple(read_find(call.args).found[:16])
