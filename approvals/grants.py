@@ -91,15 +91,8 @@ def covering(
             if exact and _same_action(row, action):
                 return Cover(_session_reason(row), sessions=(row["id"],))
 
-    written = allowlist.prepared(
-        tuple(
-            entry
-            for entry in config.command_allowlist
-            if entry not in known or known[entry]["state"] == "written"
-        )
-    )
     by_rule = {row["subject"]: row for row in sessions if row["place"] == Place.SANDBOX}
-    entries, left = _written_cover(written, assessment)
+    entries, left = _written_cover(_hand_written(config, known), assessment)
     if assessment.host_reason and not entries:
         return None
     if left and (action.place is Place.HOST or any(each.rule not in by_rule for each in left)):
@@ -108,6 +101,19 @@ def covering(
     reasons = [f"command_allowlist entry {mask(each, config)!r} ({source})" for each in entries]
     reasons += map(_session_reason, used)
     return Cover("; ".join(reasons), tuple(row["id"] for row in used), entries) if reasons else None
+
+
+def uncovered(db: Db | None, assessment: Assessment, config: Config, now: float) -> list[Finding]:
+    """The findings that no hand-written entry covers."""
+    known = known_entries(db, now) if db else {}
+    return _written_cover(_hand_written(config, known), assessment)[1]
+
+
+def _hand_written(config: Config, known: dict[str, sqlite3.Row]) -> allowlist.Allowlist:
+    entries = config.command_allowlist
+    return allowlist.prepared(
+        tuple(each for each in entries if each not in known or known[each]["state"] == "written")
+    )
 
 
 def _written_cover(

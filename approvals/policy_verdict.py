@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from approvals.actions import Action, Effect, Kind, Site
-from approvals.grants import covering
+from approvals.grants import covering, uncovered
 from approvals.policy import Assessment, assess
 from core.config.schema import Config
 from core.database import Db
@@ -41,12 +41,22 @@ def verdict(db: Db | None, command: str, site: Site, config: Config, now: float)
 
     if not rules:
         effect, why = Effect.ALLOW, "no rule matches"
-    elif cover := covering(db, replace(assessment, host_reason=""), None, config, now):
+    elif cover := covering(
+        db, by_findings := replace(assessment, host_reason=""), None, config, now
+    ):
         effect, why = Effect.ALLOW, cover.reason
     else:
-        effect, why = Effect.ASK, "command_allowlist does not cover every rule below"
+        effect, why = Effect.ASK, _not_covered(db, by_findings, config, now)
     notes = tuple(_notes(db, assessment, effect is Effect.ASK, site, config, now))
     return Verdict(effect, rules, why, assessment, notes)
+
+
+def _not_covered(db: Db | None, assessment: Assessment, config: Config, now: float) -> str:
+    if not config.command_allowlist:
+        return "the rules below, since command_allowlist is empty"
+    findings = uncovered(db, assessment, config, now)
+    left = ", ".join(dict.fromkeys(repr(each.rule) for each in findings))
+    return f"command_allowlist ({_source('command_allowlist', config)}) does not cover {left}"
 
 
 def _notes(

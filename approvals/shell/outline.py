@@ -46,6 +46,9 @@ def parse(source: str, depth: int = 0) -> list[Node]:
         if source.endswith("\\") and not source.endswith("\\\\"):
             # In a script this joins on a line that is not there; after `-c` it is a word.
             return [*parse(source[:-1], depth), Unclear(source)]
+        if not depth and outliner.kind != END and "\n" in source.strip():
+            line = source.count("\n", 0, outliner.start + 1) + 1
+            error.args = (f"{error}, near line {line}",)
         error.before = outliner.seen
         raise
 

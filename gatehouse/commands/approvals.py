@@ -144,7 +144,9 @@ def _show(proposals: list["Proposal"], window: str) -> None:
         click.echo(f"  {number}. {visible_line(each.pattern)}    — approved {each.count}x{mark}")
         for example in each.examples:
             click.echo(f"       e.g. {visible_line(example)}")
-    click.echo("\nAn entry covers all that it matches, on the host too. Nothing has been changed.")
+    click.echo("\nA glob covers all that it matches, on the host too.")
+    click.echo("A class key covers its whole rule: for `python -c`, any code in the sandbox.")
+    click.echo("Nothing has been changed.")
     click.echo("To add some, run this again with --apply and their numbers, such as --apply 1.")
 
 

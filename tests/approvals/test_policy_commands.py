@@ -93,7 +93,16 @@ def test_check_names_the_rule_the_part_the_setting_and_the_file(home):
         assert words in flagged
     assert "approvals.ask 'ssh *' (config.yaml:3)" in run("check", "env ssh box uptime")
     assert "entry 'git' (config.yaml:4)" in run("check", "git", "reset", "--hard")
+    partly = run("check", "git reset --hard; rm -r a")
+    assert "command_allowlist (config.yaml:4) does not cover 'recursive delete'\n" in partly
     assert "no setting lifts" in run("check", "rm -rf /")
+
+
+@pytest.mark.parametrize("fault", ["echo 'a", 'echo "a', "fi", "ls | | wc"])
+def test_check_says_where_a_script_is_malformed(fault):
+    shown = run("check", f"ls\n\n{fault}\nls\nls")
+    assert "malformed executable payload" in shown
+    assert ("near line 3" in shown) == (fault != "ls | | wc")  # The grammar names no place.
 
 
 def test_check_prints_no_secret_or_terminal_escape():
