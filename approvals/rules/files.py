@@ -164,10 +164,10 @@ RULES = (
         "mirror with delete",
         "deletes whatever the other side lacks",
         program="rsync",
-        any_argument="--del* --remove-s*-files",
+        any_argument="--del --delete*",
         unless_flag="-n --dry-run",
         catches=("rsync -a --delete a/ b/",),
-        spares=("rsync -an --delete a/ b/",),
+        spares=("rsync -an --delete a/ b/", "rsync -a --delay-updates a/ b/"),
     ),
     Rule(
         "world/other-writable permissions",

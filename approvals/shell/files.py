@@ -114,7 +114,7 @@ def _transfer(call: Call) -> Uses:
         if call.has("-n", "--dry-run") and program == "rsync":
             yield from _each("list", sources)
             return
-        if call.has("--remove-source-files"):
+        if call.has("--remove-source-files", "--remove-sent-files"):
             yield from _each("move", sources, True)
         if _REMOTE_FILE.match(target):
             yield from _each("upload", sources, True)
@@ -126,7 +126,7 @@ def _transfer(call: Call) -> Uses:
         name = source.rstrip("/").rpartition("/")[2]
         if name[:1] == "." or target in ("/", "/usr", "/var"):
             yield "copy", like(target, f"{target}/{name}"), False
-    if program == "rsync" and any(option.startswith("--del") for option in call.options):
+    if program == "rsync" and any(re.match("--del(?!ay)", option) for option in call.options):
         yield "delete", target, True
 
 
