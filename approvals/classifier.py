@@ -38,6 +38,7 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
     except Malformed as error:
         whole.append(text.malformed(str(error), command))
     whole += map(text.unreadable, walk.unreadable)
+    whole += [text.too_many_ways(command)] * walk.gave_up
     found = [_findings(step, extra) for step in walk.steps]
     parts = tuple(map(_part, walk.steps, found))
     findings = _distinct([*whole, *(finding for each in found for finding in each)])

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from approvals.rules.rule import has_subcommand
 from approvals.shell.calls import Call, names
 from approvals.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
+from approvals.shell.options import split
 from approvals.zones import Zones
 
 _ALWAYS = {
@@ -143,8 +144,9 @@ def _only_describes_itself(call: Call) -> bool:
 def _only_plans(call: Call) -> bool:
     if call.program in ("apt", "apt-get"):
         return call.has("-s", "--simulate", "--dry-run")
-    reads_file = {"docker": "compose config|version", "docker-compose": "config|version"}
-    return call.program in reads_file and has_subcommand(call, reads_file[call.program])
+    if call.program == "docker" and call.verb == "compose":
+        return split("compose", call.leading()[1][1:])[1][:1] == ["config"]
+    return call.program == "docker-compose" and split("compose", call.args)[1][:1] == ["config"]
 
 
 def _over_ssh(call: Call) -> bool:

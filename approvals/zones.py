@@ -186,7 +186,7 @@ class Zones:
         elif word[0] not in "/$`" and word[:2] != "{}":
             word = f"{directory}/{word}"
         if word[0] != "/":
-            return word[:MAX_PATH]
+            return re.sub(r"(?:/\.)+(?=/)", "", word[:MAX_PATH])
         path = posixpath.normpath("/" + _ALIASED_ROOT.sub("", word).lstrip("/"))
         return (_ALIASED_ROOT.sub("", path) or "/")[:MAX_PATH]
 

@@ -26,6 +26,9 @@ SHAPES = [
     *("if @; then @; fi", "for x in a {b,c}; do @; done", "case $x in a) @;; esac", "a ${x:-@}"),
     *("sh -c '@'", 'eval "@"', "env -S '@'", "ssh a @", "ls | xargs -I{} @", "cat <<E\n@\nE"),
     *("find . -exec @ {} \\;", "docker exec a @", "echo '@' | sh", "sudo -u a @", "python -m @"),
+    *('g() { local x=$1; shift; "$@" ${x:-/} "${2%/}"; }; g @', 'a=(@); a+=("$x"); "${a[@]}" $a'),
+    *("set -- @; for x; do @ $x ${x:+-f}; done", "while read x y; do @ $y; done <<< '@'"),
+    *("$x @ $OPTS", ': "${x:=@}"; x+=a; @ > $x', "parallel @ ::: a b ::: $x", "mapfile a < <(@)"),
 ]
 NOISE = [*"'\"`\\$(){}[]<>|&;#*?~=/-! \n\t\0é", "$(", "${", "$((", "<<", "\\\n", "--", "''", "$'"]
 SLOW_SECONDS = 2.0

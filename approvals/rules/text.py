@@ -67,6 +67,11 @@ def unreadable(text: str) -> Finding:
     return Finding(UNREADABLE, Effect.ASK, why, text, True, True)
 
 
+def too_many_ways(text: str) -> Finding:
+    why = "has more values and calls of functions than can all be tried"
+    return Finding(UNREADABLE, Effect.ASK, why, text, True, True)
+
+
 def hidden_characters(command: str) -> Iterator[Finding]:
     if match := _HIDDEN.search(command):
         why = f"holds U+{ord(match[0]):04X}, which can make it look different from what runs"

@@ -1,7 +1,8 @@
 """Unknown words that may stand for options or for nothing, as in `git $OPTIONS reset --hard`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from approvals.shell.calls import Call, names
 from approvals.shell.files import KNOWN_PROGRAMS, TAKES_NO_FILES
@@ -10,6 +11,7 @@ from approvals.shell.syntax import Word
 
 _LEADING = 3  # Operands among which a subcommand, a host or a mode is looked for.
 _ONLY_EXPANSION = re.compile(r"(?:\$\w++)++|\$[@*]|\$[{(].*[})]|`.*`", re.S)
+_SAYS_OPTIONS = re.compile(r"\$\{?\w*?(?:opt|(?<!t)arg|flag|param|extra)|\$\{\w+(?:\[|:?\+)", re.I)
 _LAUNCHERS = PREFIXES | {"ssh"}
 #: Their operands are files or text, and without one the others would change roles: `mv $a ~`.
 _TAKE_DATA = (
@@ -20,24 +22,24 @@ _TAKE_DATA = (
 
 
 def without_bundle(call: Call) -> Sequence[str]:
-    """The call's words less the first run of such words; empty if that would show nothing new."""
+    """The call's words less such words; empty if that would show nothing new."""
+    dropped = {id(word) for word in _bundles(call)}
+    return [word for word in call.words if id(word) not in dropped] if dropped else ()
+
+
+def _bundles(call: Call) -> Iterable[str]:
     if call.words and _is_bundle(call.words[0]):
-        return _without(call.words, call.words[0])
-    if call.program in _TAKE_DATA:
+        return takewhile(_is_bundle, call.words)
+    if call.program in _TAKE_DATA or not (call.code or call.operands[1:]):
         return ()
-    # Quoted, it is one word: in these places a script, a host or a duration.
-    single_option = call.code is None and call.program not in _LAUNCHERS
-    for at, word in enumerate(call.operands[:_LEADING]):
-        if _is_bundle(word) or (single_option and at == 0 and _is_unknown(word)):
-            following = call.args if call.code else call.operands[at:]
-            hides = call.program == "sh" or not all(map(_is_unknown, following))
-            return _without(call.words, word) if hides else ()
+    if not call.code and call.program not in _LAUNCHERS:
+        before_subcommand = call.operands[call.verb == "compose" :]
+        if before_subcommand and _is_unknown(before_subcommand[0]):
+            return takewhile(_is_unknown, before_subcommand)
+    # Elsewhere it is likelier a host, a container, a duration or a script: its name decides.
+    if any(map(_says_options, call.operands[:_LEADING])):
+        return filter(_says_options, call.operands)
     return ()
-
-
-def may_be_operand(call: Call) -> bool:
-    """Whether the word left out may as well be a host, a duration or a container."""
-    return call.program in _LAUNCHERS or not _is_unknown(call.verb)
 
 
 def _is_unknown(word: str) -> bool:
@@ -48,7 +50,5 @@ def _is_bundle(word: str) -> bool:
     return _is_unknown(word) and isinstance(word, Word) and (word.splits or "@" in word)
 
 
-def _without(words: Sequence[str], first: str) -> Sequence[str]:
-    start = next(at for at, word in enumerate(words) if word is first)
-    end = next((at for at in range(start + 1, len(words)) if not _is_bundle(words[at])), len(words))
-    return [*words[:start], *words[end:]]
+def _says_options(word: str) -> bool:
+    return _is_bundle(word) and bool(_SAYS_OPTIONS.match(word[:80]))

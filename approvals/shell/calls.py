@@ -72,7 +72,6 @@ class Context(NamedTuple):
     remote: bool = False  # On another machine or in a container.
     background: bool = False
     piped: bool = False
-    shifted: bool = False  # Read without an unknown word, so an argument may pass for a program.
     function: str = ""  # The shell function whose body it is in.
 
 

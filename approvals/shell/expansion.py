@@ -6,8 +6,9 @@ dynamic: it can add a finding, but never proves that a command is harmless.
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
+from typing import NamedTuple
 
 from approvals.shell.options import like
 from approvals.shell.syntax import Stream, Word, is_dynamic
@@ -16,24 +17,37 @@ MAX_ALTERNATIVES = 256  # Words made from one word. A longer brace expansion cou
 MAX_EXPANDED = 4096  # Characters in a word or a value that is still expanded.
 MAX_COMBINATIONS = 32  # Of several variables' values. Past it, each value is still tried once.
 
+#: A value that is only a guess must not hide where these are.
+HOMES = re.compile(r"(?:GATEHOUSE_|HERMES_|CODEX_|XDG_\w+_)?HOME")
+
 _BRACES = re.compile(r"(?<!\$)\{([^{},]*+,[^{}]*+|[A-Za-z]\.\.[A-Za-z])\}")
 _VARIABLE = re.compile(
-    r"\$(?:([A-Za-z_]\w*+|[0-9@*])|\{(\w++|[@*])(?:\[[@*]\])?(?::?([-=?])([^{}]*+))?\})"
+    r"\$(?:([A-Za-z_]\w*+|[0-9@*])"
+    r"|\{(\w{1,256}+|[@*])(?:\[([@*]|[0-9]{1,4})\])?(?::?([-=?+])([^{}]*+)|%?(%)/)?\})"
 )
 _ONE_SUBSTITUTION = re.compile(r"\$\(.*\)|`.*`", re.S)
 
-Variables = Mapping[str, list[str]]
-Picks = Mapping[str, int]  # Which of its possible values each variable has.
+Values = Mapping[str, list[str]]  # What each variable may hold. The arguments are the array `@`.
+Picks = Mapping[str, int]  # Which of its values each variable has.
 
 
-def ways_to_pick(words: Iterable[str], variables: Variables) -> Iterator[Picks]:
+class _Use(NamedTuple):
+    """One `$name` or `${name[index]:-other}`."""
+
+    written: str
+    name: str
+    subscript: str
+    operator: str
+    other: str
+
+
+def ways_to_pick(words: Iterable[str], values: Values) -> Iterator[Picks]:
     """A variable has one value at a time. Side by side, its values would shift the other words."""
     counts: dict[str, int] = {}
     for word in words:
         if is_dynamic(word) and len(word) <= MAX_EXPANDED:
-            for match in _VARIABLE.finditer(word):
-                name = match[1] or match[2]
-                counts[name] = max(counts.get(name, 1), _count(match, variables))
+            for use in map(_use, _VARIABLE.finditer(word)):
+                counts[use.name] = max(counts.get(use.name, 1), _count(use, values))
     counts = {name: count for name, count in counts.items() if count > 1}
     if not counts:
         yield {}
@@ -44,7 +58,7 @@ def ways_to_pick(words: Iterable[str], variables: Variables) -> Iterator[Picks]:
         yield from (dict.fromkeys(counts, pick) for pick in range(max(counts.values())))
 
 
-def expand(word: str, variables: Variables, picks: Picks, *, fields: bool = True) -> list[str]:
+def expand(word: str, values: Values, picks: Picks, *, fields: bool = True) -> list[str]:
     """The words that `word` becomes."""
     if not isinstance(word, Word) or len(word) > MAX_EXPANDED:
         return [word]
@@ -59,19 +73,14 @@ def expand(word: str, variables: Variables, picks: Picks, *, fields: bool = True
         texts = [word.output.text.rstrip("\n") or word]
     elif word.output.paths and _ONE_SUBSTITUTION.fullmatch(word):
         texts = list(word.output.paths)
-    elif fields and _spreads_array(word) and (match := _VARIABLE.fullmatch(word)):
-        return [like(word, each) for each in _elements(_picked(match, variables, picks))] or [word]
+    elif fields and (elements := _spread(word, values, picks)):
+        return elements
     else:
-        texts = [_filled(text, variables, picks, word) for text in texts]
-    if fields and (word.splits or word == "$@") and not (word.inner and texts == [word]):
+        texts = [_filled(text, values, picks, word) for text in texts]
+    if fields and word.splits and not (word.inner and texts == [word]):
         texts = [field for text in texts for field in (text.split() if text != word else [text])]
     word.written = str(word) if len(texts) == 1 else ""
     return [like(word, text) for text in texts] or [word]
-
-
-def as_unknown(word: str) -> list[str]:
-    """The words that `word` becomes if no value is guessed."""
-    return [word] if is_dynamic(word) else expand(word, {}, {})
 
 
 def _braces(word: str) -> list[str]:
@@ -91,39 +100,80 @@ def _braces(word: str) -> list[str]:
     return done + waiting
 
 
-def _values(match: re.Match[str], variables: Variables) -> list[str]:
-    return variables.get(match[1] or match[2]) or [match[0]]
+def _use(match: re.Match[str]) -> _Use:
+    name, index = match[1] or match[2], match[3] or "0"
+    if name in "@*":
+        name, index = "@", name
+    elif name.isascii() and name.isdigit() and int(name):
+        name, index = "@", str(int(name) - 1)
+    return _Use(match[0], name, index, match[4] or match[6] or "", match[5] or "")
 
 
-def _count(match: re.Match[str], variables: Variables) -> int:
-    """The default in `${a:-b}` is one more value."""
-    has_default = match[3] in ("-", "=") and not match[2].endswith("HOME")
-    return len(_values(match, variables)) + has_default
+def _known(use: _Use, values: Values) -> list[str]:
+    return (use.operator != "+" and values.get(use.name)) or [use.written]
 
 
-def _picked(match: re.Match[str], variables: Variables, picks: Picks) -> str:
-    values = _values(match, variables)
-    at = picks.get(match[1] or match[2], 0) % _count(match, variables)
-    return values[at] if at < len(values) else match[4]
+def _count(use: _Use, values: Values) -> int:
+    """The `b` of `${a:-b}` is one more value, unless `a` is known to be set."""
+    known = _known(use, values)
+    if use.operator not in ("-", "=", "+") or HOMES.fullmatch(use.name):
+        return len(known)
+    latest = _element(known[0], use)
+    return len(known) + (len(known) > 1 or latest in ("", use.written) or is_dynamic(latest))
 
 
-def _spreads_array(word: Word) -> bool:
-    return word.endswith("[@]}") or (word.splits and word.endswith("[*]}"))
+def _element(value: str, use: _Use) -> str:
+    if not isinstance(value, Word) or value.elements is None:
+        return value
+    if use.subscript in "@*":
+        return like(value, " ".join(value.elements))
+    return (
+        value.elements[int(use.subscript)]
+        if int(use.subscript) < len(value.elements)
+        else use.written
+    )
 
 
-def _elements(value: str) -> Sequence[str]:
-    return value.elements if isinstance(value, Word) and value.elements is not None else [value]
+def _picked(use: _Use, values: Values, picks: Picks) -> str:
+    known = _known(use, values)
+    at = picks.get(use.name, 0) % _count(use, values)
+    if at == len(known):
+        return re.sub("[\"']", "", use.other)
+    value = _element(known[at], use)
+    if use.operator == "%":
+        return like(value, value.removesuffix("/"))
+    return value if value or not use.operator else use.written
 
 
-def _filled(text: str, variables: Variables, picks: Picks, word: Word) -> str:
+def _spread(word: Word, values: Values, picks: Picks) -> list[str]:
+    """The elements, if the word is a whole array that is known."""
+    match = _VARIABLE.fullmatch(word)
+    if not match or (use := _use(match)).subscript != "@" or word.splits:
+        return []
+    array = _picked(use, values, picks)
+    elements = array.elements if isinstance(array, Word) else None
+    for element in elements or ():
+        _inherit(word, element)
+    word.written = ""
+    return [like(word, element) for element in elements or ()]
+
+
+def _inherit(word: Word, value: str) -> None:
+    if isinstance(value, Word) and value.output.origins:
+        word.output = Stream(None, word.output.origins | value.output.origins)
+
+
+def _filled(text: str, values: Values, picks: Picks, word: Word) -> str:
     result, end = "", 0
     for match in _VARIABLE.finditer(text):
-        value = _picked(match, variables, picks)
-        if isinstance(value, Word) and value.output.origins:
-            word.output = Stream(None, word.output.origins | value.output.origins)
+        use = _use(match)
+        value = _picked(use, values, picks)
+        _inherit(word, value)
         printed = is_dynamic(value) and _ONE_SUBSTITUTION.fullmatch(value)
         if printed and word.splits and " " in value:
-            value = match[0]  # Its output is split, not its text: `$(ls -r)` holds no `-r`.
+            value = use.written  # Its output is split, not its text: `$(ls -r)` holds no `-r`.
+        elif not value and text.startswith("/", match.end()) and _known(use, values)[1:2]:
+            value = use.written  # `d=` until the folder is made does not make `$d/*` the root.
         result, end = result + text[end : match.start()] + value, match.end()
         if len(result) > MAX_EXPANDED:
             return text

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, product
 
 from approvals.shell.calls import Call, names
 from approvals.shell.find import read_find
@@ -34,7 +35,7 @@ _PREFIXES = {
             "builtin busybox caffeinate chronic command daemonize doas eatmydata exec fakeroot "
             "firejail ionice ltrace nice nohup npx nsenter pkexec prlimit proxychains run0 setpriv "
             "setsid sshpass stdbuf strace sudo systemd-inhibit systemd-run time torsocks toybox "
-            "unbuffer unshare uvx valgrind wsl xvfb-run k0s k3s microk8s"
+            "unbuffer unshare uvx valgrind wsl xvfb-run k0s k3s microk8s cross-env"
         ),
         0,
     ),
@@ -103,6 +104,10 @@ def _prefix(call: Call) -> Launches:
             yield Launch(["sh", "-c", *words] if words else ["sh"])
             return
         yield _behind_assignments(words, values(options, "-D", "--chdir"))
+    elif call.program == "cross-env":
+        yield _behind_assignments(words, ())
+    elif call.program in ("systemd-run", "strace"):
+        yield Launch(words, assignments=values(options, "-E", "--setenv"))
     elif call.program in ("npx", "uvx") and words:
         yield Launch([like(words[0], re.split(r"(?<=.)[@=]", words[0])[0]), *words[1:]])
     else:
@@ -117,11 +122,10 @@ def _scripts(texts: Sequence[str], *, remote: bool = False) -> Launches:
 
 def _runner(call: Call) -> Launches:
     words = call.leading()[1]
-    if words[:1] == ["tool"]:
-        words = words[1:]
+    words = words[{"tool": 1, "workspace": 2}.get(call.verb, 0) :]
     if words and words[0] in _RUNNERS[call.program]:
         yield Launch(split(call.program, words[1:], stop_at=1)[1])
-    elif call.program in ("yarn", "pnpm") and call.verb in _PROJECT_TOOLS:
+    elif call.program in ("yarn", "pnpm") and words and words[0] in _PROJECT_TOOLS:
         yield Launch(words)
 
 
@@ -221,7 +225,10 @@ def _parallel(call: Call) -> Launches:
     items = words[end + 1 :] or _input_items(call.stdin, by_line=True)
     if end:
         template = words[:end] if any("{" in word for word in words[:end]) else [*words[:end], "{}"]
-        yield from (Launch(script=joined(_filled(template, "{}", item))) for item in items)
+        groups = [[*run] for mark, run in groupby(items, lambda w: w[:3] == ":::") if not mark]
+        for chosen in product(*groups):  # One from each `:::` list at a time.
+            item = like(chosen[0], " ".join(map(_plain, chosen))) if chosen else "{}"
+            yield Launch(script=joined(_filled(template, "{}", item)))
     else:
         yield from _scripts([call.stdin.text] if call.stdin.text else items)
 
@@ -269,14 +276,24 @@ def _container(call: Call) -> Launches:
 
 
 def _after_dashes(call: Call) -> Launches:
-    if call.operands[:2] == ["compute", "ssh"] or call.verb == "ssh":
-        yield from _scripts(call.values("--command"), remote=True)
-    if not {"exec", "run", "debug", "rsh", "ssh"} & set(call.operands[:3]):
+    if not {"exec", "run", "debug", "rsh"} & set(call.operands[:3]):
         return
     if "--" in call.args:
         yield Launch(call.args[call.args.index("--") + 1 :], remote=True, separate=True)
     elif call.verb in ("exec", "rsh"):
         yield Launch(call.leading(3)[1][2:], remote=True, separate=True)
+
+
+def _cloud_shell(call: Call) -> Launches:
+    """A command for a machine that a cloud's own client reaches."""
+    if call.program == "heroku":
+        if call.verb in ("run", "run:detached") and call.operands[1:]:
+            yield Launch(script=joined(call.operands[1:]), remote=True)
+    elif {"ssh", "execute-command", "run-command"}.intersection(call.operands):
+        yield from _scripts(call.values("--command", "--scripts", "-c", "-C"), remote=True)
+        if "--" in call.args:
+            rest = call.args[call.args.index("--") + 1 :]
+            yield Launch(script=joined(split("ssh", rest, stop_at=1)[1]), remote=True)
 
 
 def _watch(call: Call) -> Launches:
@@ -342,7 +359,8 @@ _READERS: dict[str, Callable[[Call], Launches]] = {
     **dict.fromkeys(COMMAND_OPTIONS, _command_option),
     **dict.fromkeys(("su", "runuser"), _switch_user),
     **dict.fromkeys(("docker", "podman", "docker-compose"), _container),
-    **dict.fromkeys(("kubectl", "lxc", "incus", "gcloud", "multipass"), _after_dashes),
+    **dict.fromkeys(("kubectl", "lxc", "incus", "multipass"), _after_dashes),
+    **dict.fromkeys(names("aws az fly flyctl gcloud heroku vagrant"), _cloud_shell),
     **dict.fromkeys(("tmux", "screen"), _multiplexer),
     **dict.fromkeys(("at", "batch", "crontab"), _scheduler),
     **dict.fromkeys((*_AFTER_DASHES, "nix"), _with_environment),

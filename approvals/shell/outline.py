@@ -185,6 +185,9 @@ class _Outliner(Tokens):
                 self.advance()
                 while self.kind == WORD:
                     header.words.append(self._take_word())
+            else:
+                header.words.append(arguments := Word("$@"))
+                arguments.dynamic = True
         if self.kind == ";":
             self.advance()
         self._pieces += Piece("x"), Piece(";")
@@ -288,8 +291,8 @@ class _Outliner(Tokens):
             self._skip_lines()
         items.append(self.word() or "")
         array = Word(f"{name}({' '.join(items).strip()})")
-        expanded = [item for item in (name, *items) if isinstance(item, Word)]
-        array.inner = [node for item in expanded for node in (*item.inner, *item.sinks)]
+        sinks = [node for item in items if isinstance(item, Word) for node in item.sinks]
+        array.inner = [*name.inner, *name.sinks, *sinks] if isinstance(name, Word) else sinks
         array.dynamic, array.elements = True, [item for item in items if item]
         return array
 

@@ -73,6 +73,11 @@ def output(call: Call, files: Sequence[Stream]) -> Stream:
     paths = call.stdin.paths if program in ("grep", "sort", "head", "tail", "uniq") else ()
     if program == "find":
         paths = tuple(read_find(call.args).found[:16])
+    elif program in ("grep", "rg") and call.has("-l", "--files-with-matches"):
+        searched = (use for use in call.accesses[:16] if use.how == "read")
+        paths = tuple(use.word + "/{}" * use.recursive for use in searched)
+    elif program in ("realpath", "readlink"):
+        paths = tuple(call.operands[:16])
     elif program == "ls":
         paths = tuple(word for word in call.operands[:16] if "*" in word)
     return Stream(None, frozenset(origins), paths)

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from approvals.shell import files, streams
-from approvals.shell.bundles import may_be_operand, without_bundle
+from approvals.shell.bundles import without_bundle
 from approvals.shell.calls import Access, Call, Context, names
-from approvals.shell.expansion import MAX_EXPANDED
 from approvals.shell.interpreters import code_of, joined
 from approvals.shell.launchers import Launch, launches
 from approvals.shell.outline import DECLARATIONS, parse, parse_template
-from approvals.shell.readings import Reading, add_value, assign, readings
+from approvals.shell.readings import WORD_COST, Reading, readings
 from approvals.shell.syntax import (
     MAX_DEPTH,
     MAX_PROGRAMS,
@@ -30,9 +30,12 @@ from approvals.shell.syntax import (
     Word,
     is_dynamic,
 )
+from approvals.shell.variables import Variables, array
 from approvals.zones import UNKNOWN_DIRECTORY, Zones
 
 MAX_DIRECTORIES = 6  # Places that branching `cd`s may have led to.
+MAX_DEFINITIONS = 4  # Of one function, the latest that a call is taken to reach.
+MAX_CALLS = 5  # Functions followed inside one another. Deeper ones are judged as defined.
 
 _BASH_FAMILY = names("sh bash dash ash eval")
 #: Bash evaluates a subscript in these programs' arguments, even one that was quoted.
@@ -54,12 +57,14 @@ class Walk:
     def __init__(self, zones: Zones, directory: str) -> None:
         self.steps: list[Step] = []
         self.unreadable: list[str] = []  # Text that may run, but has no sure reading.
+        self.gave_up = False  # Left some of the variables' values or some calls untried.
         self._zones = zones
         self._context = Context((directory,))
         self._previous: tuple[str, ...] = (UNKNOWN_DIRECTORY,)
-        self._variables: dict[str, list[str]] = {"IFS": [" "]}
+        self._variables = Variables(self._charge)
         self._aliases: dict[str, str] = {}
-        self._functions: set[str] = set()
+        self._functions: dict[str, list[Group]] = {}
+        self._calling: set[str] = set()
         self._written: dict[str, Stream] = {}
         self._depth = self._programs = self._read = 0
 
@@ -73,6 +78,11 @@ class Walk:
         if self._read > MAX_READ:
             raise TooComplex("it expands to too much text")
 
+    def _may_try_more(self) -> bool:
+        """Values and calls may use half of each limit, so that they alone block no script."""
+        self.gave_up |= self._programs > MAX_PROGRAMS / 2 or self._read > MAX_READ / 2
+        return not self.gave_up
+
     def _descend(self) -> None:
         self._depth += 1
         if self._depth > MAX_DEPTH:
@@ -82,15 +92,20 @@ class Walk:
         return streams.combine([self._node(node, stdin) for node in nodes])
 
     def _node(self, node: Node, stdin: Stream) -> Stream:
+        if self._calling:  # A function's text is read again at each call.
+            self._charge(WORD_COST + _length(node))
         if isinstance(node, Command):
             return self._command(node, stdin)
         self._descend()
+        self._variables.enter_branch()
         if isinstance(node, Pipeline):
             outer, result = self._context, stdin
             for stage in node.stages:
                 self._context = outer._replace(piped=True)
-                result = self._node(stage, result)
+                result = self._branch(stage, result)
             self._context = outer
+        elif isinstance(node, Group) and node.function:
+            result = self._define(node, stdin)
         elif isinstance(node, Group):
             result = self._group(node, stdin)
         elif isinstance(node, Unclear):
@@ -98,8 +113,40 @@ class Walk:
             result = Stream()
         else:
             result = self._deferred(node, stdin)
+        self._variables.leave_branch()
         self._depth -= 1
         return result
+
+    def _branch(self, node: Node, stdin: Stream) -> Stream:
+        self._variables.enter_branch()
+        result = self._node(node, stdin)
+        self._variables.leave_branch()
+        return result
+
+    def _define(self, function: Group, stdin: Stream) -> Stream:
+        """The body is judged here as well as at each call, since not every call can be seen."""
+        definitions = self._functions.setdefault(function.function, [])
+        if not any(each is function for each in definitions):
+            definitions[:] = [function, *definitions[: MAX_DEFINITIONS - 1]]
+        outer = self._context
+        self._context = outer._replace(function=function.function)
+        with self._variables.arguments(None):
+            result = self._sequence(function.body, stdin)
+        self._context = outer
+        return result
+
+    def _invoke(self, words: Sequence[str], stdin: Stream) -> Stream:
+        if words[0] in self._calling or len(self._calling) == MAX_CALLS or not self._may_try_more():
+            return NOTHING
+        outer = self._context
+        self._calling.add(words[0])
+        self._context = outer._replace(function="")
+        with self._variables.arguments(words[1:]):
+            bodies = [node for each in self._functions[words[0]] for node in each.body]
+            result = self._sequence(bodies, stdin)
+        self._context = outer._replace(directories=self._context.directories)
+        self._calling.remove(words[0])
+        return Stream(None, result.origins)
 
     def _deferred(self, node: Deferred, stdin: Stream) -> Stream:
         self._charge(len(node.text))
@@ -115,8 +162,7 @@ class Walk:
 
     def _group(self, group: Group, stdin: Stream) -> Stream:
         if group.variable:
-            values = dict.fromkeys(self._loop_values(group.words, stdin))
-            self._variables[group.variable] = list(values)
+            self._variables.replace(group.variable, self._loop_values(group.words, stdin))
         else:
             self._substitute(group.words, stdin)
         self._subscripts(group.words)
@@ -128,21 +174,16 @@ class Walk:
             stdin = streams.combine([self._input(reading.redirects, stdin) for reading in ways])
             self._call((), stdin, redirects, step)
         outer = self._context
-        if group.function:
-            self._functions.add(group.function)
-        if group.background or group.function:
-            self._context = outer._replace(
-                background=group.background or outer.background,
-                function=group.function or outer.function,
-            )
+        if group.background:
+            self._context = outer._replace(background=True)
         results, reached = [], dict.fromkeys(outer.directories if group.branches else ())
         for index, node in enumerate(group.body):
-            results.append(self._node(node, stdin))
+            results.append((self._branch if group.branches else self._node)(node, stdin))
             if not group.branches or (group.chain and index == 0):
                 reached = {}
             reached.update(dict.fromkeys(self._context.directories))
         if group.body and not group.subshell and tuple(reached) != outer.directories:
-            outer = outer._replace(directories=_few(tuple(reached)))
+            outer = outer._replace(directories=self._few(tuple(reached)))
         self._context = outer
         return self._deliver(streams.combine(results), redirects, ())
 
@@ -156,29 +197,40 @@ class Walk:
         step = Step(command.text, command.words, plain)
         self.steps.append(step)
         if plain and command.words and command.words[0] not in _EVALUATES:  # Most commands.
-            return self._call(command.words, stdin, command.redirects, step)
+            return self._run(command, Reading(command.words, [], command.redirects), stdin, step)
         first, *others = self._readings(command, stdin)
         if any(not each.words or each.words[0] in _EVALUATES for each in (first, *others)):
             self._subscripts(written)
         before = self._context
+        if command.words[:1] == ["local"]:
+            self._variables.make_local(word.partition("=")[0] for word in command.words[1:])
+        self._variables.assign(
+            (word for each in (first, *others) for word in each.assignments),
+            before.directories[0],
+            lasting=not command.words or command.words[0] in DECLARATIONS,
+        )
         result = self._run(command, first, stdin, step)
         if not others:
             return result
         results, reached = [result], dict.fromkeys(self._context.directories)
-        for reading in others:
+        for reading in takewhile(lambda _: self._may_try_more(), others):
             self._context = before
+            self._variables.enter_branch()
             results.append(self._run(command, reading, stdin, self._another(step, step.words)))
+            self._variables.leave_branch()
             reached.update(dict.fromkeys(self._context.directories))
-        self._context = before._replace(directories=_few(tuple(reached)))
+        self._context = before._replace(directories=self._few(tuple(reached)))
         return streams.combine(results)
 
     def _run(self, command: Command, reading: Reading, stdin: Stream, step: Step) -> Stream:
         words, assignments, redirects = reading
         if assignments:
-            assign(self._variables, assignments)
             outer = self._context.assignments
             self._context = self._context._replace(assignments=tuple(assignments))
-        result = self._call(words, self._input(redirects, stdin), redirects, step)
+        stdin = self._input(redirects, stdin)
+        result = self._call(words, stdin, redirects, step)
+        if words and words[0] in self._functions:
+            result = streams.combine([result, self._invoke(words, stdin)])
         if assignments:
             self._context = self._context._replace(assignments=outer)
         return self._deliver(result, redirects, command.words)
@@ -187,17 +239,15 @@ class Walk:
         for word in words:
             if isinstance(word, Word) and word.inner:
                 word.output = self._sequence(word.inner, stdin)
+            if isinstance(word, Word) and word.elements:
+                self._substitute(word.elements, stdin)
+                word.output = array([word, *word.elements]).output
 
     def _readings(self, command: Command, stdin: Stream) -> list[Reading]:
         targets = [redirect.target for redirect in command.redirects]
         self._substitute((*command.words, *command.assignments, *targets), stdin)
-        found: list[Reading] = []
-        for reading in readings(command, self._variables):
-            targets = [redirect.target for redirect in reading.redirects]
-            self._charge(sum(map(len, (*reading.words, *reading.assignments, *targets))))
-            self._charge(len(command.text) if found else 0)
-            found.append(reading)
-        return found
+        found = readings(command, self._variables.values, self._charge)
+        return [next(found), *takewhile(lambda _: self._may_try_more(), found)]
 
     def _loop_values(self, words: Sequence[str], stdin: Stream) -> Iterator[str]:
         for word in words:
@@ -229,21 +279,21 @@ class Walk:
         """Sends the output to files and to `>(...)`."""
         for redirect in redirects:
             if redirect.is_file and ">" in redirect.operator:
-                self._remember(redirect.target, result, append=">>" in redirect.operator)
+                self._remember(redirect.target, result)
         for word in (*words, *(redirect.target for redirect in redirects)):
             if isinstance(word, Word) and word.sinks:
                 self._sequence(word.sinks, result)
         return result
 
-    def _remember(self, word: str, stream: Stream, *, append: bool = False) -> None:
+    def _remember(self, word: str, stream: Stream) -> None:
+        """Added to what was written before, since this write may not happen."""
         if word and word != "/dev/null":
             path = self._zones.resolve(word, self._context.directories[0])
-            before = self._written.get(path, NOTHING) if append else NOTHING
-            self._written[path] = streams.combine([before, stream])
+            self._written[path] = streams.combine([self._written.get(path, NOTHING), stream])
 
     def _contents(self, word: str) -> Stream:
         if isinstance(word, Word) and word.startswith("<("):
-            return Stream(word.output.text, word.output.origins | {"substitution"})
+            return replace(word.output, origins=word.output.origins | {"substitution"})
         path = self._zones.resolve(word or ".", self._context.directories[0])
         if path.startswith("/dev/tcp/"):
             return Stream(None, frozenset({"remote"}))
@@ -273,7 +323,7 @@ class Walk:
     def _guess(self, call: Call, words: Sequence[str], step: Step) -> Stream:
         self._descend()
         outer = self._context
-        self._context = call.context._replace(shifted=outer.shifted or may_be_operand(call))
+        self._context = call.context
         self._charge(sum(map(len, words)))
         result = self._call(words, call.stdin, [], self._another(step, words))
         self._context = outer
@@ -312,7 +362,7 @@ class Walk:
                 there += (UNKNOWN_DIRECTORY,)
             # A `cd` may fail, and that must not be a way into the gateway's files.
             there += tuple(d for d in here if "gateway" in self._zones.of(d) and d not in there)
-            there = self._previous if target == "-" else _few(there)
+            there = self._previous if target == "-" else self._few(there)
             self._previous, self._context = here, self._context._replace(directories=there)
         elif call.program == "alias":
             self._aliases.update(word.partition("=")[::2] for word in call.operands)
@@ -322,13 +372,8 @@ class Walk:
         elif call.program in ("curl", "wget"):
             for word in files.downloads(call):
                 self._remember(word, Stream(None, frozenset({"remote", "file"})))
-        elif call.program == "read" and call.stdin.paths and call.operands:
-            self._variables[call.operands[-1]] = list(call.stdin.paths)
-        elif call.program == "read":
-            for name in call.operands:
-                line = Word(f"${name}")
-                line.dynamic, line.output = True, Stream(None, call.stdin.origins)
-                add_value(self._variables, name, line)
+        else:
+            self._variables.follow(call)
 
     def _launch(self, call: Call, launch: Launch, step: Step) -> Stream:
         self._descend()
@@ -343,7 +388,9 @@ class Walk:
             remote=outer.remote or launch.remote,
         )
         if launch.script is not None:
+            self._variables.enter_branch()
             result = self._payload(call, launch.script)
+            self._variables.leave_branch()
         else:
             self._charge(sum(map(len, launch.words)))
             if launch.separate:
@@ -357,12 +404,6 @@ class Walk:
 
     def _payload(self, call: Call, script: Stream) -> Stream:
         text, code = script.text or "", call.code
-        if code and code.arguments[1:]:
-            arguments = list(code.arguments[1:])
-            self._variables.update({str(n): [word] for n, word in enumerate(arguments[:9], 1)})
-            self._variables["@"] = self._variables["*"] = [" ".join(arguments)[:MAX_EXPANDED]]
-        if code and code.arguments:
-            self._variables["0"] = [code.arguments[0]]
         stdin = NOTHING if code and code.how == "stdin" else call.stdin
         self._charge(len(text))
         try:
@@ -373,13 +414,23 @@ class Walk:
                 raise
             self.unreadable.append(text)
             nodes = list(error.before)
-        return self._sequence(nodes, stdin)
+        if not (code and code.arguments):
+            return self._sequence(nodes, stdin)
+        self._variables.replace("0", [code.arguments[0]])
+        with self._variables.arguments(code.arguments[1:] or None):
+            return self._sequence(nodes, stdin)
+
+    def _few(self, directories: tuple[str, ...]) -> tuple[str, ...]:
+        if len(directories) <= MAX_DIRECTORIES:
+            return directories
+        by_risk = sorted(directories, key=lambda each: len(self._zones.of(each)))
+        return (UNKNOWN_DIRECTORY, *by_risk[1 - MAX_DIRECTORIES :])
 
 
-def _few(directories: tuple[str, ...]) -> tuple[str, ...]:
-    if len(directories) <= MAX_DIRECTORIES:
-        return directories
-    return (UNKNOWN_DIRECTORY, *directories[1 - MAX_DIRECTORIES :])
+def _length(node: Node) -> int:
+    """Of its own text, without its members'."""
+    words = node.words if isinstance(node, Group) else ()
+    return len(words) + sum(map(len, words)) + (0 if isinstance(node, Pipeline) else len(node.text))
 
 
 def _file(zones: frozenset[str]) -> Stream:

@@ -114,7 +114,7 @@ def test_several_values_do_not_shift_the_words_after_them(form, command, expecte
     assert verdict(form.replace("@", command)) == expected
 
 
-@pytest.mark.parametrize("bundle", ["$OPTIONS", '"${options[@]}"', '"$@"', "$a $(b c)"])
+@pytest.mark.parametrize("bundle", ["$OPTIONS", '"${all[@]}"', "$FLAGS ${V:+-v}"])
 def test_unknown_options_never_lower_a_verdict(bundle):
     for command in SIMPLE:
         program, _, rest = command.partition(" ")
@@ -123,6 +123,11 @@ def test_unknown_options_never_lower_a_verdict(bundle):
             changed.append(f"{program} {bundle} {rest}")
         for each in changed:
             assert ORDER.index(verdict(each)) >= ORDER.index(verdict(command)), each
+
+
+@pytest.mark.parametrize("step", ["a+=(b); ", 'a+="one more line"; '])
+def test_hundreds_of_appends_are_ordinary(step):
+    assert verdict(step * 500) == "allow"
 
 
 def test_a_long_loop_is_read_to_its_last_value():
@@ -163,11 +168,25 @@ def test_a_character_that_hides_text_asks(hidden):
         "sudo " * 1000 + "a",
         "eval " * 1000 + "a",
         "a;" * (MAX_PROGRAMS + 2),
+        f"a=({'b ' * 100}); c " + '"${a[@]}" ' * 20_000,
     ],
     ids=lambda command: command[:8],
 )
 def test_past_a_limit_a_command_is_refused(command):
     assert keys(command) == ["command parser limit exceeded"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "".join(f"f{n}() {{ {f'f{n - 1}; ' * 9} }}; " for n in range(6)),
+        "f() { " + "[[ a ]]; " * 500 + "}; " + "f; " * 500,
+        f"for f in {' '.join(map(str, range(200)))}; do {'a $f; ' * 60} done; ",
+    ],
+    ids=lambda command: command[:8],
+)
+def test_too_many_values_or_calls_ask_and_the_rest_is_still_read(command):
+    assert keys(command + "rm -r a") == ["command could not be read", "recursive delete"]
 
 
 @pytest.mark.parametrize("joint", [";", "&&", "|"])

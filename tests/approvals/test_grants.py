@@ -84,6 +84,7 @@ def test_hand_written_entries_cover(db, entries, command):
         (["echo"], "echo x > /etc/hosts"),
         (["rm"], "./rm -rf build"),
         (["rm"], "LD_PRELOAD=a.so rm -rf build"),
+        (["rm", "strace"], "strace -E LD_PRELOAD=a.so rm -rf build"),
         (["rm", "env"], "env LD_PRELOAD=a.so rm -rf {a,b,c}"),
         (["rm"], "sudo rm -rf build"),
         (["sudo"], "sudo rm -rf build"),

@@ -23,7 +23,8 @@ def each(text):
 @each("""sudo ls ¦ env systemctl start a ¦ docker build . ¦ apt-get -y install a ¦ npm i -g a
 git push ¦ git clone git@a.example:b ¦ ssh a ls ¦ scp a b: ¦ kubectl get pods ¦ kill 123 ¦ ps
 echo a > ~/b ¦ cp a /opt ¦ cd .. && touch a ¦ cd /srv/a && git pull ¦ ls ~/.ssh ¦ cat /run/a
-kubectl apply -f a --dry-run=client ¦ docker compose up config ¦ docker config ls
+kubectl apply -f a --dry-run=client ¦ docker compose -p config up ¦ apt-get -tsid install a
+docker config ls
 sh -c 'mkdir /srv/a' ¦ echo $(pgrep a) ¦ docker run a --help ¦ aws s3 cp a/help s3://b""")
 def test_what_cannot_work_in_the_sandbox_needs_the_host(command):
     assert classify(command, SITE).needs_host
