@@ -46,8 +46,10 @@ def _stores_dotenv(call: Call) -> bool:
     first = next((at for at, word in enumerate(words) if word in named), None)
     if first is None:
         return False
-    copies = has_subcommand(call, "** cp|mv|copy|copyto")
-    return not copies or any(":" in word or word[:1] == "$" for word in words[first + 1 :])
+    # In a download, only options follow it.
+    onward = words[first + 1 :] and words[first + 1][:1] != "-"
+    to_bucket = any(word.startswith(("s3://", "gs://")) for word in words[first + 1 :])
+    return bool(onward or to_bucket) or not has_subcommand(call, "** cp|mv|copy|copyto")
 
 
 def _empties_data(call: Call) -> bool:

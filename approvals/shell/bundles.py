@@ -11,7 +11,10 @@ from approvals.shell.syntax import Word
 
 _LEADING = 3  # Operands among which a subcommand, a host or a mode is looked for.
 _ONLY_EXPANSION = re.compile(r"(?:\$\w++)++|\$[@*]|\$[{(].*[})]|`.*`", re.S)
-_SAYS_OPTIONS = re.compile(r"\$\{?\w*?(?:opt|(?<!t)arg|flag|param|extra)|\$\{\w+(?:\[|:?\+)", re.I)
+_SAYS_OPTIONS = re.compile(
+    r"\$\{?\w*?(?:opt|option|arg|flag|param|extra)(?:s|\b)|\$\{\w+(?:\[|:?\+)", re.I
+)
+_SAYS_LAUNCHER = re.compile(r"\$\{?\w*?(?:sudo|doas|dry|prefix|wrap|nice|time)", re.I)
 _LAUNCHERS = PREFIXES | {"ssh"}
 #: Their operands are files or text, and without one the others would change roles: `mv $a ~`.
 _TAKE_DATA = (
@@ -28,8 +31,8 @@ def without_bundle(call: Call) -> Sequence[str]:
 
 
 def _bundles(call: Call) -> Iterable[str]:
-    if call.words and _is_bundle(call.words[0]):
-        return takewhile(_is_bundle, call.words)
+    if call.words and _is_unknown(call.words[0]):  # In `$GIT rm a` it is the program.
+        return takewhile(_may_come_first, call.words)
     if call.program in _TAKE_DATA or not (call.code or call.operands[1:]):
         return ()
     if not call.code and call.program not in _LAUNCHERS:
@@ -48,6 +51,10 @@ def _is_unknown(word: str) -> bool:
 
 def _is_bundle(word: str) -> bool:
     return _is_unknown(word) and isinstance(word, Word) and (word.splits or "@" in word)
+
+
+def _may_come_first(word: str) -> bool:
+    return _says_options(word) or (_is_bundle(word) and bool(_SAYS_LAUNCHER.match(word[:80])))
 
 
 def _says_options(word: str) -> bool:

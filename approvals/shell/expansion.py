@@ -69,6 +69,7 @@ def expand(word: str, values: Values, picks: Picks, *, fields: bool = True) -> l
         word.dynamic = word.pattern = True
     elif not word.dynamic:
         return [like(word, text) for text in texts]
+    splits = fields and word.splits
     if word.output.text is not None and _ONE_SUBSTITUTION.fullmatch(word):
         texts = [word.output.text.rstrip("\n") or word]
     elif word.output.paths and _ONE_SUBSTITUTION.fullmatch(word):
@@ -77,7 +78,8 @@ def expand(word: str, values: Values, picks: Picks, *, fields: bool = True) -> l
         return elements
     else:
         texts = [_filled(text, values, picks, word) for text in texts]
-    if fields and word.splits and not (word.inner and texts == [word]):
+        splits = splits and not word.inner  # A substitution's own text is not split.
+    if splits:
         texts = [field for text in texts for field in (text.split() if text != word else [text])]
     word.written = str(word) if len(texts) == 1 else ""
     return [like(word, text) for text in texts] or [word]

@@ -1,11 +1,13 @@
 """Programs that start other programs: what each of them would start."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import chain, groupby, product
 
 from approvals.shell.calls import Call, names
+from approvals.shell.expansion import MAX_ALTERNATIVES
 from approvals.shell.find import read_find
 from approvals.shell.interpreters import SHELLS, joined
 from approvals.shell.naming import may_vanish
@@ -51,6 +53,7 @@ AWK_COMMAND = re.compile(r'system *\( *"((?:[^"\\]|\\.)*+)" *\)')
 _AFTER_DASHES = names("aws-vault chamber doppler dotenv dotenvx infisical mise op")
 #: Tools that `yarn NAME` and `pnpm NAME` start from a project's packages.
 _PROJECT_TOOLS = names("cdk prisma rimraf sequelize sequelize-cli serverless typeorm wrangler")
+_CLOUD_SHELLS = names("ssh execute-command run-command")
 _ANSIBLE_SHELLS = names("shell command raw ansible.builtin.shell ansible.builtin.command")
 _GIT_COMMAND_SETTING = re.compile(
     r"(?:alias\.[^=]*=!|core\.(?:pager|editor|sshcommand|fsmonitor)=)(.*)", re.I | re.S
@@ -107,7 +110,8 @@ def _prefix(call: Call) -> Launches:
     elif call.program == "cross-env":
         yield _behind_assignments(words, ())
     elif call.program in ("systemd-run", "strace"):
-        yield Launch(words, assignments=values(options, "-E", "--setenv"))
+        settings = values(options, "-E", "--setenv", "-p", "--property")
+        yield Launch(words, assignments=[each for each in settings if "=" in each])
     elif call.program in ("npx", "uvx") and words:
         yield Launch([like(words[0], re.split(r"(?<=.)[@=]", words[0])[0]), *words[1:]])
     else:
@@ -201,7 +205,7 @@ def _input_items(stream: Stream, *, by_line: bool = False) -> list[str]:
     unknown = Word("{}")
     unknown.dynamic, unknown.output = True, Stream(None, stream.origins)
     pieces = re.split(r"[\0\n]" if by_line else r"[\0\s]", stream.text or "")
-    known = [piece.strip() for piece in pieces if piece.strip()] or stream.paths
+    known = [*filter(None, map(str.strip, pieces)), *stream.paths]
     return [like(unknown, item) for item in known] or [unknown]
 
 
@@ -226,9 +230,11 @@ def _parallel(call: Call) -> Launches:
     if end:
         template = words[:end] if any("{" in word for word in words[:end]) else [*words[:end], "{}"]
         groups = [[*run] for mark, run in groupby(items, lambda w: w[:3] == ":::") if not mark]
-        for chosen in product(*groups):  # One from each `:::` list at a time.
-            item = like(chosen[0], " ".join(map(_plain, chosen))) if chosen else "{}"
-            yield Launch(script=joined(_filled(template, "{}", item)))
+        combined = math.prod(map(len, groups[:16])) <= MAX_ALTERNATIVES and len(groups) <= 16
+        # One from each `:::` list at a time, or else each item by itself.
+        for chosen in product(*groups) if combined else zip(chain(*groups)):
+            item = re.sub(r"""['"`();&|<>\\]""", "_", " ".join(chosen))  # It quotes them.
+            yield Launch(script=joined(_filled(template, "{}", like(items[0], item))))
     else:
         yield from _scripts([call.stdin.text] if call.stdin.text else items)
 
@@ -287,13 +293,16 @@ def _after_dashes(call: Call) -> Launches:
 def _cloud_shell(call: Call) -> Launches:
     """A command for a machine that a cloud's own client reaches."""
     if call.program == "heroku":
-        if call.verb in ("run", "run:detached") and call.operands[1:]:
-            yield Launch(script=joined(call.operands[1:]), remote=True)
-    elif {"ssh", "execute-command", "run-command"}.intersection(call.operands):
+        words = call.leading(2)[1][1:] if call.verb in ("run", "run:detached") else []
+        yield from [Launch(words, remote=True)] if words[1:] else _scripts(words, remote=True)
+    elif _CLOUD_SHELLS.intersection(call.operands) and "RunPowerShellScript" not in call.args:
         yield from _scripts(call.values("--command", "--scripts", "-c", "-C"), remote=True)
         if "--" in call.args:
             rest = call.args[call.args.index("--") + 1 :]
-            yield Launch(script=joined(split("ssh", rest, stop_at=1)[1]), remote=True)
+            words = split("ssh", rest, stop_at=1)[1]
+            yield Launch(script=joined(words), remote=True)
+            if words[1:]:  # As it was meant, though ssh loses the quotes.
+                yield Launch(words, remote=True, separate=True)
 
 
 def _watch(call: Call) -> Launches:

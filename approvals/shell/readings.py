@@ -88,8 +88,6 @@ class _Expander(NamedTuple):
 
     def redirect(self, redirect: Redirect) -> list[Redirect]:
         written = redirect.target
-        targets = self.word(written, fields=False)
-        if redirect.operator in ("<<", "<<-") and targets != [written]:
-            # Both, since a `\$x` in the body is not expanded.
-            targets = [like(written, written + targets[0])]
+        escapes = redirect.operator in ("<<", "<<-") and "\\$" in written  # Those are not expanded.
+        targets = [written] if escapes else self.word(written, fields=False)
         return [Redirect(redirect.operator, target) for target in targets]

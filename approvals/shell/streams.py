@@ -76,8 +76,8 @@ def output(call: Call, files: Sequence[Stream]) -> Stream:
     elif program in ("grep", "rg") and call.has("-l", "--files-with-matches"):
         searched = (use for use in call.accesses[:16] if use.how == "read")
         paths = tuple(use.word + "/{}" * use.recursive for use in searched)
-    elif program in ("realpath", "readlink"):
-        paths = tuple(call.operands[:16])
+    elif program in ("realpath", "readlink") and not call.has("--relative-to", "--relative-base"):
+        paths = tuple(use.path for use in call.accesses[:16] if use.how == "list")
     elif program == "ls":
         paths = tuple(word for word in call.operands[:16] if "*" in word)
     return Stream(None, frozenset(origins), paths)

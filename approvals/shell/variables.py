@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from approvals.shell.calls import Call
 from approvals.shell.expansion import HOMES, MAX_ALTERNATIVES, MAX_EXPANDED
 from approvals.shell.options import like
-from approvals.shell.outline import ASSIGNMENT
-from approvals.shell.syntax import Stream, Word
+from approvals.shell.outline import ASSIGNMENT, DECLARATIONS
+from approvals.shell.syntax import Command, Stream, Word
 
 MAX_VALUES = 8  # Kept of those that branches may have left. A longer loop's are all kept.
 MAX_ELEMENTS = 128  # A longer array counts as unknown.
 
+_MENTION = re.compile(r"\$\{?(\w+)")
 _HERE = re.compile(r"\$PWD\b|\$\{PWD\}|\$\(pwd\)|`pwd`")
 
 
@@ -55,17 +56,20 @@ class Variables:
     def arguments(self, words: Sequence[str] | None) -> Iterator[None]:
         """For the length of a call. None leaves `$1` and `$@` unknown."""
         self._calls.append({})
-        self.make_local(["@"])
+        self._make_local(["@"])
         self.replace("@", [] if words is None else _arguments(words))
         yield
         for name, hidden in self._calls.pop().items():
             self.replace(name, hidden)
 
-    def make_local(self, names: Iterable[str]) -> None:
+    def _make_local(self, names: Iterable[str]) -> None:
         for name in names:
             self._calls[-1].setdefault(name, self.values.get(name, []))
 
-    def assign(self, assignments: Iterable[str], here: str, *, lasting: bool) -> None:
+    def assign(self, command: Command, assignments: Iterable[str], here: str) -> None:
+        lasting = not command.words or command.words[0] in DECLARATIONS
+        if command.words[:1] == ["local"]:
+            self._make_local(word.partition("=")[0] for word in command.words[1:])
         assigned: dict[str, list[str]] = {}
         for word in assignments:
             match = ASSIGNMENT.match(word)
@@ -78,8 +82,11 @@ class Variables:
             if len(value) <= MAX_EXPANDED and len(elements or ()) <= MAX_ELEMENTS:
                 values.append(like(word, value))
             lasting = lasting and "[" not in match[0]
+        used = set(_MENTION.findall(command.text)) if assigned else set()
         for name, values in assigned.items():
-            (self.replace if lasting else self.add)(name, values)
+            # After `a=${a%% *}`, the earlier value is the best guess at the new one.
+            reshaped = name in used and any("$" in value or "`" in value for value in values)
+            (self.replace if lasting and not reshaped else self.add)(name, values)
 
     def follow(self, call: Call) -> None:
         """Notes what a builtin does to them."""
@@ -106,10 +113,13 @@ class Variables:
             return
         names = call.operands[:MAX_VALUES]
         rows = [line.split(maxsplit=len(names) - 1) for line in lines]
+        if call.stdin.paths:  # A time or a size may come before each.
+            rows = [[""] * (len(names) - 1) + [path] for path in lines]
         for at, name in enumerate(names):
             unknown = Word(f"${name}")
             unknown.dynamic, unknown.output = True, Stream(None, call.stdin.origins)
-            self.add(name, [*(like(unknown, row[at]) for row in rows if row[at:]), unknown])
+            known = [like(unknown, row[at]) for row in rows if row[at:] and row[at]]
+            self.replace(name, [*known, unknown])
 
 
 def _arguments(words: Sequence[str]) -> list[str]:

@@ -97,7 +97,9 @@ class Walk:
         if isinstance(node, Command):
             return self._command(node, stdin)
         self._descend()
-        self._variables.enter_branch()
+        surely_runs = isinstance(node, Group) and node.chain  # Its first member does.
+        if not surely_runs:
+            self._variables.enter_branch()
         if isinstance(node, Pipeline):
             outer, result = self._context, stdin
             for stage in node.stages:
@@ -113,7 +115,8 @@ class Walk:
             result = Stream()
         else:
             result = self._deferred(node, stdin)
-        self._variables.leave_branch()
+        if not surely_runs:
+            self._variables.leave_branch()
         self._depth -= 1
         return result
 
@@ -144,7 +147,8 @@ class Walk:
         with self._variables.arguments(words[1:]):
             bodies = [node for each in self._functions[words[0]] for node in each.body]
             result = self._sequence(bodies, stdin)
-        self._context = outer._replace(directories=self._context.directories)
+        reached = dict.fromkeys((*self._context.directories, *outer.directories))  # It may return.
+        self._context = outer._replace(directories=self._few(tuple(reached)))
         self._calling.remove(words[0])
         return Stream(None, result.origins)
 
@@ -178,7 +182,7 @@ class Walk:
             self._context = outer._replace(background=True)
         results, reached = [], dict.fromkeys(outer.directories if group.branches else ())
         for index, node in enumerate(group.body):
-            results.append((self._branch if group.branches else self._node)(node, stdin))
+            results.append((self._branch if group.branches and index else self._node)(node, stdin))
             if not group.branches or (group.chain and index == 0):
                 reached = {}
             reached.update(dict.fromkeys(self._context.directories))
@@ -202,13 +206,8 @@ class Walk:
         if any(not each.words or each.words[0] in _EVALUATES for each in (first, *others)):
             self._subscripts(written)
         before = self._context
-        if command.words[:1] == ["local"]:
-            self._variables.make_local(word.partition("=")[0] for word in command.words[1:])
-        self._variables.assign(
-            (word for each in (first, *others) for word in each.assignments),
-            before.directories[0],
-            lasting=not command.words or command.words[0] in DECLARATIONS,
-        )
+        assignments = (word for each in (first, *others) for word in each.assignments)
+        self._variables.assign(command, assignments, before.directories[0])
         result = self._run(command, first, stdin, step)
         if not others:
             return result
@@ -279,17 +278,23 @@ class Walk:
         """Sends the output to files and to `>(...)`."""
         for redirect in redirects:
             if redirect.is_file and ">" in redirect.operator:
-                self._remember(redirect.target, result)
+                self._remember(redirect.target, result, append=">>" in redirect.operator)
         for word in (*words, *(redirect.target for redirect in redirects)):
             if isinstance(word, Word) and word.sinks:
                 self._sequence(word.sinks, result)
         return result
 
-    def _remember(self, word: str, stream: Stream) -> None:
-        """Added to what was written before, since this write may not happen."""
-        if word and word != "/dev/null":
-            path = self._zones.resolve(word, self._context.directories[0])
-            self._written[path] = streams.combine([self._written.get(path, NOTHING), stream])
+    def _remember(self, word: str, stream: Stream, *, append: bool = False) -> None:
+        if not word or word == "/dev/null":
+            return
+        path = self._zones.resolve(word, self._context.directories[0])
+        before = self._written.get(path, NOTHING)
+        if append:
+            stream = streams.combine([before, stream])
+        elif before is not NOTHING:  # This write may not happen, so what was there still counts.
+            stale = Stream(before.text and "\n" + before.text, before.origins - {"crontab"})
+            stream = streams.combine([stream, stale])
+        self._written[path] = stream
 
     def _contents(self, word: str) -> Stream:
         if isinstance(word, Word) and word.startswith("<("):
