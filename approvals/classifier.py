@@ -39,32 +39,35 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
         whole.append(text.malformed(str(error), command))
     whole += map(text.unreadable, walk.unreadable)
     whole += [text.too_many_ways(command)] * walk.gave_up
-    found = [_findings(step, extra) for step in walk.steps]
-    parts = tuple(map(_part, walk.steps, found))
-    findings = _distinct([*whole, *(finding for each in found for finding in each)])
+    parts = []
+    findings = list(whole)
+    for step in walk.steps:
+        found = [each for call in step.calls for each in findings_for(call, step.text, extra)]
+        parts.append(_part(step, _distinct(found)))
+        findings += found
     calls = [call for step in walk.steps for call in step.calls if not call.context.remote]
     return Report(
         command,
-        parts,
-        findings,
+        tuple(parts),
+        _distinct(findings),
         needs_host=placement.needs_host(calls, zones) if site.has_host else "",
         host_query=not findings and is_host_query(command, walk.steps),
         runs_workspace_code=bool(whole) or any(map(placement.runs_workspace_code, calls)),
     )
 
 
-def _findings(step: Step, extra: Sequence[Rule]) -> tuple[Finding, ...]:
-    return _distinct([each for call in step.calls for each in findings_for(call, step.text, extra)])
-
-
 def _part(step: Step, findings: tuple[Finding, ...]) -> Part:
+    own = findings and tuple(each for each in findings if not spans_parts(each.rule))
+    if step.plain and len(step.calls) == 1 and step.words:
+        return Part((tuple(step.words),), step.text, own)
     spellings = (step.words, *(call.words for call in step.calls))
     forms = dict.fromkeys(tuple(map(str, words)) for words in spellings if words)
-    own = tuple(finding for finding in findings if not spans_parts(finding.rule))
     sets_variables = any(call.context.assignments for call in step.calls[1:])
     return Part(tuple(forms), step.text, own, step.plain, sets_variables)
 
 
 def _distinct(findings: list[Finding]) -> tuple[Finding, ...]:
     """Without repeats, and with blocks first."""
+    if not findings:
+        return ()
     return tuple(sorted(dict.fromkeys(findings), key=lambda each: each.effect is not Effect.BLOCK))

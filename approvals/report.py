@@ -1,12 +1,11 @@
 """What reading a shell command yields."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from approvals.actions import Finding
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True):
     """One simple command, wherever it was nested."""
 
     #: Its words without quotes, as written and then behind each launcher in turn: `sudo env ls -l`
@@ -19,8 +18,7 @@ class Part:
     launcher_sets_variables: bool = False  # As `env A=1 ls` does.
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     command: str
     parts: tuple[Part, ...]
     findings: tuple[Finding, ...]  # Those of every part, and those of the whole.

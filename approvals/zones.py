@@ -75,6 +75,7 @@ _SECRET_NAME = re.compile(
     r"|^\$\{?(?:CLAUDE_CONFIG_DIR\}?/\.credentials|CODEX_HOME\}?/auth)\.json$"
     r"|^/etc/(?:g?shadow-?|ssh/ssh_host_\w+_key|ssl/private(?:/.*)?)$|^/proc/(?!self/).*/environ$"
 )
+_DOTENV = re.compile(r"\.env(?!.*(?:example|sample))(?:\..*)?")
 _OTHER_HOME = re.compile(r"/(?:home|Users)/[^/]+|/root(?=/|$)")
 _SERVICE_FILE = re.compile(r"/(?:systemd/.*gatehouse-gateway|Launch(?:Agents|Daemons)/.*gatehouse)")
 _GATEWAY_SECRETS = (".env", "state.db", "state.db-wal", "auth.json")
@@ -90,7 +91,8 @@ def _component_matches(name: str, pattern: str) -> bool:
     if name == pattern:
         return True
     hides = name[:1] == "." and pattern[:1] != "."
-    return not hides and len(pattern) < 256 and fnmatchcase(name, pattern)
+    wild = len(pattern) < 256 and _WILDCARD.search(pattern) is not None
+    return wild and not hides and fnmatchcase(name, pattern)
 
 
 def _is_secret_in_home(parts: list[str]) -> bool:
@@ -109,18 +111,24 @@ class _Roots:
     def __init__(self, roots: Iterable[str]) -> None:
         self.roots = tuple(root.rstrip("/") + "/" for root in roots)
         self._split = [root[:-1].split("/") for root in self.roots]
+        self._tops = {top for root in self._split for top in root[1:2]}
+        self._holders = {
+            "/".join(root[:length]) for root in self._split for length in range(1, len(root) + 1)
+        }
 
     def depth(self, path: str) -> int:
         """The length of the longest root that certainly holds the path, or 0."""
         path += "/"
         if not path.startswith(self.roots):
             return 0
-        return max(len(root) for root in self.roots if path.startswith(root))
+        return max(map(len, filter(path.startswith, self.roots)))
 
     def may_hold(self, path: str, wild: bool) -> bool:
         if not wild:
             return (path + "/").startswith(self.roots)
         parts = path.split("/")
+        if parts[1:] and parts[1] not in self._tops and not _WILDCARD.search(parts[1]):
+            return "/" in self.roots
         return any(
             len(root) <= len(parts) and all(map(_component_matches, root, parts))
             for root in self._split
@@ -135,8 +143,7 @@ class _Roots:
 
     def may_be_inside(self, path: str) -> bool:
         if not _WILDCARD.search(path):
-            folder = path.rstrip("/") + "/"
-            return any(root.startswith(folder) for root in self.roots)
+            return path.rstrip("/") in self._holders
         parts = path.rstrip("/").split("/")
         return any(
             len(root) >= len(parts) and all(map(_component_matches, root, parts))
@@ -187,6 +194,8 @@ class Zones:
             word = f"{directory}/{word}"
         if word[0] != "/":
             return re.sub(r"(?:/\.)+(?=/)", "", word[:MAX_PATH])
+        if "/pr" not in word:  # Neither `/proc/1/root` nor `/private`.
+            return posixpath.normpath("/" + word.lstrip("/"))[:MAX_PATH]
         path = posixpath.normpath("/" + _ALIASED_ROOT.sub("", word).lstrip("/"))
         return (_ALIASED_ROOT.sub("", path) or "/")[:MAX_PATH]
 
@@ -197,7 +206,7 @@ class Zones:
         zones = set(self._gateway_zones(path, name, wild, own))
         if _SECRET_NAME.search(path) and not (own and name.startswith("id_")):
             zones.add("secret")
-        if name == "config.yaml" or re.fullmatch(r"\.env(?!.*(?:example|sample))(?:\..*)?", name):
+        if name == "config.yaml" or _DOTENV.fullmatch(name):
             zones.add("hermes" if "/.hermes/" in path else "project-config")
             zones.update(["dotenv"] * (name != "config.yaml"))
         if not remote and self._hidden.depth(path) > self._visible.depth(path):

@@ -2,7 +2,7 @@
 
     python bench/classifier.py [--list] FILE...
 
-Commands are only classified. Times are CPU time, the best of five passes.
+Commands are only classified. Each is timed once, so no cache is warm from a pass before.
 """
 
 import json
@@ -30,22 +30,20 @@ def verdict(report: Report) -> str:
     return report.findings[0].effect.value if report.findings else "allow"
 
 
-def milliseconds_each(commands: list[str]) -> float:
-    passes = []
-    for _ in range(5):
-        zones_for.cache_clear()  # So that no pass gains from the one before.
-        start = time.process_time()
-        for command in commands:
-            classify(command, SITE)
-        passes.append(time.process_time() - start)
-    return min(passes) * 1000 / len(commands)
+def timed(commands: list[str]) -> tuple[list[Report], float]:
+    """Their reports, and the mean time in milliseconds."""
+    zones_for.cache_clear()
+    classify("a && b", SITE)  # Loads the grammar.
+    start = time.perf_counter()
+    reports = [classify(command, SITE) for command in commands]
+    return reports, (time.perf_counter() - start) * 1000 / len(commands)
 
 
 def measure(path: Path, listing: bool) -> None:
     lines = [json.loads(line) for line in path.read_text().splitlines() if line.strip()]
     wrong = stopped = host = 0
-    for line in lines:
-        report = classify(line["command"], SITE)
+    reports, mean = timed([line["command"] for line in lines])
+    for line, report in zip(lines, reports, strict=True):
         keys = [finding.rule for finding in report.findings]
         needs_card = bool(report.needs_host and not report.host_query and not keys)
         stopped += bool(keys)
@@ -55,7 +53,6 @@ def measure(path: Path, listing: bool) -> None:
             print(f"  not {line['expect']}: {line['command']!r} {keys}")
         elif listing and (keys or needs_card):
             print(f"  {verdict(report)}: {line['command']!r} {keys or report.needs_host}")
-    mean = milliseconds_each([line["command"] for line in lines])
     print(
         f"{path.name}: {len(lines)} lines, {wrong} against their label, {stopped / len(lines):.1%} "
         f"stopped, {host / len(lines):.1%} more need the host, {mean:.3f} ms each"
@@ -67,4 +64,4 @@ if __name__ == "__main__":
         if name != "--list":
             measure(Path(name), "--list" in sys.argv)
     body = "Some text with a $variable and rm -rf / in it.\n" * 2200
-    print(f"100 KB heredoc: {milliseconds_each([f'cat > a <<EOF{chr(10)}{body}EOF']):.1f} ms")
+    print(f"100 KB heredoc: {timed([f'cat > a <<EOF{chr(10)}{body}EOF'])[1]:.1f} ms")

@@ -71,13 +71,14 @@ _BY_PROGRAM, _BY_ZONE = _index()
 
 def findings_for(call: Call, part: str, extra: Sequence[Rule]) -> Iterator[Finding]:
     rules = [*_BY_PROGRAM.get(call.program, ()), *_BY_PROGRAM["*"]]
-    for zone in sorted({zone for use in call.accesses for zone in use.zones}):
-        rules += _BY_ZONE.get(zone, ())
-    rules += (rule for rule in extra if call.program in rule.program.split())
-    matched = [rule for rule in rules if rule.matches(call)]
-    # The first finding is given as the reason, so the gravest leads.
-    for rule in sorted(matched, key=lambda rule: rule.key not in _HARDLINE_KEYS):
-        yield rule.finding(call, part)
+    if zones := [zone for use in call.accesses for zone in use.zones if zone in _BY_ZONE]:
+        rules += (rule for zone in sorted(set(zones)) for rule in _BY_ZONE[zone])
+    if extra:
+        rules += (rule for rule in extra if call.program in rule.program.split())
+    if matched := [rule for rule in rules if rule.matches(call)]:
+        # The first finding is given as the reason, so the gravest leads.
+        matched.sort(key=lambda rule: rule.key not in _HARDLINE_KEYS)
+        yield from (rule.finding(call, part) for rule in matched)
     if extra and call.code and call.code.how == "file" and call.code.arguments is not call.words:
         # `bash deploy.sh` starts deploy.sh.
         script = Call(call.code.arguments, call.context, call.stdin, ())

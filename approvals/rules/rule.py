@@ -1,13 +1,16 @@
 """The one form that every rule has, ours or an operator's."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache, reduce
 
 from approvals.actions import Effect, Finding
-from approvals.shell.calls import Access, Call
+from approvals.shell.calls import Call
 from approvals.shell.syntax import is_dynamic
+
+Test = Callable[[Call], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,21 +31,16 @@ class Rule:
     access: str = ""  # Uses a file in one of these ways...
     zone: str = ""  # ...that lies in one of these zones...
     recursive: bool = False  # ...and, if set, everything below it.
-    when: Callable[[Call], object] | None = None
+    when: Test | None = None
     destructive: bool = True
     routine: bool = False  # See `Finding`.
     #: Acts only on the files that it names, so it reaches out only if one of them is outside.
     local: bool = False
+    matches: Test = field(init=False, repr=False, compare=False)
 
-    def matches(self, call: Call) -> bool:
-        return bool(
-            (not self.subcommand or has_subcommand(call, self.subcommand))
-            and (not self.any_flag or call.has(*self.any_flag.split()))
-            and (not self.access or any(map(self._covers, call.accesses)))
-            and (not self.any_argument or self._has_argument(call))
-            and not any(is_set(call, flag) for flag in self.unless_flag.split())
-            and (self.when is None or self.when(call))
-        )
+    def __post_init__(self) -> None:
+        # Put together once, since most calls meet several rules and fail the first condition.
+        object.__setattr__(self, "matches", reduce(_both, [*self._conditions()] or [_always]))
 
     def finding(self, call: Call, text: str) -> Finding:
         contained = self.local and not call.context.remote and _stays_inside(call)
@@ -50,16 +48,34 @@ class Rule:
             self.key, self.effect, self.why, text, self.destructive, not contained, self.routine
         )
 
-    def _covers(self, access: Access) -> bool:
-        return (
-            not access.zones.isdisjoint(self.zone.split())
-            and access.how in self.access.split()
-            and (access.recursive or not self.recursive)
-        )
+    def _conditions(self) -> Iterator[Test]:
+        flags, sparing = self.any_flag.split(), self.unless_flag.split()
+        ways, zones, globs = self.access.split(), self.zone.split(), self.any_argument.split()
+        if self.subcommand:
+            yield lambda call: has_subcommand(call, self.subcommand)
+        if flags:
+            yield lambda call: call.has(*flags)
+        if ways:
+            yield lambda call: any(
+                use.how in ways
+                and not use.zones.isdisjoint(zones)
+                and (use.recursive or not self.recursive)
+                for use in call.accesses
+            )
+        if globs:
+            yield lambda call: any(fnmatchcase(word, glob) for word in call.args for glob in globs)
+        if sparing:
+            yield lambda call: not any(is_set(call, flag) for flag in sparing)
+        if self.when:
+            yield self.when
 
-    def _has_argument(self, call: Call) -> bool:
-        globs = self.any_argument.split()
-        return any(fnmatchcase(word, glob) for word in call.args for glob in globs)
+
+def _always(call: Call) -> bool:
+    return True
+
+
+def _both(first: Test, second: Test) -> Test:
+    return lambda call: first(call) and second(call)
 
 
 def _stays_inside(call: Call) -> bool:
@@ -82,10 +98,9 @@ def is_set(call: Call, flag: str) -> bool:
 
 def has_subcommand(call: Call, patterns: str) -> bool:
     """A word just after an option may be that option's value, so it may be passed over."""
-    for pattern in patterns.split(","):
-        wanted = pattern.split()
-        anywhere = wanted[0] == "**"
-        choices = [each.split("|") for each in wanted[anywhere:]]
+    for anywhere, choices, needed in _alternatives(patterns):
+        if needed and needed.isdisjoint(call.args):
+            continue
         matched, after_option = {0}, False  # How many words each way of reading has matched.
         for word in call.args:
             if word[:1] == "-":
@@ -99,6 +114,18 @@ def has_subcommand(call: Call, patterns: str) -> bool:
             if not matched:
                 break
     return False
+
+
+@lru_cache(maxsize=1024)
+def _alternatives(patterns: str) -> list[tuple[bool, list[list[str]], frozenset[str]]]:
+    """For each: if it may start anywhere, each word's choices, and words that it needs one of."""
+    found = []
+    for wanted in map(str.split, patterns.split(",")):
+        anywhere = wanted[0] == "**"
+        choices = [each.split("|") for each in wanted[anywhere:]]
+        literal = next((each for each in choices if "*" not in "".join(each)), ())
+        found.append((anywhere, choices, frozenset(literal)))
+    return found
 
 
 def _is(word: str, choice: str) -> bool:

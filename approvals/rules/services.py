@@ -6,6 +6,7 @@ from approvals.rules.rule import Rule
 from approvals.shell.calls import Call
 
 _COMPOSE = "docker compose restart/stop/kill/down (container lifecycle)"
+_OTHER_DAEMON = re.compile(r"(?:DOCKER_(?:HOST|CONTEXT)|CONTAINER_(?:HOST|CONNECTION))=.")
 # Trying out the routes of a server under development. 9200 is Elasticsearch.
 _OWN_SERVER = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1):(?!9200)\d+(?:/|$)")
 
@@ -16,8 +17,7 @@ def _global_option(call: Call, *flags: str) -> bool:
 
 
 def _redirects_daemon(call: Call) -> bool:
-    pattern = r"(?:DOCKER_(?:HOST|CONTEXT)|CONTAINER_(?:HOST|CONNECTION))=."
-    return any(re.match(pattern, word) for word in call.context.assignments)
+    return any(map(_OTHER_DAEMON.match, call.context.assignments))
 
 
 def _sends_delete(call: Call) -> bool:

@@ -26,6 +26,8 @@ _TAKE_DATA = (
 
 def without_bundle(call: Call) -> Sequence[str]:
     """The call's words less such words; empty if that would show nothing new."""
+    if Word not in map(type, call.words):
+        return ()
     dropped = {id(word) for word in _bundles(call)}
     return [word for word in call.words if id(word) not in dropped] if dropped else ()
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from approvals.shell import options
 from approvals.shell.syntax import Redirect, Stream
@@ -52,6 +54,7 @@ _SHORT_HELP = names("az gcloud gh helm kubectl pulumi systemctl terraform")
 _VARIANT = re.compile(r"(python|pip|perl|ruby|php|lua)[0-9.]+|(mkfs|newfs)[._].+|(.+)\.exe")
 
 
+@lru_cache(maxsize=512)
 def program_name(word: str) -> str:
     """The name that rules know a program by. Case is dropped, as macOS drops it."""
     name = word.rpartition("/")[2].lower()
@@ -75,8 +78,7 @@ class Context(NamedTuple):
     function: str = ""  # The shell function whose body it is in.
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(Struct, frozen=True):
     """A use of one file."""
 
     how: str  # See `files`.
@@ -101,7 +103,7 @@ class Call:
         self, words: Sequence[str], context: Context, stdin: Stream, redirects: Sequence[Redirect]
     ) -> None:
         self.words = words
-        self.program = program_name(words[0]) if words else ""
+        self.program = program_name(words[0][-256:]) if words else ""
         self.args = words[1:]
         self.options, self.operands = options.split(self.program, self.args)
         if self.program in _SHORT_HELP and _ends_in_short_help(self.args):

@@ -39,8 +39,9 @@ def _language() -> "tree_sitter.Language":
 def structure(pieces: list[Piece]) -> list[Node]:
     if not pieces:
         return []
-    if len(pieces) == 1 and pieces[0].node:
-        return [pieces[0].node]
+    stages = [piece.node for piece in pieces if piece.node]
+    if [piece.symbol for piece in pieces] == ["w", "|"] * (len(stages) - 1) + ["w"] and stages:
+        return [_pipeline(stages)]  # One command, or one pipeline, has only one reading.
     _check_neighbours(pieces)
     from tree_sitter import Parser
 

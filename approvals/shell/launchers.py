@@ -53,6 +53,7 @@ AWK_COMMAND = re.compile(r'system *\( *"((?:[^"\\]|\\.)*+)" *\)')
 _AFTER_DASHES = names("aws-vault chamber doppler dotenv dotenvx infisical mise op")
 #: Tools that `yarn NAME` and `pnpm NAME` start from a project's packages.
 _PROJECT_TOOLS = names("cdk prisma rimraf sequelize sequelize-cli serverless typeorm wrangler")
+_INIT_SCRIPT = re.compile(r"/etc/(?:rc\.d/)?init\.d/([^/]+)")
 _CLOUD_SHELLS = names("ssh execute-command run-command")
 _ANSIBLE_SHELLS = names("shell command raw ansible.builtin.shell ansible.builtin.command")
 _GIT_COMMAND_SETTING = re.compile(
@@ -77,7 +78,7 @@ def launches(call: Call) -> Launches:
         yield Launch(script=code.stream)
     if read := _READERS.get(call.program):
         yield from read(call)
-    if call.words and (script := re.fullmatch(r"/etc/(?:rc\.d/)?init\.d/([^/]+)", call.words[0])):
+    if call.words and (script := _INIT_SCRIPT.fullmatch(call.words[0])):
         yield Launch(["service", script[1], *call.args])
     if call.words and may_vanish(call.words[0]):
         yield Launch(call.args, separate=True)

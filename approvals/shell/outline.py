@@ -30,6 +30,9 @@ _LOOP_BRACE = "} as done"  # Awaited after `for x in a; {`.
 _CLOSERS = frozenset(_OPENERS.values())
 _CONTINUES = _CLOSERS | {"then", "elif", "else", "do", "in"}
 _KEYWORDS = _CONTINUES | {*_OPENERS, "until", "select"}
+_SPECIAL_FIRST = _KEYWORDS | _TAKE_ARRAYS | {"function", "coproc", "time"}
+#: Half of all commands hold nothing that the shell reads as syntax.
+_ONLY_WORDS = re.compile(r"[\w./+-]++(?: [\w./:=@%+,~-]++)*+", re.ASCII)
 _SAME = {"until": "while", "select": "for", "|&": "|", ";&": ";;", ";;&": ";;"}
 _CLOSES_AT_ONCE = re.compile(r"[ \t]*\)")
 _COPROCESS_NAME = re.compile(r"[ \t]+(?:\(|(?:\{|if|while|until|for|case|\[\[)\s)")
@@ -37,6 +40,8 @@ _COPROCESS_NAME = re.compile(r"[ \t]+(?:\(|(?:\{|if|while|until|for|case|\[\[)\s
 
 def parse(source: str, depth: int = 0) -> list[Node]:
     """The commands in `source`. Raises Malformed or TooComplex."""
+    if _ONLY_WORDS.fullmatch(source) and (words := source.split())[0] not in _SPECIAL_FIRST:
+        return [Command(source, [], words, [])]
     outliner = _Outliner(source, depth)
     try:
         return outliner.commands(END)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from msgspec import Struct
+
 MAX_LENGTH = 256 * 1024  # Characters in one command.
 MAX_DEPTH = 40  # Groups, substitutions, launchers and payloads inside one another.
 MAX_PROGRAMS = 10_000  # Programs started by one command.
@@ -20,8 +22,7 @@ class TooComplex(Exception):
     """A limit on size or nesting was passed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Stream:
+class Stream(Struct, frozen=True):
     """What is known of the bytes in a pipe, a substitution or a file."""
 
     text: str | None = None

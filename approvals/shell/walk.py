@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import repeat, takewhile
 
 from approvals.shell import files, streams
 from approvals.shell.bundles import without_bundle
@@ -232,7 +233,7 @@ class Walk:
             result = streams.combine([result, self._invoke(words, stdin)])
         if assignments:
             self._context = self._context._replace(assignments=outer)
-        return self._deliver(result, redirects, command.words)
+        return result if step.plain else self._deliver(result, redirects, command.words)
 
     def _substitute(self, words: Sequence[str], stdin: Stream) -> None:
         for word in words:
@@ -298,7 +299,9 @@ class Walk:
 
     def _contents(self, word: str) -> Stream:
         if isinstance(word, Word) and word.startswith("<("):
-            return replace(word.output, origins=word.output.origins | {"substitution"})
+            return Stream(
+                word.output.text, word.output.origins | {"substitution"}, word.output.paths
+            )
         path = self._zones.resolve(word or ".", self._context.directories[0])
         if path.startswith("/dev/tcp/"):
             return Stream(None, frozenset({"remote"}))
@@ -336,7 +339,9 @@ class Walk:
         return result
 
     def _launches(self, call: Call) -> Iterator[Launch]:
-        yield from (launch for launch in launches(call) if launch.words or launch.script)
+        for launch in launches(call):
+            if launch.words or launch.script:
+                yield launch
         if call.words and (alias := self._aliases.pop(call.words[0], None)):
             yield Launch(script=joined([alias, *call.args]))
 
@@ -346,15 +351,16 @@ class Walk:
         for how, word, recursive in files.uses(call):
             if isinstance(word, Word) and word[:2] in ("<(", ">("):
                 read.append(word.output)
-            elif word:
-                for path in {self._zones.resolve(word, d): 0 for d in call.context.directories}:
-                    self._charge(len(path) // 4 + 40)
-                    zones = self._zones.of(path, remote=call.context.remote)
-                    call.accesses.append(Access(how, word, path, zones, recursive))
-                    if path in self._written:
-                        call.known_files.append(self._written[path])
-                    if how == "read":
-                        read.append(self._written.get(path) or _file(zones))
+                continue
+            here = call.context.directories if word else ()
+            for path in dict.fromkeys(map(self._zones.resolve, repeat(word), here)):
+                self._charge(len(path) // 4 + 40)
+                zones = self._zones.of(path, remote=call.context.remote)
+                call.accesses.append(Access(how, word, path, zones, recursive))
+                if path in self._written:
+                    call.known_files.append(self._written[path])
+                if how == "read":
+                    read.append(self._written.get(path) or _file(zones))
         return read
 
     def _track(self, call: Call) -> None:
@@ -438,6 +444,7 @@ def _length(node: Node) -> int:
     return len(words) + sum(map(len, words)) + (0 if isinstance(node, Pipeline) else len(node.text))
 
 
+@lru_cache(maxsize=64)
 def _file(zones: frozenset[str]) -> Stream:
     secret = "secret" in zones or "dotenv" in zones
     origins = {"file", *(["secret"] * secret), *(zones & {"gateway", "blank"})}

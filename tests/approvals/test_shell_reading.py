@@ -3,6 +3,8 @@
 import subprocess
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from approvals.actions import Site
 from approvals.classifier import classify
@@ -107,3 +109,14 @@ def test_malformed_means_that_bash_rejects_it(command):
     referee = subprocess.run([program("bash"), "-n"], input=command.encode(), capture_output=True)
     keys = [finding.rule for finding in classify(command, SITE).findings]
     assert (keys == ["malformed executable payload"]) == bool(referee.returncode)
+
+
+WORDS = "rm -r a=b ~ /etc/a time ! if then export coproc function in : @ % + , . eval 1 é | #"
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=5).map(" ".join))
+def test_the_short_cuts_for_plain_words_and_pipelines_read_as_the_grammar_does(text):
+    short, full = classify(text, SITE), classify(f"{text}\n\ntrue", SITE)
+    if not text.partition("#")[0].strip().endswith("|"):  # That would take `true` as its end.
+        assert [each.rule for each in short.findings] == [each.rule for each in full.findings]
+        assert short.parts == full.parts[: len(short.parts)]
