@@ -38,7 +38,8 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
     except Malformed as error:
         whole.append(text.malformed(str(error), command))
     whole += map(text.unreadable, walk.unreadable)
-    whole += [text.too_many_ways(command)] * walk.gave_up
+    if walk.gave_up:
+        whole.append(text.too_many_ways(command))
     parts = []
     findings = list(whole)
     for step in walk.steps:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from approvals.rules.rule import has_subcommand
 from approvals.shell.calls import Call, names
 from approvals.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
-from approvals.shell.options import split
+from approvals.shell.launchers import container_command
 from approvals.zones import Zones
 
 _ALWAYS = {
@@ -144,9 +144,9 @@ def _only_describes_itself(call: Call) -> bool:
 def _only_plans(call: Call) -> bool:
     if call.program in ("apt", "apt-get"):
         return call.has("-s", "--simulate", "--dry-run")
-    if call.program == "docker" and call.verb == "compose":
-        return split("compose", call.leading()[1][1:])[1][:1] == ["config"]
-    return call.program == "docker-compose" and split("compose", call.args)[1][:1] == ["config"]
+    if call.program == "docker-compose" or (call.program == "docker" and call.verb == "compose"):
+        return container_command(call)[:1] == ["config"]
+    return False
 
 
 def _over_ssh(call: Call) -> bool:

@@ -39,11 +39,10 @@ def verdict(db: Db | None, command: str, site: Site, config: Config, now: float)
             why = f"{name} {glob!r} ({_source(name, config)}), in every mode"
             return Verdict(effect, [f"{name}: {glob}", *rules], why, assessment, ())
 
+    by_findings = replace(assessment, host_reason="")
     if not rules:
         effect, why = Effect.ALLOW, "no rule matches"
-    elif cover := covering(
-        db, by_findings := replace(assessment, host_reason=""), None, config, now
-    ):
+    elif cover := covering(db, by_findings, None, config, now):
         effect, why = Effect.ALLOW, cover.reason
     else:
         effect, why = Effect.ASK, _not_covered(db, by_findings, config, now)

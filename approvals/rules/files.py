@@ -47,9 +47,10 @@ def _stores_dotenv(call: Call) -> bool:
     if first is None:
         return False
     # In a download, only options follow it.
-    onward = words[first + 1 :] and words[first + 1][:1] != "-"
-    to_bucket = any(word.startswith(("s3://", "gs://")) for word in words[first + 1 :])
-    return bool(onward or to_bucket) or not has_subcommand(call, "** cp|mv|copy|copyto")
+    later = words[first + 1 :]
+    onward = bool(later) and later[0][:1] != "-"
+    to_bucket = any(word.startswith(("s3://", "gs://")) for word in later)
+    return onward or to_bucket or not has_subcommand(call, "** cp|mv|copy|copyto")
 
 
 def _empties_data(call: Call) -> bool:

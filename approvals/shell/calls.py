@@ -64,8 +64,9 @@ def program_name(word: str) -> str:
 
 
 def _ends_in_short_help(args: Sequence[str]) -> bool:
-    subcommand = all(type(word) is str and word.isalpha() for word in args[:-1])
-    return len(args) <= 3 and args[-1:] == ["-h"] and subcommand
+    if len(args) > 3 or args[-1:] != ["-h"]:
+        return False
+    return all(type(word) is str and word.isalpha() for word in args[:-1])
 
 
 class Context(NamedTuple):

@@ -272,10 +272,16 @@ def _ssh(call: Call) -> Launches:
         yield Launch(["sh"], remote=True, separate=True)
 
 
-def _container(call: Call) -> Launches:
+def container_command(call: Call) -> list[str]:
+    """From the subcommand on, behind `compose` or `container` and their options."""
     words = ["compose", *call.args] if call.program == "docker-compose" else call.leading()[1]
     if words[:1] in (["compose"], ["container"]):
-        words = split("compose", words[1:], stop_at=1)[1]
+        return split("compose", words[1:], stop_at=1)[1]
+    return words
+
+
+def _container(call: Call) -> Launches:
+    words = container_command(call)
     if words[:1] in (["exec"], ["run"]):
         options, words = split("container", words[1:], stop_at=1)
         command = words[2:] if words[1:2] == ["--"] else words[1:]
@@ -291,12 +297,15 @@ def _after_dashes(call: Call) -> Launches:
         yield Launch(call.leading(3)[1][2:], remote=True, separate=True)
 
 
+def _heroku(call: Call) -> Launches:
+    if call.verb in ("run", "run:detached"):
+        words = call.leading(2)[1][1:]
+        yield from [Launch(words, remote=True)] if words[1:] else _scripts(words, remote=True)
+
+
 def _cloud_shell(call: Call) -> Launches:
     """A command for a machine that a cloud's own client reaches."""
-    if call.program == "heroku":
-        words = call.leading(2)[1][1:] if call.verb in ("run", "run:detached") else []
-        yield from [Launch(words, remote=True)] if words[1:] else _scripts(words, remote=True)
-    elif _CLOUD_SHELLS.intersection(call.operands) and "RunPowerShellScript" not in call.args:
+    if _CLOUD_SHELLS.intersection(call.operands) and "RunPowerShellScript" not in call.args:
         yield from _scripts(call.values("--command", "--scripts", "-c", "-C"), remote=True)
         if "--" in call.args:
             rest = call.args[call.args.index("--") + 1 :]
@@ -370,7 +379,8 @@ _READERS: dict[str, Callable[[Call], Launches]] = {
     **dict.fromkeys(("su", "runuser"), _switch_user),
     **dict.fromkeys(("docker", "podman", "docker-compose"), _container),
     **dict.fromkeys(("kubectl", "lxc", "incus", "multipass"), _after_dashes),
-    **dict.fromkeys(names("aws az fly flyctl gcloud heroku vagrant"), _cloud_shell),
+    **dict.fromkeys(names("aws az fly flyctl gcloud vagrant"), _cloud_shell),
+    "heroku": _heroku,
     **dict.fromkeys(("tmux", "screen"), _multiplexer),
     **dict.fromkeys(("at", "batch", "crontab"), _scheduler),
     **dict.fromkeys((*_AFTER_DASHES, "nix"), _with_environment),
