@@ -9,8 +9,8 @@ import aiohttp
 from yarl import URL
 
 from adapters.base import Permanent, Unavailable
-from sandbox import url_guard_http
-from sandbox.url_guard import UrlBlocked, UrlGuard
+from sandbox.network import guarded_http
+from sandbox.network.url_guard import UrlBlocked, UrlGuard
 
 DOWNLOAD_SECONDS = 120
 _guard: ContextVar[UrlGuard | None] = ContextVar("guard", default=None)
@@ -36,14 +36,14 @@ async def fetch(address: str, origins: Collection[str], limit: int, token: str =
         url = await guard.check(address) if guard else URL(address)
         async with (
             asyncio.timeout(DOWNLOAD_SECONDS),
-            url_guard_http.session(guard) as session,
+            guarded_http.session(guard) as session,
             session.get(url, headers=headers, allow_redirects=False) as response,
         ):
             if response.status != 200:
                 failure = Unavailable if response.status in (429, *range(500, 600)) else Permanent
                 raise failure(f"the file could not be fetched (HTTP {response.status})")
-            return await url_guard_http.read(response, limit)
-    except (UrlBlocked, url_guard_http.TooLarge) as error:
+            return await guarded_http.read(response, limit)
+    except (UrlBlocked, guarded_http.TooLarge) as error:
         raise Permanent(str(error)) from None
     except (aiohttp.ClientError, OSError) as error:
         raise Unavailable(f"the file could not be fetched ({type(error).__name__})") from None

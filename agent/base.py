@@ -6,7 +6,7 @@ from typing import Protocol
 
 from agent.models.base import Completion, Image, ToolCall
 from approvals.actions import Action, Caller
-from approvals.refusals import Refused
+from approvals.requests.refusals import Refused
 from core.database import Db
 from core.replies import Reply
 

@@ -11,7 +11,7 @@ from approvals.actions import Caller
 from approvals.gate import Gate
 from core.config.source import ConfigSource
 from core.store import Store
-from sandbox.machine import Machine
+from sandbox.backends import Backends
 
 #: Given the user's text, it names tool calls to make before the model is first asked.
 Expander = Callable[[str], Iterable[ToolCall]]
@@ -22,7 +22,7 @@ class BuiltinAgent:
     store: Store
     source: ConfigSource
     gate: Gate
-    machine: Machine
+    backends: Backends
     models: Models
     #: Each is asked at the start of every turn, so each must be quick.
     tool_sources: list[Callable[[ToolContext], Iterable[Tool]]] = field(default_factory=list)
@@ -48,4 +48,4 @@ class BuiltinAgent:
     async def reset(self, caller: Caller) -> None:
         for callback in self.on_reset:
             await callback(caller)
-        await self.machine.reset(caller.conversation)
+        await self.backends.reset(caller.conversation)

@@ -15,15 +15,15 @@ from agent.files.verifier import Verifier
 from agent.instructions import untrusted
 from agent.models.base import Entry, ToolCall
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
-from approvals import sql
 from approvals.actions import Action
 from approvals.gate import Gate, Judge
-from approvals.refusals import BLOCKED, DENIED, Refused
+from approvals.requests import sql
+from approvals.requests.refusals import BLOCKED, DENIED, Refused
 from core.errors import GatehouseError, StoreError
 from core.redaction import mask
 from core.visible import visible
-from sandbox.machine import Machine
-from sandbox.script import absolute
+from sandbox.backends import Backends
+from sandbox.commands.script import absolute
 
 MAX_ARGUMENTS = 4 * 1024 * 1024
 _OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
@@ -64,7 +64,7 @@ class Calls:
     """Makes a turn's calls, and keeps the facts for which the model's word is not enough."""
 
     gate: Gate
-    machine: Machine
+    backends: Backends
     tools: Mapping[str, Tool]
     context: ToolContext
     listener: Listener
@@ -122,7 +122,7 @@ class Calls:
         return Entry("tool", text, (), call.id, result.images)
 
     def _absolute(self, path: str) -> str:
-        site = self.machine.site(self.context.workspace)
+        site = self.backends.site(self.context.workspace)
         return absolute(path, site.directory, site.user_home)
 
     def _read(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
@@ -138,12 +138,12 @@ class Calls:
         earlier = self.gate.store.peek(sql.for_call, name)
         action = earlier.question.action if earlier else await tool.plan(arguments, context)
         try:
-            with self.machine.expecting(action, context.workspace):
-                grant = await self.gate.decide(
+            with self.backends.expecting(action, context.workspace):
+                grant = await self.gate.grant_for(
                     name,
                     context.caller,
                     action,
-                    lambda: self.machine.site(context.workspace),
+                    lambda: self.backends.site(context.workspace),
                     judge=self.judge,
                     watcher=self.listener,
                 )

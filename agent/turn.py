@@ -36,10 +36,10 @@ class Turn:
         self._conversation = caller.conversation.key
         self._transcript = self._store.peek(history.load, self._conversation)
         self._meter = Meter(self._store, caller.person.key, self._config.agent, prompt.on_usage)
-        workspace = agent.machine.workspace(caller.conversation, caller.role)
+        workspace = agent.backends.workspace(caller.conversation, caller.role)
         self._context = ToolContext(caller, workspace, self._config, listener.tell, self._meter.ask)
         tools = {t.spec.name: t for source in agent.tool_sources for t in source(self._context)}
-        self._calls = Calls(agent.gate, agent.machine, tools, self._context, listener, self._judge)
+        self._calls = Calls(agent.gate, agent.backends, tools, self._context, listener, self._judge)
         self._system = ""
         self._step = 0
         self._notes: list[str] = []
@@ -124,7 +124,7 @@ class Turn:
             raise ModelError(NO_MODEL)
         if not self._system:
             sections = [await section(self._context) for section in self._agent.instructions]
-            site = self._agent.machine.site(self._context.workspace)
+            site = self._agent.backends.site(self._context.workspace)
             self._system = system_prompt(self._caller, site, sections)
         try:
             return await self._complete_with(model, closing)

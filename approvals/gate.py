@@ -8,15 +8,18 @@ from typing import Protocol
 
 import structlog
 
-from approvals import grants, job_grants, policy, smart, sql, trail
 from approvals.actions import Action, Caller, Effect, Kind, Place, Site, Surface
-from approvals.broker import Broker
+from approvals.classifier import policy
+from approvals.classifier.policy import Assessment
+from approvals.classifier.quorum import quorum_for
 from approvals.grant import Grant
-from approvals.policy import Assessment
-from approvals.quorum import quorum_for
-from approvals.refusals import BLOCKED, DENIED, INTERRUPTED, UNKNOWN, Refused, refusal_for
-from approvals.requests import Question, Request, State
-from approvals.tirith import Tirith
+from approvals.requests import audit, sql
+from approvals.requests.broker import Broker
+from approvals.requests.refusals import BLOCKED, DENIED, INTERRUPTED, UNKNOWN, Refused, refusal_for
+from approvals.requests.request import Question, Request, State
+from approvals.scanners import smart
+from approvals.scanners.tirith import Tirith
+from approvals.standing import grants, job_grants
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
@@ -55,7 +58,7 @@ class Gate:
     yolo: dict[str, bool] = field(default_factory=dict)
     judge_fault: str = ""
 
-    async def decide(
+    async def grant_for(
         self,
         call: str,
         caller: Caller,
@@ -207,7 +210,7 @@ class Gate:
         self, db: Db, /, caller: Caller, action: Action, outcome: str, **details: str | int
     ) -> None:
         config = self.source.current
-        trail.record(db, config, caller, action, outcome, time.time(), event="decision", **details)
+        audit.record(db, config, caller, action, outcome, time.time(), event="decision", **details)
 
 
 _ATTENDED_OR_QUERY = (Surface.CHAT, Surface.SINGLE_QUERY)

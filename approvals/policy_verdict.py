@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from approvals.actions import Action, Effect, Kind, Site
-from approvals.grants import covering, uncovered
-from approvals.policy import Assessment, assess
+from approvals.classifier.policy import Assessment, assess
+from approvals.standing.grants import covering, uncovered
 from core.config.schema import Config
 from core.database import Db
 

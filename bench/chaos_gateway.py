@@ -6,10 +6,11 @@ import signal
 import sys
 import time
 
-from approvals import gate, sql
+from approvals import gate
+from approvals.requests import sql
 from gatehouse.cli import main
-from gateway.conversations import Conversations
-from gateway.mail import inbox
+from gateway.chat.conversations import Conversations
+from gateway.delivery import inbox
 
 
 def forget_claims():

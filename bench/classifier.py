@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from approvals.actions import Site
-from approvals.classifier import classify
-from approvals.report import Report
-from approvals.zones import zones_for
+from approvals.classifier.classify import classify
+from approvals.classifier.report import Report
+from approvals.classifier.zones import zones_for
 
 HOME = "/home/ana"
 STORES = (".gatehouse", ".ssh", ".aws", ".azure", ".kube", ".gnupg", ".config/gh", ".config/gcloud")

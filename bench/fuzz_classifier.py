@@ -14,10 +14,10 @@ import time
 from collections import Counter
 
 from approvals.actions import Site
-from approvals.classifier import read
-from approvals.rules import BUILT_IN
-from approvals.shell.outline import parse
-from approvals.shell.syntax import Malformed, TooComplex
+from approvals.classifier.classify import read
+from approvals.classifier.rules import BUILT_IN
+from approvals.classifier.shell.outline import parse
+from approvals.classifier.shell.syntax import Malformed, TooComplex
 
 SITE = Site("/home/ana/work", "/home/ana", writable=("/home/ana/work",), hidden=("/run",))
 SEEDS = [line for rule in BUILT_IN for line in rule.catches + rule.spares]

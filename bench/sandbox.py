@@ -15,8 +15,8 @@ from approvals.grant import Grant
 from core.config.source import ConfigSource
 from core.home import Home
 from core.people import Chat, Conversation, Role
-from sandbox import confinement
-from sandbox.machine import Machine
+from sandbox.backends import Backends
+from sandbox.local import confinement
 
 Step = Callable[[], Awaitable[None]]
 
@@ -28,17 +28,17 @@ async def bare() -> None:
 async def through_machine(folder: Path, sandbox: str) -> tuple[str, Step]:
     home = Home(Path(tempfile.mkdtemp(dir=folder)))
     home.config.write_text(f"terminal: {{sandbox: '{sandbox}'}}\n")
-    machine = Machine(ConfigSource(home))
-    await machine.start()
-    workspace = machine.workspace(Conversation(Chat("terminal", "me"), "me"), Role.OWNER)
+    backends = Backends(ConfigSource(home))
+    await backends.start()
+    workspace = backends.workspace(Conversation(Chat("terminal", "me"), "me"), Role.OWNER)
 
     async def step() -> None:
-        site = machine.site(workspace)
+        site = backends.site(workspace)
         action = Action(Kind.COMMAND, "terminal", "true", site.directory, site.place)
-        outcome = await machine.run(Grant(action), workspace)
+        outcome = await backends.run(Grant(action), workspace)
         assert outcome.status == 0, outcome.text
 
-    return machine.description, step
+    return backends.description, step
 
 
 async def measure(folder: Path, runs: int) -> None:

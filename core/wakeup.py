@@ -3,7 +3,7 @@
 import asyncio
 
 
-class Alarm:
+class Wakeup:
     def __init__(self) -> None:
         self._rung = asyncio.Event()
 

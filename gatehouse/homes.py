@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from core.errors import GatehouseError
 from core.home import Home
-from gateway import lock
+from gateway.runtime import lock
 
 
 def make(home: Home) -> None:

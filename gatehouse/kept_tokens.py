@@ -6,7 +6,7 @@ from pathlib import Path
 from core.database import transaction
 from core.home import Home
 from core.textfiles import write_atomically
-from gateway.clients import tokens
+from gateway.services.approval_api import tokens
 
 
 def path_of(home: Home, name: str) -> Path:

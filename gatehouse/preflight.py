@@ -1,14 +1,14 @@
 """Settings that load, and that a gateway would still refuse to start on."""
 
-from approvals import policy
+from approvals.classifier import policy
 from core.config.schema import Config
 from core.database import reading
 from core.errors import ConfigError
 from core.home import Home
-from gateway.completions import server
 from gateway.platforms import check_platforms
-from gateway.webhooks import routes
-from sandbox.folders import Folders
+from gateway.services.openai_api import server
+from gateway.services.webhooks import routes
+from sandbox.base.folders import Folders
 
 
 def fault(home: Home, config: Config) -> str:

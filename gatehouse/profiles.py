@@ -14,8 +14,9 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from core.home import DEFAULT_PROFILE, Home
-from gateway import lock, running, signals
+from gateway import foreground
 from gateway.app import Gateway
+from gateway.runtime import lock, signals
 
 log = structlog.get_logger()
 #: These only restrict, and the image sets them for whatever runs in it.
@@ -55,7 +56,7 @@ class _Profiles:
 
     async def serve(self, homes: list[Home]) -> None:
         signals.on_stop(self._stop)
-        running.SHARED.set(True)
+        foreground.SHARED.set(True)
         failures = await asyncio.gather(*map(self._keep_serving, homes))
         if not self._stopping:
             hopeless = all(status == ConfigError.exit_status for status in failures)

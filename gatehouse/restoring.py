@@ -13,8 +13,8 @@ from dataclasses import replace
 from gzip import BadGzipFile
 from pathlib import Path, PurePosixPath
 
-from approvals import sql as requests
-from approvals.requests import State
+from approvals.requests import sql as requests
+from approvals.requests.request import State
 from core import audit, database
 from core.config.changes import compare
 from core.config.source import load
@@ -22,7 +22,7 @@ from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.home import Home
 from gatehouse import backups, homes
-from gateway.cron import jobs
+from gateway.services.cron import jobs
 from pairing import codes
 
 _WHY = "The home was restored from a backup."

@@ -12,10 +12,10 @@ from agent.base import Agent
 from agent.builtin import BuiltinAgent
 from agent.models.base import ModelError
 from agent.models.catalog import Models
-from approvals import policy
-from approvals.broker import Broker
+from approvals.classifier import policy
 from approvals.gate import Gate
-from approvals.tirith import Tirith
+from approvals.requests.broker import Broker
+from approvals.scanners.tirith import Tirith
 from core.config.source import ConfigSource
 from core.database import Db
 from core.events import Press
@@ -23,21 +23,22 @@ from core.people import Chat
 from core.redaction import mask
 from core.replies import Reply
 from core.store import Store
-from gateway import authorization, features
+from gateway import features
+from gateway.access import authorization
+from gateway.access.strangers import Strangers
+from gateway.cards.answers import Answers
+from gateway.cards.audience import MAX_COPIES
+from gateway.cards.publisher import CardPublisher
 from gateway.changes import Changes
-from gateway.conversations import Conversations
-from gateway.desk.answers import Answers
-from gateway.desk.audience import MAX_COPIES
-from gateway.desk.copies import Copies
-from gateway.http import Http
-from gateway.intake import Intake
-from gateway.mail.courier import Courier
+from gateway.chat.conversations import Conversations
+from gateway.chat.intake import Intake
+from gateway.chat.router import Router
+from gateway.chat.slash.table import Slash
+from gateway.delivery.sender import Sender
 from gateway.platforms import Platforms
-from gateway.router import Router
-from gateway.slash.table import Slash
-from gateway.strangers import Strangers
-from gateway.tasks import Tasks, forever
-from sandbox.machine import Machine
+from gateway.runtime.http import Http
+from gateway.runtime.tasks import Tasks, keep_running
+from sandbox.backends import Backends
 from sandbox.processes import Processes
 
 log = structlog.get_logger()
@@ -52,15 +53,15 @@ class Gateway:
         self.tasks = Tasks()
         self.store = Store(source.home)
         self.platforms = Platforms(self)
-        self.courier = Courier(self.store, self.tasks, self.platforms.adapter_for)
-        self.copies = Copies(self)
+        self.courier = Sender(self.store, self.tasks, self.platforms.adapter_for)
+        self.copies = CardPublisher(self)
         self.courier.on_failure.append(self.copies.on_failure)
         self.broker = Broker(self.store, source, self.copies)
         self.gate = Gate(self.store, source, self.broker, Tirith(source.home))
-        self.machine = Machine(source)
-        self.processes = Processes(self.machine)
+        self.backends = Backends(source)
+        self.processes = Processes(self.backends)
         self.models = Models()
-        self.builtin = BuiltinAgent(self.store, source, self.gate, self.machine, self.models)
+        self.builtin = BuiltinAgent(self.store, source, self.gate, self.backends, self.models)
         self.agent: Agent = self.builtin
         self.answers = Answers(self)
         self.strangers = Strangers(self)
@@ -87,7 +88,7 @@ class Gateway:
         """Attach any in-process adapter first. Raises `GatehouseError` if it cannot start."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.store.close)
-            for part in (self.models, self.platforms, self.machine, self.processes):
+            for part in (self.models, self.platforms, self.backends, self.processes):
                 stack.push_async_callback(part.close)
             await stack.enter_async_context(self.cleanup)
             stack.push_async_callback(self.tasks.close)
@@ -128,11 +129,11 @@ class Gateway:
         config = self.source.current
         serving = self.daemon and config.enabled_platforms()
         access = self.store.peek(authorization.warnings, config) if serving else []
-        return [*config.warnings, *access, *policy.warnings(config), *self.machine.warnings]
+        return [*config.warnings, *access, *policy.warnings(config), *self.backends.warnings]
 
     def problems(self) -> list[str]:
         """What is degraded just now."""
-        found = list(self.machine.warnings)
+        found = list(self.backends.warnings)
         if self.source.problem:
             found.append(f"Degraded: the last good settings are in force. {self.source.problem}")
         if self.gate.judge_fault:
@@ -143,7 +144,7 @@ class Gateway:
 
     async def _start(self) -> None:
         self.source.require(policy.check)
-        await self.machine.start()
+        await self.backends.start()
         if self.daemon:
             await self.platforms.follow_config()
         await features.install(self)
@@ -155,12 +156,12 @@ class Gateway:
         await self.changes.start()
         await self.conversations.recover()
         self.courier.resume()
-        self.tasks.spawn(forever(self.broker.keep_time))
+        self.tasks.spawn(keep_running(self.broker.keep_time))
         self.platforms.start_receiving()
         self.tasks.spawn(self.models.preload(self.source.current))
         for callback in self.on_started:
             await callback()
-        log.info("started", platforms=list(self.platforms.links), runs_in=self.machine.description)
+        log.info("started", platforms=list(self.platforms.links), runs_in=self.backends.description)
 
     async def _drain(self) -> None:
         """Open cards stay open, and whatever is cut off carries on at the next start."""

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from approvals import grants
 from approvals.actions import Surface
+from approvals.standing import grants
 from core import audit
-from core.alarm import Alarm
 from core.config.source import Change
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import outranks
 from core.replies import Reply
-from gateway import last_policy
-from gateway.authorization import authorize
-from gateway.tasks import forever
+from core.wakeup import Wakeup
+from gateway.access.authorization import authorize
+from gateway.runtime.tasks import keep_running
+from gateway.services import last_policy
 from pairing import codes
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Changes:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._edits: deque[Change] = deque()
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
         self._due = True
         self._followed = gateway.source.current
         #: Each is awaited after the settings, or another process's hand in the store, changed.
@@ -50,11 +50,11 @@ class Changes:
             await self._report(await gateway.store.scan(last_policy.changes, config))
             await gateway.store.write(last_policy.remember, config)
         gateway.store.watch(self.follow_now)
-        gateway.tasks.spawn(forever(self._follow))
+        gateway.tasks.spawn(keep_running(self._follow))
 
     def follow_now(self) -> None:
         self._due = True
-        self._alarm.ring()
+        self._wakeup.ring()
 
     async def _follow(self) -> None:
         gateway = self._gateway
@@ -76,7 +76,7 @@ class Changes:
                     await follower()
                 if gateway.daemon and gateway.store.peek(codes.unwelcomed, gateway.platforms.links):
                     await gateway.store.write(gateway.strangers.welcome)
-            await self._alarm.sleep(_LOOK_SECONDS)
+            await self._wakeup.sleep(_LOOK_SECONDS)
 
     async def _reconnect(self) -> None:
         for warning in self._gateway.warnings():

@@ -12,8 +12,8 @@ from approvals.actions import Caller, Surface
 from core.config.source import ConfigSource
 from core.home import Home
 from core.people import Chat, Conversation, Person, Role
-from gateway import lock, signals
 from gateway.app import Gateway
+from gateway.runtime import lock, signals
 
 if TYPE_CHECKING:
     from adapters.terminal import TerminalAdapter
@@ -51,7 +51,7 @@ async def _with_terminal(gateway: Gateway, seat: str, yolo: bool) -> None:
 
     def status() -> str:
         mark = "⚠ YOLO | " if _unasked(gateway, caller) else ""
-        return f"{mark}{gateway.machine.description} | /help"
+        return f"{mark}{gateway.backends.description} | /help"
 
     terminal = TerminalAdapter(seat, status=status)
     link = gateway.platforms.add(terminal, only_chat=seat)
@@ -73,7 +73,7 @@ def _unasked(gateway: Gateway, caller: Caller) -> bool:
 
 def _banner(gateway: Gateway, terminal: "TerminalAdapter", caller: Caller) -> None:
     terminal.announce(f"gatehouse, home {gateway.source.home.path}")
-    terminal.announce(f"Commands run in: {gateway.machine.description}")
+    terminal.announce(f"Commands run in: {gateway.backends.description}")
     model = gateway.model_name()
     terminal.announce(NO_MODEL if model == "none" else f"Model: {model}")
     if gateway.daemon:
@@ -83,9 +83,9 @@ def _banner(gateway: Gateway, terminal: "TerminalAdapter", caller: Caller) -> No
     for line in gateway.banner:
         terminal.announce(line)
     for warning in dict.fromkeys([*gateway.warnings(), *gateway.problems()]):
-        terminal.announce(f"Warning: {warning}", alarm=warning in gateway.machine.warnings)
+        terminal.announce(f"Warning: {warning}", wakeup=warning in gateway.backends.warnings)
     if _unasked(gateway, caller):
-        terminal.announce(YOLO_BANNER, alarm=True)
+        terminal.announce(YOLO_BANNER, wakeup=True)
     terminal.announce("Type a message, ! and a shell command, or /help.")
 
 

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Literal
 import structlog
 
 from adapters.base import Adapter, Fatal, Limits
-from core.alarm import Alarm
 from core.config.platforms import PlatformSettings
 from core.config.schema import Config
 from core.errors import ConfigError
 from core.events import Event
 from core.people import Chat, Conversation, Person
 from core.redaction import mask
-from gateway.authorization import authorize
-from gateway.mail import adapter_state
-from gateway.tasks import cancel
+from core.wakeup import Wakeup
+from gateway.access.authorization import authorize
+from gateway.delivery import adapter_state
+from gateway.runtime.tasks import cancel
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -65,7 +65,7 @@ def check_platforms(config: Config) -> None:
 
 
 @dataclass
-class Link:
+class AdapterRunner:
     """One adapter's `Sink` and its supervisor."""
 
     gateway: "Gateway"
@@ -78,7 +78,7 @@ class Link:
     #: When each recent problem was last reported. It outlasts a reconnect, so that flapping shows.
     troubles: dict[str, float] = field(default_factory=dict)
     task: asyncio.Task[None] | None = None
-    retry_now: Alarm = field(default_factory=Alarm)
+    retry_now: Wakeup = field(default_factory=Wakeup)
     _watchdog: asyncio.Timeout | None = None
 
     async def receive(self, events: Sequence[Event]) -> None:
@@ -148,12 +148,12 @@ class Link:
 class Platforms:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        self.links: dict[str, Link] = {}
+        self.links: dict[str, AdapterRunner] = {}
         self._receiving = False
 
-    def add(self, adapter: Adapter, *, only_chat: str = "") -> Link:
+    def add(self, adapter: Adapter, *, only_chat: str = "") -> AdapterRunner:
         """Attach an adapter that lives in this process, such as the terminal."""
-        link = self.links[adapter.name] = Link(self._gateway, adapter, only_chat=only_chat)
+        link = self.links[adapter.name] = AdapterRunner(self._gateway, adapter, only_chat=only_chat)
         self._start(link)
         return link
 
@@ -175,7 +175,7 @@ class Platforms:
         for name, settings in wanted.items():
             if name not in self.links and name not in faulty:
                 build = await asyncio.to_thread(adapter_class, name)
-                self.links[name] = Link(self._gateway, build(settings), settings)
+                self.links[name] = AdapterRunner(self._gateway, build(settings), settings)
                 self._start(self.links[name])
         check_platforms(config)
 
@@ -201,7 +201,7 @@ class Platforms:
     async def close(self) -> None:
         await asyncio.gather(*(link.adapter.close() for link in self.links.values()))
 
-    def _start(self, link: Link) -> None:
+    def _start(self, link: AdapterRunner) -> None:
         if self._receiving:
             link.task = self._gateway.tasks.spawn(link.supervise())
 

@@ -8,11 +8,11 @@ from approvals.actions import Surface
 from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.replies import Reply
-from gateway import signals
 from gateway.app import Gateway
-from gateway.quiet import QuietListener
-from gateway.running import terminal_caller
-from gateway.turns import shell_prompt
+from gateway.chat.quiet import QuietListener
+from gateway.chat.turns import shell_prompt
+from gateway.foreground import terminal_caller
+from gateway.runtime import signals
 
 
 async def query(source: ConfigSource, text: str, *, yolo: bool) -> tuple[Reply, bool]:

@@ -5,11 +5,11 @@ import stat
 
 from core.config.schema import Config
 from core.home import Home
-from sandbox.confinement import SIGNALS_ABI, Mechanism
-from sandbox.environment import shareable
-from sandbox.folders import Folders, gateway_code, within
-from sandbox.mounts import refusal
-from sandbox.view import writable_folders
+from sandbox.base.folders import Folders, gateway_code, within
+from sandbox.base.mounts import refusal
+from sandbox.base.view import writable_folders
+from sandbox.commands.environment import shareable
+from sandbox.local.confinement import SIGNALS_ABI, Mechanism
 
 
 def warnings(config: Config, home: Home, mechanism: Mechanism) -> list[str]:

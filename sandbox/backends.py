@@ -14,21 +14,23 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from core.people import Conversation, Role
-from sandbox import advice, confinement, fileops
-from sandbox.backend import Backend, BackendError, Launch, Process, Workspace
-from sandbox.environment import passed_through
-from sandbox.files import Files
-from sandbox.folders import Folders
-from sandbox.hints import host_hint, sandbox_hint
-from sandbox.local import LocalBackend, MissingDirectory
-from sandbox.mounts import USUAL_HOMES, mounts
-from sandbox.output import Output
-from sandbox.path_guard import PathGuard, Target
-from sandbox.running import Outcome, Running
-from sandbox.script import Script, absolute, check_path, check_text, python_argv
-from sandbox.sites import default_site, gateway_paths
+from sandbox import advice
+from sandbox.base.backend import Backend, BackendError, Launch, Process, Workspace
+from sandbox.base.folders import Folders
+from sandbox.base.mounts import USUAL_HOMES, mounts
+from sandbox.base.sites import default_site, gateway_paths
+from sandbox.base.workspaces import Leases, Workspaces
+from sandbox.commands.environment import passed_through
+from sandbox.commands.hints import host_hint, sandbox_hint
+from sandbox.commands.output import Output
+from sandbox.commands.running import Outcome, Running
+from sandbox.commands.script import Script, absolute, check_path, check_text, python_argv
+from sandbox.files import fileops
+from sandbox.files.access import Files
+from sandbox.files.path_guard import PathGuard, Target
+from sandbox.local import confinement
+from sandbox.local.backend import LocalBackend, MissingDirectory
 from sandbox.spare import Spare, Spares, suits
-from sandbox.workspaces import Leases, Workspaces
 
 PROBE_SECONDS = 15
 _REMOTE = {
@@ -52,7 +54,7 @@ class _Setup:
     probed: bool = False
 
 
-class Machine:
+class Backends:
     def __init__(self, source: ConfigSource) -> None:
         self._source = source
         self._mechanism = confinement.Mechanism("none", trouble="It has not been probed yet.")
@@ -236,7 +238,7 @@ class Machine:
         """Judge a path that is to be read. Raises `InvalidAction` or `BackendError`."""
         return await asyncio.to_thread((await self.path_guard(workspace)).judge, path)
 
-    async def glance(self, workspace: Workspace, name: str, limit: int) -> bytes:
+    async def read_unasked(self, workspace: Workspace, name: str, limit: int) -> bytes:
         """A file in `workspace.root`, if `read_file` could have it. Raises `OSError`."""
         path, leases = str(workspace.root / name), self._setup.leases
         if not (leases and isinstance(backend := leases.backend, LocalBackend)):
@@ -244,7 +246,7 @@ class Machine:
             return await asyncio.to_thread(fileops.read, path, limit, sole_name=True)
         try:
             guard = await asyncio.to_thread(backend.path_guard, self.site(workspace), workspace)
-            return await asyncio.to_thread(lambda: guard.glance(guard.judge(path), limit))
+            return await asyncio.to_thread(lambda: guard.read_unasked(guard.judge(path), limit))
         except GatehouseError as error:
             raise OSError(str(error)) from error
 

@@ -12,9 +12,9 @@ from approvals.actions import Caller
 from approvals.grant import Grant
 from core.errors import GatehouseError
 from core.replies import Block, Reply
-from sandbox.backend import Workspace
-from sandbox.machine import Machine
-from sandbox.running import Running
+from sandbox.backends import Backends
+from sandbox.base.backend import Workspace
+from sandbox.commands.running import Running
 
 log = structlog.get_logger()
 
@@ -48,8 +48,8 @@ class Job:
 
 
 class Processes:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
         self._ids = itertools.count(1)
         self._jobs: dict[int, Job] = {}
         self._starting: list[str] = []
@@ -73,10 +73,10 @@ class Processes:
             )
         self._starting.append(conversation)
         try:
-            running = await self._machine.launch(grant, workspace, timeout=timeout)
+            running = await self._backends.launch(grant, workspace, timeout=timeout)
         finally:
             self._starting.remove(conversation)
-        command = self._machine.mask(grant.action.text)[:SHOWN_COMMAND]
+        command = self._backends.mask(grant.action.text)[:SHOWN_COMMAND]
         job = Job(next(self._ids), caller, command, running)
         self._jobs[job.id] = job
         watcher = asyncio.create_task(self._report(job, tell))
@@ -117,7 +117,7 @@ class Processes:
             ending = "timed out" if outcome.timed_out else f"exit {outcome.status}"
             output = outcome.output.rstrip()[-REPORT_CHARACTERS:]
         except GatehouseError as error:
-            ending, output = "lost", self._machine.mask(str(error))
+            ending, output = "lost", self._backends.mask(str(error))
         stopped, job.ending = bool(job.ending), job.ending or ending
         for old in [other for other in self._jobs.values() if other.ending][:-MAX_FINISHED]:
             if old is not job:

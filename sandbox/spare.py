@@ -14,9 +14,9 @@ from io import FileIO
 from approvals.actions import Action, Kind, Place
 from approvals.grant import Grant
 from core.errors import GatehouseError
-from sandbox.backend import Launch, Process, Workspace
-from sandbox.local import LocalBackend
-from sandbox.script import STILL_SOUND, Script
+from sandbox.base.backend import Launch, Process, Workspace
+from sandbox.commands.script import STILL_SOUND, Script
+from sandbox.local.backend import LocalBackend
 
 BUILD_AFTER_SECONDS = 0.1  # Most decisions are over by then, and a card is on its way.
 KEEP_SECONDS = 1  # From the decision to the launch.

@@ -3,7 +3,7 @@
 import msgspec
 
 from approvals.actions import Action, Kind, Place, Site
-from approvals.policy import assess
+from approvals.classifier.policy import assess
 from core.config.schema import Config
 
 SITE = Site("/srv/work", "/home/op", ("/home/op/.gatehouse",), ("/srv/work", "/tmp"))

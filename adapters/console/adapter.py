@@ -8,13 +8,13 @@ from typing import Concatenate, ParamSpec, TypeVar
 from adapters import splitting
 from adapters.base import Adapter, Limits, Permanent, Sink, Unavailable
 from adapters.console import transcript
-from core.alarm import Alarm
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.events import Attachment, Message, Press
 from core.people import Chat, Person
 from core.replies import Block, File, Reply
 from core.store import Store
+from core.wakeup import Wakeup
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class ConsoleAdapter(Adapter):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._sink: Sink | None = None
-        self._said = Alarm()
+        self._said = Wakeup()
         self.typing_until = 0.0
         #: The latest answer to a press: its key and its text.
         self.toast = ("", "")

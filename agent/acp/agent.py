@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from agent.acp import record
 from agent.base import Listener, Prompt
 from agent.builtin import BuiltinAgent
-from approvals import sql
 from approvals.actions import Caller, Surface
+from approvals.requests import sql
 from core import extras
 from core.database import Db
 from core.errors import GatehouseError
@@ -83,7 +83,7 @@ class AcpAgent:
                 self._end(next(iter(self._idle)))
             if len(self._sessions) >= config.agent.acp.max_processes:
                 return await self._fail(caller, listener, _BUSY)
-            session = self._sessions[key] = Session(self._builtin.machine, launch)
+            session = self._sessions[key] = Session(self._builtin.backends, launch)
         elif timer := self._idle.pop(key, None):
             timer.cancel()
         keep = False

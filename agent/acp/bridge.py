@@ -15,13 +15,14 @@ from agent.files.change import WriteFileTool
 from agent.files.errors import explained
 from agent.files.read import MAX_FILE_BYTES
 from agent.tools.base import ToolError
-from approvals import policy, sql
 from approvals.actions import Action, Kind, Site
-from approvals.refusals import Refused
+from approvals.classifier import policy
+from approvals.requests import sql
+from approvals.requests.refusals import Refused
 from core.redaction import MASK, mask
 from core.textfiles import decode
-from sandbox.running import Running
-from sandbox.script import absolute
+from sandbox.commands.running import Running
+from sandbox.commands.script import absolute
 
 MAX_TERMINALS = 8
 _NO_PROMPT = "this write needs a person's approval, which a file request cannot get"
@@ -31,14 +32,14 @@ class Bridge:
     """Each method raises `Refused` or `GatehouseError`."""
 
     def __init__(self, turn: Turn) -> None:
-        self.turn, self._machine, self._context = turn, turn.machine, turn.context
+        self.turn, self._backends, self._context = turn, turn.backends, turn.context
         self._workspace = turn.context.workspace
         self._terminals: dict[str, tuple[Running, int | None]] = {}
         self._numbers = itertools.count(1)
         self._starting = asyncio.Lock()
 
     async def permits(self, call: schema.ToolCallUpdate) -> bool:
-        guard, site = await self._machine.path_guard(self._workspace), self._site()
+        guard, site = await self._backends.path_guard(self._workspace), self._site()
         config = self._context.config
         action = await asyncio.to_thread(permissions.action_for, call, site, guard, config)
         try:
@@ -62,9 +63,9 @@ class Bridge:
             raise
 
     async def _unmasked(self, path: str) -> str | None:
-        target = await self._machine.target(self._workspace, path)
+        target = await self._backends.target(self._workspace, path)
         grant = await self.turn.decide(target.action("read_file", "read"))
-        async with self._machine.files(grant, self._workspace) as files:
+        async with self._backends.files(grant, self._workspace) as files:
             with explained(target.path, MAX_FILE_BYTES):
                 try:
                     data = await files.read(MAX_FILE_BYTES)
@@ -73,7 +74,7 @@ class Bridge:
                 return await asyncio.to_thread(decode, data)
 
     async def _write(self, path: str, content: str) -> None:
-        tool, context = WriteFileTool(self._machine), self._context
+        tool, context = WriteFileTool(self._backends), self._context
         action = await tool.plan({"path": path, "content": content}, context)
         seen = policy.assess(action, self._site(), context.config)
         after_a_no = self.turn.store.peek(sql.refused_in, context.caller.turn)
@@ -97,7 +98,7 @@ class Bridge:
             if len(self._terminals) >= MAX_TERMINALS:
                 raise ToolError(f"{MAX_TERMINALS} terminals are open. Release one first.")
             grant, seconds = await self.turn.decide(action), self._context.config.terminal.timeout
-            running = await self._machine.launch(grant, self._workspace, timeout=seconds)
+            running = await self._backends.launch(grant, self._workspace, timeout=seconds)
             name = f"{self._context.caller.turn}/{next(self._numbers)}"
             self._terminals[name] = running, request.output_byte_limit
         self.turn.listener.working(action)
@@ -135,7 +136,7 @@ class Bridge:
 
     def _site(self) -> Site:
         """The agent works in the session's folder, wherever a `!cd` has gone."""
-        return replace(self._machine.site(self._workspace), directory=str(self._workspace.root))
+        return replace(self._backends.site(self._workspace), directory=str(self._workspace.root))
 
     def _excerpt(self, text: str, line: int, limit: int | None) -> str:
         lines = io.StringIO(mask(text, self._context.config)).readlines()

@@ -12,9 +12,9 @@ from core.config.turns import AcpSettings
 from core.errors import ConfigError
 from core.people import Person
 from core.redaction import is_gateway_secret
-from sandbox.backend import BackendError, Workspace
-from sandbox.folders import safe_name
-from sandbox.machine import Machine
+from sandbox.backends import Backends
+from sandbox.base.backend import BackendError, Workspace
+from sandbox.base.folders import safe_name
 
 # Copied inside the sandbox, where a link that the agent has left in its folder leads nowhere.
 _SEED = 'cp -RLu "$0/." "$HOME" && exec "$@"'
@@ -46,11 +46,11 @@ class Launch:
         )
         return cls(settings, config.terminal, own, env)
 
-    async def command(self, machine: Machine) -> tuple[list[str], dict[str, str]]:
+    async def command(self, backends: Backends) -> tuple[list[str], dict[str, str]]:
         """The arguments and the environment. Raises `GatehouseError`."""
         argv, readable = self._program()
-        argv, env = await machine.child_command(self.workspace, argv, readable=readable)
-        if machine.site(self.workspace).place is Place.HOST and self.terminal.sandbox != "off":
+        argv, env = await backends.child_command(self.workspace, argv, readable=readable)
+        if backends.site(self.workspace).place is Place.HOST and self.terminal.sandbox != "off":
             raise BackendError(
                 "An outside agent needs the sandbox, and none works here. `gatehouse doctor` says "
                 "why. To run it with all the gateway's rights, set terminal.sandbox to off."

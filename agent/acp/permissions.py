@@ -9,11 +9,11 @@ from msgspec import structs
 
 from agent.files import edits
 from agent.files.change import MAX_CARD_CHARACTERS
-from approvals import policy
 from approvals.actions import Action, Effect, Finding, Kind, Site
+from approvals.classifier import policy
 from core.config.schema import Config
-from sandbox.path_guard import PathGuard, Verb
-from sandbox.script import absolute
+from sandbox.commands.script import absolute
+from sandbox.files.path_guard import PathGuard, Verb
 
 TOOL = "acp"
 MAX_PATHS = 100

@@ -10,8 +10,8 @@ import tempfile
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from sandbox.confinement import Entrance
-from sandbox.supervisor import supervise
+from sandbox.local.confinement import Entrance
+from sandbox.local.supervisor import supervise
 
 MAX_LINE_BYTES = 16 << 20
 _KEPT_ERROR_BYTES = 4000

@@ -8,9 +8,9 @@ from agent import history
 from agent.history import Row
 from agent.instructions import untrusted
 from agent.models.base import Entry
-from approvals import sql
 from approvals.actions import Caller
-from approvals.broker import Broker
+from approvals.requests import sql
+from approvals.requests.broker import Broker
 from core.database import Db
 
 #: Stands in the history for a request that only the agent itself can make again.

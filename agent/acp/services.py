@@ -11,7 +11,7 @@ from agent.acp import permissions
 from agent.acp.bridge import Bridge
 from agent.acp.turn import Turn
 from approvals.actions import Action, Kind
-from approvals.refusals import Refused
+from approvals.requests.refusals import Refused
 from core.errors import GatehouseError
 from core.redaction import mask
 

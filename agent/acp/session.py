@@ -19,7 +19,7 @@ from agent.base import Prompt
 from agent.history import Row
 from core.errors import GatehouseError, StoreError
 from core.redaction import mask, mask_known
-from sandbox.machine import Machine
+from sandbox.backends import Backends
 
 log = structlog.get_logger()
 START_SECONDS = 90
@@ -37,8 +37,8 @@ _AUTHENTICATION_REQUIRED = -32000
 
 
 class Session:
-    def __init__(self, machine: Machine, launch: Launch) -> None:
-        self._machine, self._launch = machine, launch
+    def __init__(self, backends: Backends, launch: Launch) -> None:
+        self._backends, self._launch = backends, launch
         self._process, self._services = Process(), Services()
         self._connection: ClientSideConnection | None = None
         self._id = self._last_turn = ""
@@ -75,7 +75,7 @@ class Session:
 
     async def _open(self) -> ClientSideConnection:
         directory = str(self._launch.workspace.root)
-        await self._process.start(*await self._launch.command(self._machine), directory)
+        await self._process.start(*await self._launch.command(self._backends), directory)
         connection = ClientSideConnection(cast(Client, self._services), self._process)
         self._connection = connection
         async with asyncio.timeout(START_SECONDS):

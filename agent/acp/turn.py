@@ -15,7 +15,7 @@ from agent.models.base import Entry, ModelError, ToolCall
 from agent.tools.base import ToolContext
 from approvals.actions import Action, Caller, Kind
 from approvals.grant import Grant
-from approvals.refusals import DENIED, Refused
+from approvals.requests.refusals import DENIED, Refused
 from core.database import Db
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
@@ -27,9 +27,9 @@ MAX_NOTES = 10
 
 class Turn:
     def __init__(self, parts: BuiltinAgent, caller: Caller, listener: Listener) -> None:
-        self.machine, self.store, self.listener = parts.machine, parts.store, listener
+        self.backends, self.store, self.listener = parts.backends, parts.store, listener
         self._parts, self._caller, self._config = parts, caller, parts.source.current
-        workspace = self.machine.workspace(caller.conversation, caller.role)
+        workspace = self.backends.workspace(caller.conversation, caller.role)
         self.context = ToolContext(caller, workspace, self._config, listener.tell)
         self.notes: list[str] = []  # What the user must be told, whatever the agent says.
         self._pieces: list[str] = []
@@ -83,11 +83,11 @@ class Turn:
         async with self._at_the_gate:
             step, gate = next(self._calls), self._parts.gate
             try:
-                grant = await gate.decide(
+                grant = await gate.grant_for(
                     history.call_name(self._caller.turn, step, 0),
                     self._caller,
                     action,
-                    lambda: self.machine.site(self.context.workspace),
+                    lambda: self.backends.site(self.context.workspace),
                     judge=self._judge,
                     watcher=self,
                 )

@@ -15,7 +15,7 @@ from core.home import Home
 from core.redaction import mask
 from core.replies import Reply
 from core.textfiles import decode, read_bytes
-from sandbox.machine import Machine
+from sandbox.backends import Backends
 
 log = structlog.get_logger()
 
@@ -37,8 +37,8 @@ def version(path: str | Path) -> Version:
 
 
 class ContextFiles:
-    def __init__(self, home: Home, machine: Machine) -> None:
-        self._home, self._machine = home, machine
+    def __init__(self, home: Home, backends: Backends) -> None:
+        self._home, self._backends = home, backends
         self._cache: dict[str, tuple[Version, Config, str]] = {}
 
     async def section(self, context: ToolContext) -> str:
@@ -62,7 +62,7 @@ class ContextFiles:
                 if name == _SOUL:
                     data = await asyncio.to_thread(read_bytes, path, limit)
                 else:
-                    data = await self._machine.glance(context.workspace, name, limit)
+                    data = await self._backends.read_unasked(context.workspace, name, limit)
                 text = decode(data)
         except ToolError as error:
             notice = f"[Not loaded: {error}]"

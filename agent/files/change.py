@@ -20,9 +20,9 @@ from approvals.grant import Grant
 from core.people import Role
 from core.redaction import mask
 from core.textfiles import TextError, decode
-from sandbox.files import Files
-from sandbox.machine import Machine
-from sandbox.path_guard import PathGuard, Target, Verb, protected
+from sandbox.backends import Backends
+from sandbox.files.access import Files
+from sandbox.files.path_guard import PathGuard, Target, Verb, protected
 
 MAX_CARD_CHARACTERS = 30_000
 #: One for each file that is being changed, so that two conversations lose no edit.
@@ -106,7 +106,7 @@ class _Plan:
 
     def _glance(self, target: Target) -> bytes | None:
         try:
-            return self._guard.glance(target, MAX_FILE_BYTES)
+            return self._guard.read_unasked(target, MAX_FILE_BYTES)
         except FileNotFoundError:
             return None
 
@@ -125,13 +125,13 @@ class _Plan:
 class _ChangeTool:
     spec: ToolSpec
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         arguments = grant.action.arguments
         lock = _locks.setdefault(arguments["path"], asyncio.Lock())
-        async with lock, self._machine.files(grant, context.workspace) as files:
+        async with lock, self._backends.files(grant, context.workspace) as files:
             with explained(files.path, MAX_FILE_BYTES):
                 old = await _current(files) if {"edit", "before"} & set(arguments) else None
                 if "before" in arguments and arguments["before"] != _digest(old):
@@ -150,7 +150,7 @@ class _ChangeTool:
         return ToolResult(f"{'Created' if old is None else 'Changed'} {files.path}.")
 
     async def _plan(self, context: ToolContext) -> _Plan:
-        return _Plan(self.spec.name, await self._machine.path_guard(context.workspace), context)
+        return _Plan(self.spec.name, await self._backends.path_guard(context.workspace), context)
 
 
 class WriteFileTool(_ChangeTool):

@@ -18,8 +18,8 @@ from approvals.grant import Grant
 from core.config.schema import Config
 from core.redaction import MASK, mask, mask_known
 from core.textfiles import decode
-from sandbox.finder import keeping_lines
-from sandbox.machine import Machine
+from sandbox.backends import Backends
+from sandbox.files.finder import keeping_lines
 
 MAX_FILE_BYTES = 10 * 2**20
 MAX_SHOWN_CHARACTERS = 50_000
@@ -67,17 +67,17 @@ class ReadFileTool:
         },
     )
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         call = msgspec.convert(arguments, _Read, strict=False)
-        target = await self._machine.target(context.workspace, call.path)
+        target = await self._backends.target(context.workspace, call.path)
         return target.action(self.spec.name, "read", first=call.offset or 1, count=call.limit)
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         first, count = grant.action.arguments["first"], grant.action.arguments["count"]
-        async with self._machine.files(grant, context.workspace) as files:
+        async with self._backends.files(grant, context.workspace) as files:
             with explained(files.path, MAX_FILE_BYTES):
                 data = await files.read(MAX_FILE_BYTES)
                 return ToolResult(
@@ -126,8 +126,8 @@ class SearchFilesTool:
         },
     )
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         call = msgspec.convert(arguments, _Search, strict=False)
@@ -140,14 +140,14 @@ class SearchFilesTool:
             re.compile(pattern)
         except (re.error, OverflowError, RecursionError) as error:
             raise ToolError(f"The pattern is not a regular expression: {error}.") from error
-        target = await self._machine.target(context.workspace, call.path or ".")
+        target = await self._backends.target(context.workspace, call.path or ".")
         query = {"pattern": pattern, "glob": glob or "*", "limit": min(call.limit or 100, MAX_HITS)}
         return target.action(self.spec.name, f"search for {call.pattern!r} in", query=query)
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         query, config = grant.action.arguments["query"], context.config
         masked = config.security.redact_secrets
-        async with self._machine.files(grant, context.workspace) as files:
+        async with self._backends.files(grant, context.workspace) as files:
             with explained(files.path, MAX_FILE_BYTES):
                 found = await files.search(
                     **query, masked=masked, seconds=SEARCH_SECONDS, file_bytes=MAX_FILE_BYTES

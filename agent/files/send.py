@@ -16,7 +16,7 @@ from core.config.schema import Config
 from core.people import Chat
 from core.redaction import mask, mask_known
 from core.replies import File, Reply
-from sandbox.machine import Machine
+from sandbox.backends import Backends
 
 MAX_SENT_BYTES = 20 * 2**20
 
@@ -32,19 +32,19 @@ class SendFileTool:
         {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
     )
 
-    def __init__(self, machine: Machine, platform_limit: Callable[[Chat], int]) -> None:
-        self._machine, self._platform_limit = machine, platform_limit
+    def __init__(self, backends: Backends, platform_limit: Callable[[Chat], int]) -> None:
+        self._backends, self._platform_limit = backends, platform_limit
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         path = msgspec.convert(arguments, _Arguments).path
         if not self._platform_limit(context.caller.conversation.chat):
             raise ToolError("This chat cannot take files.")
-        target = await self._machine.target(context.workspace, path)
+        target = await self._backends.target(context.workspace, path)
         return target.action(self.spec.name, "send", name=posixpath.basename(path))
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         limit = min(MAX_SENT_BYTES, self._platform_limit(context.caller.conversation.chat))
-        async with self._machine.files(grant, context.workspace) as files:
+        async with self._backends.files(grant, context.workspace) as files:
             with explained(files.path, limit):
                 content = await files.read(limit)
         if not content:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from agent.models.base import ToolCall
-from approvals.refusals import INTERRUPTED, UNKNOWN
+from approvals.requests.refusals import INTERRUPTED, UNKNOWN
 from core.visible import visible_line
 
 _WRITERS = ("write_file", "patch")

@@ -15,11 +15,11 @@ import structlog
 from agent.mcp.transports import transport
 from agent.tools.base import ToolError
 from core import extras
-from core.alarm import Alarm
 from core.config.schema import Config
 from core.config.web import McpServer
 from core.errors import GatehouseError
 from core.redaction import MASK, mask
+from core.wakeup import Wakeup
 
 if TYPE_CHECKING:
     from anyio import CancelScope
@@ -51,7 +51,7 @@ class Server:
         self.settled = asyncio.Event()
         self._client: Client | None = None
         self._scope: CancelScope | None = None
-        self._retry = Alarm()
+        self._retry = Wakeup()
         self._stopping = False
         self._task = asyncio.create_task(self._keep())
 

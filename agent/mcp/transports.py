@@ -13,7 +13,7 @@ from core import programs
 from core.config.schema import Config
 from core.config.web import McpServer
 from core.errors import GatehouseError
-from sandbox import environment
+from sandbox.commands import environment
 
 _SAFE = re.compile(r"PATH|HOME|USER|LANG|LC_ALL|TERM|SHELL|TMPDIR|XDG_.*")
 _KEPT_BYTES = 4096

@@ -21,10 +21,10 @@ from core.home import Home
 from core.people import Role
 from core.redaction import is_gateway_secret
 from core.textfiles import TextError, read_bytes
-from sandbox import mounts
-from sandbox.backend import Workspace
-from sandbox.folders import Folders, within
-from sandbox.view import entries, leaves_by_link, writable_folders
+from sandbox.base import mounts
+from sandbox.base.backend import Workspace
+from sandbox.base.folders import Folders, within
+from sandbox.base.view import entries, leaves_by_link, writable_folders
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ from core.config.schema import Config
 from core.home import Home
 from core.redaction import is_gateway_secret
 from core.textfiles import TextError, decode
-from sandbox import mounts
+from sandbox.base import mounts
 
 MAX_SCANNED_BYTES = 2**20
 _PROGRAMS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")

@@ -16,7 +16,7 @@ from approvals.actions import Action, Kind
 from approvals.grant import Grant
 from core.home import Home
 from core.textfiles import decode, read_bytes
-from sandbox.script import check_path
+from sandbox.commands.script import check_path
 
 
 class _Arguments(msgspec.Struct):

@@ -10,7 +10,7 @@ from approvals.grant import Grant
 from core.config.schema import Config
 from core.errors import GatehouseError
 from core.replies import Reply
-from sandbox.backend import Workspace
+from sandbox.base.backend import Workspace
 
 
 class ToolError(GatehouseError):

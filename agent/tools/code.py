@@ -9,8 +9,8 @@ from agent.tools.base import ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Effect, Finding, Kind, Place
 from approvals.grant import Grant
 from core.errors import GatehouseError
-from sandbox.machine import Machine
-from sandbox.script import check_text
+from sandbox.backends import Backends
+from sandbox.commands.script import check_text
 
 _UNCONFINED = Finding(
     "execute_code", Effect.ASK, "runs a Python program with no sandbox", reaches_out=True
@@ -29,8 +29,8 @@ class CodeTool:
         {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
     )
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         code = msgspec.convert(arguments, _Arguments).code
@@ -40,7 +40,7 @@ class CodeTool:
             check_text(code)
         except GatehouseError as error:
             raise ToolError(str(error)) from error
-        site = self._machine.site(context.workspace)
+        site = self._backends.site(context.workspace)
         return Action(
             Kind.CODE,
             self.spec.name,
@@ -53,7 +53,7 @@ class CodeTool:
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         try:
-            outcome = await self._machine.run(grant, context.workspace)
+            outcome = await self._backends.run(grant, context.workspace)
         except GatehouseError as error:
             raise ToolError(str(error)) from error
         return ToolResult(outcome.text, failed=outcome.status != 0)

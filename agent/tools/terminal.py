@@ -11,9 +11,9 @@ from agent.tools.base import ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Kind, Place
 from approvals.grant import Grant
 from core.errors import GatehouseError
-from sandbox.machine import Machine
+from sandbox.backends import Backends
+from sandbox.commands.script import absolute
 from sandbox.processes import Processes
-from sandbox.script import absolute
 
 MAX_TIMEOUT = 86400
 
@@ -51,12 +51,12 @@ class TerminalTool:
         },
     )
 
-    def __init__(self, machine: Machine, processes: Processes) -> None:
-        self._machine, self._processes = machine, processes
+    def __init__(self, backends: Backends, processes: Processes) -> None:
+        self._backends, self._processes = backends, processes
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         call = msgspec.convert(arguments, _Arguments, strict=False)
-        site = self._machine.site(context.workspace)
+        site = self._backends.site(context.workspace)
         if not call.command.strip():
             raise ToolError("The command is empty.")
         if call.host and site.place is Place.SANDBOX and not site.has_host:
@@ -94,7 +94,7 @@ class TerminalTool:
                 return ToolResult(
                     f"Started background command {job.id}. The chat is told when it ends."
                 )
-            outcome = await self._machine.run(grant, context.workspace, timeout=timeout)
+            outcome = await self._backends.run(grant, context.workspace, timeout=timeout)
         except GatehouseError as error:
             raise ToolError(str(error)) from error
         return ToolResult(outcome.text, failed=outcome.status != 0)

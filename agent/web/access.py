@@ -9,13 +9,13 @@ from msgspec import structs
 
 from agent.models.base import ToolSpec
 from agent.tools.base import ToolContext
-from approvals import trail
 from approvals.actions import Action, Finding
-from approvals.refusals import BLOCKED
+from approvals.requests import audit
+from approvals.requests.refusals import BLOCKED
 from core.database import Db
 from core.people import Role
 from core.store import Store
-from sandbox.url_guard import UrlBlocked, UrlGuard
+from sandbox.network.url_guard import UrlBlocked, UrlGuard
 
 MAX_PART_CHARACTERS = 20_000
 _BARE_HOST = re.compile(r"[\w-]++(?:\.[\w-]++)++(?::\d+)?(?:[/?#]|\Z)")
@@ -43,7 +43,7 @@ class Access:
         def record(db: Db) -> None:
             stopped = structs.replace(action, findings=(finding,))
             config, caller = context.config, context.caller
-            trail.record(db, config, caller, stopped, BLOCKED, time.time(), why=finding.why, step=1)
+            audit.record(db, config, caller, stopped, BLOCKED, time.time(), why=finding.why, step=1)
 
         await self.store.write(record)
         return f"BLOCKED: {finding.why} [{finding.rule}]"

@@ -17,9 +17,9 @@ from core import extras, programs
 from core.config.schema import Config
 from core.config.terminal import TerminalSettings
 from core.config.web import WebSettings
-from sandbox import url_guard_proxy
-from sandbox.url_guard import UrlGuard
-from sandbox.url_guard_proxy import Proxy
+from sandbox.network import guarded_proxy
+from sandbox.network.guarded_proxy import Proxy
+from sandbox.network.url_guard import UrlGuard
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, Page
@@ -127,7 +127,7 @@ class Browsers:
                     proxy={
                         "server": f"http://{proxy.address}",
                         "bypass": "<-loopback>",  # By default, loopback goes round a proxy.
-                        "username": url_guard_proxy.USER,
+                        "username": guarded_proxy.USER,
                         "password": proxy.password,
                     },
                     accept_downloads=False,

@@ -16,8 +16,8 @@ from approvals.actions import Action, Kind
 from approvals.grant import Grant
 from core import extras, textfiles
 from core.errors import GatehouseError
-from sandbox.url_guard import UNRESOLVED, UrlBlocked
-from sandbox.url_guard_http import FetchError, Page, get
+from sandbox.network.guarded_http import FetchError, Page, get
+from sandbox.network.url_guard import UNRESOLVED, UrlBlocked
 
 MAX_URLS = 5
 MAX_PAGE_BYTES = 5 * 1024 * 1024

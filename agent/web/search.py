@@ -18,8 +18,8 @@ from approvals.grant import Grant
 from core import extras
 from core.config.schema import Config
 from core.redaction import mask_known
-from sandbox import url_guard_http, url_guard_proxy
-from sandbox.url_guard import UrlBlocked
+from sandbox.network import guarded_http, guarded_proxy
+from sandbox.network.url_guard import UrlBlocked
 
 MAX_QUERY_CHARACTERS = 500
 MAX_RESULTS = 20
@@ -100,8 +100,8 @@ class SearchTool:
 
     async def _keyless(self, query: str, limit: int, config: Config) -> list[_Hit]:
         await extras.ensure("web", config)
-        async with url_guard_proxy.Proxy(self._access.guard) as proxy:
-            through = f"http://{url_guard_proxy.USER}:{proxy.password}@{proxy.address}"
+        async with guarded_proxy.Proxy(self._access.guard) as proxy:
+            through = f"http://{guarded_proxy.USER}:{proxy.password}@{proxy.address}"
             request = json.dumps([query, limit, through]).encode()
             found = await self._workers.run("search", request, config.web.timeout)
         return msgspec.convert(found, list[_Hit])
@@ -113,12 +113,12 @@ class SearchTool:
         try:
             async with (
                 asyncio.timeout(seconds),
-                url_guard_http.session(guard) as session,
+                guarded_http.session(guard) as session,
                 session.request(method, url, allow_redirects=False, **options) as response,
             ):
                 if response.status != 200:
                     raise ToolError(_complaint(service.name, response.status))
-                body = await url_guard_http.read(response, MAX_ANSWER_BYTES)
+                body = await guarded_http.read(response, MAX_ANSWER_BYTES)
             answer = msgspec.json.decode(body, type=_Answer)
         except msgspec.DecodeError:
             raise ToolError(f"{service.name} did not answer with search results.") from None

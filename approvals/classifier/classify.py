@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from approvals import placement
 from approvals.actions import Effect, Finding, Site
-from approvals.host_queries import is_host_query
-from approvals.report import Part, Report
-from approvals.rules import Rule, findings_for, text
-from approvals.rules.execution import spans_parts
-from approvals.shell.syntax import MAX_LENGTH, Malformed, TooComplex
-from approvals.shell.walk import Step, Walk
-from approvals.zones import zones_for
+from approvals.classifier import placement
+from approvals.classifier.host_queries import is_host_query
+from approvals.classifier.report import Part, Report
+from approvals.classifier.rules import Rule, findings_for, text
+from approvals.classifier.rules.execution import spans_parts
+from approvals.classifier.shell.syntax import MAX_LENGTH, Malformed, TooComplex
+from approvals.classifier.shell.walk import Step, Walk
+from approvals.classifier.zones import zones_for
 
 
 def classify(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:

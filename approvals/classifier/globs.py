@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from functools import lru_cache
 
-from approvals.report import Report
+from approvals.classifier.report import Report
 
 _QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\\n|\\(.)|([ \t]+)""", re.DOTALL)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from approvals.shell.walk import Step
+from approvals.classifier.shell.walk import Step
 
 _NAME = r"\w[\w@.:-]*"
 _VALUE = r"[^ -][^ ]*"

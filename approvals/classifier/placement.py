@@ -7,11 +7,11 @@ costs a card. So only plain cases are listed.
 import re
 from collections.abc import Sequence
 
-from approvals.rules.rule import has_subcommand
-from approvals.shell.calls import Call, names
-from approvals.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
-from approvals.shell.launchers import container_command
-from approvals.zones import Zones
+from approvals.classifier.rules.rule import has_subcommand
+from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
+from approvals.classifier.shell.launchers import container_command
+from approvals.classifier.zones import Zones
 
 _ALWAYS = {
     program: reason

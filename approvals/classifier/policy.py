@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from approvals import allowlist, globs, quorum
 from approvals.actions import Action, Effect, Finding, Kind, Place, Site
-from approvals.classifier import classify
-from approvals.report import Report
-from approvals.rules import Rule, operator_rules
+from approvals.classifier import globs, quorum
+from approvals.classifier.classify import classify
+from approvals.classifier.report import Report
+from approvals.classifier.rules import Rule, operator_rules
+from approvals.standing import allowlist
 from core.config.schema import Config
 
 _ASKED_FOR_HOST = "it was asked to run outside the sandbox"

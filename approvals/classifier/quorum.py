@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from approvals.actions import Action, Kind
-from approvals.rules import RULE_KEYS, SAME_RULE, operator_rules
+from approvals.classifier.rules import RULE_KEYS, SAME_RULE, operator_rules
 from core.config.schema import Config
 from core.errors import ConfigError
 

@@ -7,13 +7,14 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Protocol
 
-from approvals import grants, sql, trail
 from approvals.actions import Kind
-from approvals.requests import MOVES, Choice, Question, Request, State, Vote
-from core.alarm import Alarm
+from approvals.requests import audit, sql
+from approvals.requests.request import MOVES, Choice, Question, Request, State, Vote
+from approvals.standing import grants
 from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
+from core.wakeup import Wakeup
 
 MAX_REASON = 500
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -25,7 +26,7 @@ class NobodyToAsk(Exception):
     """Its text says how to name someone."""
 
 
-class Desk(Protocol):
+class Publisher(Protocol):
     """Shows requests to people. Each method runs in the transaction that moves the request."""
 
     def opened(self, db: Db, request: Request) -> None:
@@ -41,10 +42,10 @@ class Desk(Protocol):
 class Broker:
     """Methods that take a connection run inside `Store.write`."""
 
-    def __init__(self, store: Store, source: ConfigSource, desk: Desk) -> None:
-        self._store, self._source, self._desk = store, source, desk
+    def __init__(self, store: Store, source: ConfigSource, publisher: Publisher) -> None:
+        self._store, self._source, self._publisher = store, source, publisher
         self._waiters: dict[str, asyncio.Event] = {}
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
         store.watch(self._wake_all)
 
     async def ask(self, call: str, question: Question) -> Request:
@@ -64,11 +65,11 @@ class Broker:
         while True:
             due, now = self._store.peek(sql.next_due), time.time()
             if due is None:
-                await self._alarm.sleep(None)
+                await self._wakeup.sleep(None)
             elif due <= now or self._store.peek(sql.from_the_future, now):
                 await self._store.write(self.tick, now)
             else:
-                await self._alarm.sleep(min(due - now, _LONGEST_SLEEP_SECONDS))
+                await self._wakeup.sleep(min(due - now, _LONGEST_SLEEP_SECONDS))
 
     def open(self, db: Db, call: str, question: Question, now: float) -> Request:
         if existing := sql.for_call(db, call):
@@ -78,9 +79,9 @@ class Broker:
         request = Request(request_id, call, question, State.PENDING, now, now + window)
         sql.insert(db, request, request.deadline - min(window / 5, _LONGEST_REMINDER_SECONDS))
         self._record(db, request, "asked", now, event="request", why="; ".join(question.reasons))
-        self._store.after_commit(self._alarm.ring)
+        self._store.after_commit(self._wakeup.ring)
         try:
-            self._desk.opened(db, request)
+            self._publisher.opened(db, request)
         except NobodyToAsk as error:
             return self.end(db, request, State.UNDELIVERABLE, now, reason=str(error))
         return request
@@ -106,7 +107,7 @@ class Broker:
         votes = [each for each in sql.votes(db, request.id) if each.approver in approvers]
         if len(votes) < quorum:
             self._record(db, request, vote.choice, now, event="vote", by=vote.label)
-            self._desk.changed(db, request)
+            self._publisher.changed(db, request)
             return request
         choice = min((each.choice for each in votes), key=list(Choice).index)
         by = " and ".join(each.label for each in votes)
@@ -133,7 +134,7 @@ class Broker:
         """Make an approval's card say that it counts only once."""
         once = replace(request, choice=Choice.ONCE, reason=reason)
         if sql.update(db, once, State.APPROVED):
-            self._desk.changed(db, once)
+            self._publisher.changed(db, once)
 
     def cancel(self, db: Db, request: Request, reason: str, now: float) -> Request:
         return self.end(db, _reread(db, request), State.CANCELLED, now, reason=reason)
@@ -146,14 +147,14 @@ class Broker:
         for request in sql.due(db, now):
             if self.current(db, request, now).state is State.PENDING:
                 sql.mark_reminded(db, request.id)
-                self._desk.remind(db, request, now)
+                self._publisher.remind(db, request, now)
 
     def current(self, db: Db, request: Request, now: float) -> Request:
         """The request as stored, ended first if its time is up."""
         request = _reread(db, request)
         if not request.overdue(now):
             return request
-        if request.state is State.PENDING and not self._desk.reached_someone(db, request):
+        if request.state is State.PENDING and not self._publisher.reached_someone(db, request):
             return self.end(db, request, State.UNDELIVERABLE, now, reason="No card arrived.")
         return self.end(db, request, State.EXPIRED, now)
 
@@ -167,7 +168,7 @@ class Broker:
         if (request.state, state) not in MOVES or not sql.update(db, moved, request.state):
             return _reread(db, request)
         self._record(db, moved, state, now, by=by, choice=moved.choice or "", why=moved.reason)
-        self._desk.changed(db, moved)
+        self._publisher.changed(db, moved)
         self._store.after_commit(lambda: self._wake(request.id))
         return moved
 
@@ -183,14 +184,14 @@ class Broker:
     ) -> None:
         caller, action = request.question.caller, request.question.action
         facts = {"request": request.id, "backend": request.question.backend, **details}
-        trail.record(db, self._source.current, caller, action, outcome, now, event=event, **facts)
+        audit.record(db, self._source.current, caller, action, outcome, now, event=event, **facts)
 
     def _wake(self, request_id: str) -> None:
         if waiter := self._waiters.get(request_id):
             waiter.set()
 
     def _wake_all(self) -> None:
-        self._alarm.ring()
+        self._wakeup.ring()
         for waiter in self._waiters.values():
             waiter.set()
 

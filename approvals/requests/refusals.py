@@ -1,6 +1,6 @@
 """What the model is told when an action does not run. None of it names a way round."""
 
-from approvals.requests import Request, State
+from approvals.requests.request import Request, State
 
 
 class Refused(Exception):

@@ -4,7 +4,15 @@ import sqlite3
 
 import msgspec
 
-from approvals.requests import CLOCK_SLACK_SECONDS, SHORT_ID, Choice, Question, Request, State, Vote
+from approvals.requests.request import (
+    CLOCK_SLACK_SECONDS,
+    SHORT_ID,
+    Choice,
+    Question,
+    Request,
+    State,
+    Vote,
+)
 from core.database import Db
 
 _QUESTION = msgspec.json.Decoder(Question)

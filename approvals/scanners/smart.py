@@ -10,8 +10,8 @@ from typing import Literal
 import structlog
 
 from approvals.actions import Kind
-from approvals.allowlist import TIRITH
-from approvals.policy import Assessment
+from approvals.classifier.policy import Assessment
+from approvals.standing.allowlist import TIRITH
 from core.config.schema import Config
 from core.redaction import mask
 from core.visible import visible

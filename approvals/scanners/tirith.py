@@ -11,8 +11,8 @@ import msgspec
 import structlog
 
 from approvals.actions import Effect, Finding
-from approvals.allowlist import TIRITH, UNSCANNED
-from approvals.tirith_install import install, installed_path, target
+from approvals.scanners.tirith_install import install, installed_path, target
+from approvals.standing.allowlist import TIRITH, UNSCANNED
 from core import programs
 from core.checks import Check
 from core.config.schema import Config

@@ -7,9 +7,9 @@ from fnmatch import translate
 from functools import lru_cache
 
 from approvals.actions import Finding
-from approvals.allowlist_aliases import OLD_NAMES
-from approvals.report import Part, Report
-from approvals.rules import RULE_KEYS, SAME_RULE
+from approvals.classifier.report import Part, Report
+from approvals.classifier.rules import RULE_KEYS, SAME_RULE
+from approvals.standing.allowlist_aliases import OLD_NAMES
 
 TIRITH = "tirith:"  # Begins the key of each finding of that scanner.
 UNSCANNED = f"{TIRITH}unavailable"  # Says nothing of the command, so nothing covers it.

@@ -6,10 +6,11 @@ import secrets
 import sqlite3
 from dataclasses import dataclass
 
-from approvals import allowlist
 from approvals.actions import Action, Caller, Finding, Kind, Place, Surface
-from approvals.allowlist import UNSCANNED
-from approvals.grants_listing import (
+from approvals.classifier.policy import Assessment
+from approvals.standing import allowlist
+from approvals.standing.allowlist import UNSCANNED
+from approvals.standing.grants_listing import (
     GrantInfo,
     end_session,
     entry_id,
@@ -20,7 +21,6 @@ from approvals.grants_listing import (
     revoke_person,
     withdraw,
 )
-from approvals.policy import Assessment
 from core.config.schema import Config
 from core.database import Db
 from core.people import Role

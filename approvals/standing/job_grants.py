@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from approvals import grants
 from approvals.actions import Action, Caller, Kind
-from approvals.policy import Assessment
-from approvals.quorum import quorum_for
+from approvals.classifier.policy import Assessment
+from approvals.classifier.quorum import quorum_for
+from approvals.standing import grants
 from core import audit
 from core.config.schema import Config
 from core.database import Db

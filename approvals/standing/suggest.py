@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from approvals.actions import Action, Kind, Place, Site
-from approvals.grants import covering
-from approvals.policy import Assessment, assess
-from approvals.report import Report
-from approvals.suggest_history import Approved
+from approvals.classifier.policy import Assessment, assess
+from approvals.classifier.report import Report
+from approvals.standing.grants import covering
+from approvals.standing.suggest_history import Approved
 from core.config.schema import Config
 from core.redaction import mask
 

@@ -13,7 +13,7 @@ from core.home import Home
 from core.visible import visible_line
 
 if TYPE_CHECKING:
-    from approvals.suggest import Proposal
+    from approvals.standing.suggest import Proposal
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -27,7 +27,7 @@ def command() -> None:
 @_JSON
 def grants(as_json: bool) -> None:
     """List Session, Always and cron job grants, and hand-written allowlist entries."""
-    from approvals.grants import listing
+    from approvals.standing.grants import listing
     from core.config.source import load
     from core.database import reading
 
@@ -61,7 +61,7 @@ def grants(as_json: bool) -> None:
 @click.argument("grant_id", metavar="ID")
 def revoke(grant_id: str) -> None:
     """End a grant at once. `gatehouse approvals grants` shows the ids."""
-    from approvals.grants import withdraw
+    from approvals.standing.grants import withdraw
     from core.config.source import load
 
     home = Home.find()
@@ -84,10 +84,10 @@ def suggest(
     picks: str | None, days: int, min_count: int, limit: int, db: Path | None, as_json: bool
 ) -> None:
     """Propose allowlist entries from past approvals. Changes nothing without --apply."""
-    from approvals.suggest import propose
-    from approvals.suggest_history import from_file
+    from approvals.standing.suggest import propose
+    from approvals.standing.suggest_history import from_file
     from core.config.source import load
-    from sandbox.sites import default_site
+    from sandbox.base.sites import default_site
 
     home = Home.find()
     config = load(home)

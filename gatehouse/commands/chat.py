@@ -15,17 +15,17 @@ def command(query: str | None, yolo: bool) -> None:
 
     from adapters.terminal.screen import harmless
     from gatehouse.startup import open_home
-    from gateway import running
+    from gateway import foreground
     from gateway.query import query as ask
 
     source = open_home(log_name="chat", log_to_stderr=False)
     if query is None:
-        asyncio.run(running.run(source, daemon=False, chat=True, yolo=yolo))
+        asyncio.run(foreground.run(source, daemon=False, chat=True, yolo=yolo))
         return
     if not query.strip():
         raise click.UsageError("-q needs some text.")
     if yolo or source.current.approvals.yolo or source.current.approvals.mode == "off":
-        click.secho(running.YOLO_BANNER, fg="red", err=True)
+        click.secho(foreground.YOLO_BANNER, fg="red", err=True)
     text = query.encode(errors="replace").decode()
     reply, complete = asyncio.run(ask(source, text, yolo=yolo))
     click.echo(harmless(reply.text))

@@ -38,11 +38,11 @@ def command(as_json: bool, words: tuple[str, ...]) -> None:
     """
     import shlex
 
-    from approvals import policy
+    from approvals.classifier import policy
     from approvals.policy_verdict import verdict
     from core.config.source import load
     from core.database import connect
-    from sandbox.sites import default_site
+    from sandbox.base.sites import default_site
 
     if not (words or as_json):
         raise click.UsageError("Give a command in quotes, or use --json and write to the input.")

@@ -51,7 +51,7 @@ def _is_variable(key: str) -> bool:
 
 
 def _zone_fault(name: str) -> str:
-    from gateway.cron.schedule import JobError, time_zone
+    from gateway.services.cron.schedule import JobError, time_zone
 
     try:
         time_zone(name)
@@ -197,11 +197,11 @@ def edit(variables: bool) -> None:
 @_json_option
 def check(as_json: bool) -> None:
     """Check both files. Exits with status 78 if a gateway would refuse them."""
-    from approvals import policy
+    from approvals.classifier import policy
     from core.config.source import load
     from core.visible import visible_line
     from gatehouse import preflight
-    from gateway.access_warnings import about_entries
+    from gateway.access.access_warnings import about_entries
 
     home = Home.find()
     try:

@@ -16,8 +16,9 @@ def command(account: str | None, local: bool) -> None:
     from core.config.source import load
     from core.database import transaction
     from core.people import Person
-    from gateway import authorization, lock
-    from gateway.console import address, links
+    from gateway.access import authorization
+    from gateway.runtime import lock
+    from gateway.services.console import address, links
 
     home = Home.find()
     # The lock comes first: after a crash, the address may have passed to another program.

@@ -11,8 +11,8 @@ import click
 from gatehouse.commands import TAKES_ANY_TEXT
 
 if TYPE_CHECKING:
-    from gateway.cron.jobs import Job
-    from gateway.cron.manage import Fields, Manager
+    from gateway.services.cron.jobs import Job
+    from gateway.services.cron.manage import Fields, Manager
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _JOB = click.argument("job")
@@ -40,7 +40,7 @@ def command() -> None:
 def list_(as_json: bool) -> None:
     """Show everyone's jobs."""
     from gatehouse.listing import echo_table
-    from gateway.cron import status
+    from gateway.services.cron import status
 
     with _manager(writes=False) as manager:
         jobs = manager.visible()
@@ -65,7 +65,7 @@ def list_(as_json: bool) -> None:
 @_JSON
 def show(job: str, as_json: bool) -> None:
     """Show a job's prompt, last output, blocked commands and grants."""
-    from gateway.cron import status
+    from gateway.services.cron import status
 
     with _manager(writes=False) as manager:
         about = manager.db, manager.config, manager.find(job)
@@ -126,7 +126,7 @@ def remove(job: str) -> None:
 @click.argument("id")
 def grant(id: str) -> None:
     """Let a job do one thing that it was refused. `show` gives the ID."""
-    from gateway.cron import status
+    from gateway.services.cron import status
 
     with _manager() as manager:
         entry = manager.grant(id)
@@ -148,7 +148,7 @@ def _manager(*, writes: bool = True) -> Iterator["Manager"]:
     from core.config.source import load
     from core.database import reading, transaction
     from core.home import Home
-    from gateway.cron.manage import Manager
+    from gateway.services.cron.manage import Manager
 
     home = Home.find()
     config = load(home)
@@ -158,8 +158,8 @@ def _manager(*, writes: bool = True) -> Iterator["Manager"]:
 
 def _change(done: str, change: Callable[["Manager"], Any]) -> None:
     from core.home import Home
-    from gateway import lock
-    from gateway.cron import status
+    from gateway.runtime import lock
+    from gateway.services.cron import status
 
     with _manager() as manager:
         job = change(manager)
@@ -177,7 +177,7 @@ def _doubts(manager: "Manager", job: "Job") -> Iterator[str]:
     from agent.skills import library
     from core.errors import GatehouseError
     from core.home import Home
-    from gateway import targets
+    from gateway.access import targets
 
     if "owners" in targets.split(job.deliver) and not targets.resolve(
         manager.db, manager.config, "owners"
@@ -191,7 +191,7 @@ def _doubts(manager: "Manager", job: "Job") -> Iterator[str]:
 
 
 def _fields(given: dict[str, Any]) -> "Fields":
-    from gateway.cron.manage import Fields
+    from gateway.services.cron.manage import Fields
 
     skills = given.pop("skills")
     return Fields(**given, skills=tuple(filter(None, skills)) if skills else None)

@@ -30,8 +30,8 @@ def command(fix: bool, ack: tuple[str, ...], offline: bool, as_json: bool) -> No
 
     from gatehouse.findings import echo_checks
     from gatehouse.hooks import examining
-    from gateway import doctor
-    from gateway.doctor.repairs import repair
+    from gateway.services import doctor
+    from gateway.services.doctor.repairs import repair
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The findings say it all.
     checks = list(repair(home)) if fix else []
@@ -50,7 +50,7 @@ def command(fix: bool, ack: tuple[str, ...], offline: bool, as_json: bool) -> No
 
 def _service(home: Home) -> list[Check]:
     from gatehouse.service import find, shared
-    from gateway.doctor.wording import finding
+    from gateway.services.doctor.wording import finding
 
     if not (service := find(home) or shared(home)):
         return []

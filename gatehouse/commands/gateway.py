@@ -12,7 +12,7 @@ from core.errors import ConfigError, GatehouseError
 from core.home import Home
 
 if TYPE_CHECKING:
-    from gateway.health.report import Health
+    from gateway.services.health.report import Health
 
 _wait = click.option(
     "--wait",
@@ -60,9 +60,11 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
         return
     source = open_home(log_name="gateway", log_to_stderr=log_to_stderr)
 
-    from gateway import notify, restart, running, signals
+    from gateway import foreground
+    from gateway.runtime import notify, signals
+    from gateway.services import restart
 
-    asyncio.run(running.run(source, daemon=True, chat=chat))
+    asyncio.run(foreground.run(source, daemon=True, chat=chat))
     if restart.take(source.home):
         logs.close()
         sys.stdout.flush()
@@ -146,8 +148,8 @@ def start(wait: int) -> None:
 def stop(wait: int) -> None:
     """Stop the gateway once it has drained. Open approvals are kept."""
     from gatehouse.service import find
-    from gateway import lock
-    from gateway.health import client
+    from gateway.runtime import lock
+    from gateway.services.health import client
 
     service = find(Home.find())
     home = service.home if service else Home.find()
@@ -166,8 +168,8 @@ def stop(wait: int) -> None:
 def restart(wait: int) -> None:
     """Restart the gateway, and wait until every platform is receiving."""
     from gatehouse.service import control, find
-    from gateway import lock
-    from gateway.health import client
+    from gateway.runtime import lock
+    from gateway.services.health import client
 
     service = find(Home.find())
     home = service.home if service else Home.find()
@@ -188,7 +190,7 @@ def status(as_json: bool) -> None:
 
     from gatehouse.service import find, shared
     from gatehouse.service.base import RESTART_ALL, program
-    from gateway.health import client
+    from gateway.services.health import client
 
     service = find(Home.find())
     serving = service or shared(Home.find())

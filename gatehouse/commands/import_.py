@@ -39,7 +39,7 @@ def hermes(
     again brings what is new, and undoes nothing that was done here.
     """
     from gatehouse.hermes import import_all
-    from gateway.allowlists import split
+    from gateway.access.allowlists import split
     from pairing import ids
 
     for platform, user in map(split, owners):

@@ -71,8 +71,8 @@ def list_(as_json: bool) -> None:
 def approve(platform: str, code: tuple[str, ...]) -> None:
     """Admit a person. CODE is their code, or the request id from `pairing list`."""
     from core.config.source import load
-    from gateway import authorization
-    from gateway.allowlists import prepared
+    from gateway.access import authorization
+    from gateway.access.allowlists import prepared
 
     home = Home.find()
     connect(home).close()  # If this is the wrong user, say so before the config is blamed.
@@ -103,7 +103,7 @@ def approve(platform: str, code: tuple[str, ...]) -> None:
 def revoke(platform: str, user_id: str) -> None:
     """End a person's pairing, and withdraw their codes."""
     from core.config.source import load
-    from gateway import authorization
+    from gateway.access import authorization
 
     home, now = Home.find(), time.time()
     user_id = visible_line(user_id).removeprefix(f"{platform}:")

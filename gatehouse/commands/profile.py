@@ -9,7 +9,7 @@ from core.errors import GatehouseError
 from core.home import DEFAULT_PROFILE, Home
 from gatehouse import homes
 from gatehouse.listing import echo_table
-from gateway import lock
+from gateway.runtime import lock
 
 
 @click.group("profile")
@@ -82,7 +82,7 @@ def delete(name: str, yes: bool) -> None:
 
     from core.config.terminal import TerminalSettings
     from gatehouse import service
-    from sandbox.folders import Folders
+    from sandbox.base.folders import Folders
 
     if name == DEFAULT_PROFILE:
         raise GatehouseError("The default profile holds the others, so it cannot be deleted.")

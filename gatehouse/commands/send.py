@@ -37,8 +37,9 @@ def command(target: str, text: str, markdown: bool, wait: float | None) -> None:
     from core.home import Home
     from core.redaction import mask
     from core.replies import Reply
-    from gateway import lock, targets
-    from gateway.mail import outbox
+    from gateway.access import targets
+    from gateway.delivery import outbox
+    from gateway.runtime import lock
 
     home = Home.find()
     config = load(home)
@@ -75,7 +76,7 @@ def _read(text: str) -> str:
 
 def _await_delivery(home: "Home", letters: list[int], seconds: float) -> None:
     from core.database import reading
-    from gateway.mail import outbox
+    from gateway.delivery import outbox
 
     deadline = time.monotonic() + seconds
     while True:

@@ -65,7 +65,7 @@ def show(session: str, as_json: bool) -> None:
 def delete(session: str, yes: bool) -> None:
     """Delete a conversation's history and end its Session grants. The audit log stays."""
     from agent import history
-    from approvals import grants
+    from approvals.standing import grants
     from core import audit
 
     home = Home.find()
@@ -88,7 +88,7 @@ def delete(session: str, yes: bool) -> None:
 
 def _has_open_turn(db: Db, key: str) -> bool:
     from agent.history import last_turn
-    from gateway.retention import open_turns
+    from gateway.services.retention import open_turns
 
     return last_turn(db, key) in open_turns(db)
 

@@ -86,7 +86,7 @@ def _finish(home: Home, install: bool | None) -> None:
     from gatehouse.onboarding.questions import heading
     from gatehouse.service import choose, control, find, shared
     from gatehouse.service.base import RESTART_ALL, Options, program
-    from gateway import lock
+    from gateway.runtime import lock
 
     service = find(home) or shared(home)
     has_manager = shutil.which("launchctl" if sys.platform == "darwin" else "systemctl")

@@ -7,7 +7,7 @@ from core.database import reading, transaction
 from core.errors import GatehouseError
 from core.home import Home
 from gatehouse.listing import echo_table, local_time
-from gateway.clients import tokens
+from gateway.services.approval_api import tokens
 
 
 @click.group("token")

@@ -10,7 +10,7 @@ from core.config.schema import Config
 from core.errors import GatehouseError
 from gatehouse.hermes.move import MAX_FILE_BYTES, Move
 from gatehouse.hermes.people import FOLDERS
-from sandbox.mounts import refusal
+from sandbox.base.mounts import refusal
 
 MAX_SKILL_FILES = 20_000
 _STAYS = {

@@ -11,7 +11,7 @@ from core.errors import GatehouseError
 from core.people import Chat, Person
 from gatehouse.hermes.move import Move
 from gatehouse.hermes.people import PLATFORM_NAMES
-from gateway.cron import jobs, manage, schedule
+from gateway.services.cron import jobs, manage, schedule
 from pairing import ids
 
 _LACKING = (

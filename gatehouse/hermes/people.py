@@ -6,7 +6,7 @@ from core.errors import GatehouseError
 from core.people import Role
 from core.visible import visible_line
 from gatehouse.hermes.move import Move
-from gateway import authorization
+from gateway.access import authorization
 from pairing import codes, ids
 
 FOLDERS = ("platforms/pairing", "pairing")  # Hermes merges them, and the second wins.

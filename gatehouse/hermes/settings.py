@@ -12,9 +12,9 @@ from dotenv.parser import parse_stream
 
 from agent.models.base import ModelError
 from agent.models.endpoints import choose
-from approvals.allowlist import PROGRAM, doubt
-from approvals.allowlist_aliases import OLD_NAMES
-from approvals.rules import RULE_KEYS, SAME_RULE
+from approvals.classifier.rules import RULE_KEYS, SAME_RULE
+from approvals.standing.allowlist import PROGRAM, doubt
+from approvals.standing.allowlist_aliases import OLD_NAMES
 from core.config import keys, layout, loading, variables
 from core.config.documents import Entry, escape, parse_yaml
 from core.config.loading import Texts
@@ -24,8 +24,8 @@ from core.config.schema import Config
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from gatehouse.hermes.move import Move
-from gateway.completions import server as completions
-from gateway.webhooks import routes as webhooks
+from gateway.services.openai_api import server as completions
+from gateway.services.webhooks import routes as webhooks
 from pairing import ids
 
 _STARTERS = {"config.yaml": "starter.yaml", ".env": "starter.env"}

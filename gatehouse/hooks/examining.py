@@ -15,7 +15,7 @@ from gatehouse import kept_tokens
 from gatehouse.hooks import copies
 from gatehouse.hooks.programs import PROGRAMS, Program
 from gatehouse.hooks.settings import MAX_WAIT_SECONDS, Settings
-from gateway.clients import tokens
+from gateway.services.approval_api import tokens
 
 
 def examine(home: Home) -> Iterator[Check]:

@@ -14,7 +14,7 @@ from core.config.source import load
 from core.errors import ConfigError
 from core.home import Home
 from gatehouse.onboarding.questions import ask, ask_secret, choose, heading, passed
-from gateway.doctor import parts
+from gateway.services.doctor import parts
 
 _OWN_KEY = "MODEL_API_KEY"  # For a server that has no variable of its own.
 

@@ -18,10 +18,11 @@ from core.visible import visible_line
 from gatehouse.onboarding.questions import ask, heading
 from gatehouse.service.base import RUN
 from gatehouse.service.control import WAIT_SECONDS
-from gateway import authorization, lock
-from gateway.allowlists import ANYONE
-from gateway.health import client
-from gateway.strangers import behavior_on
+from gateway.access import authorization
+from gateway.access.allowlists import ANYONE
+from gateway.access.strangers import behavior_on
+from gateway.runtime import lock
+from gateway.services.health import client
 from pairing import codes, ids
 
 _WELCOME_SECONDS = 5

@@ -11,7 +11,7 @@ from core.errors import GatehouseError
 from core.home import Home
 from gatehouse.onboarding.questions import ask_secret, choose, heading, passed
 from gatehouse.service.base import TEMPLATES
-from gateway.doctor import parts
+from gateway.services.doctor import parts
 
 _DIRECTIONS = {
     "telegram": "In Telegram, send /newbot to @BotFather and copy the token.",

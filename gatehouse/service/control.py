@@ -14,9 +14,9 @@ from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from gatehouse import service as services
 from gatehouse.service.base import Options, Service, program
-from gateway import lock
-from gateway.health import client
-from gateway.health.report import Health
+from gateway.runtime import lock
+from gateway.services.health import client
+from gateway.services.health.report import Health
 
 WAIT_SECONDS = 60
 _MATTERS = re.compile(r"(OPENROUTER|OPENAI|ANTHROPIC)_(API_KEY|BASE_URL)|HTTPS?_PROXY", re.I)

@@ -7,7 +7,7 @@ from itertools import islice
 from core.config.schema import Config
 from core.people import Person
 from core.visible import visible_line
-from gateway.allowlists import ANYONE, LOCAL_PLATFORMS, prepared, split
+from gateway.access.allowlists import ANYONE, LOCAL_PLATFORMS, prepared, split
 from pairing import ids
 
 MAX_REPORTED = 20  # Faulty entries that are named one by one.

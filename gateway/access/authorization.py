@@ -6,8 +6,8 @@ from typing import NamedTuple
 from core.config.schema import Config
 from core.database import Db
 from core.people import Chat, Person, Role
-from gateway import access_warnings
-from gateway.allowlists import ANYONE, LOCAL_PLATFORMS, Lists, prepared, split
+from gateway.access import access_warnings
+from gateway.access.allowlists import ANYONE, LOCAL_PLATFORMS, Lists, prepared, split
 from pairing import codes, ids
 
 

@@ -9,9 +9,9 @@ from core.events import Event, Message, Press
 from core.people import Chat, Person, Role
 from core.replies import Block, Button, Reply
 from core.visible import visible_line
-from gateway import authorization
-from gateway.desk.audience import MAX_COPIES
-from gateway.mail import outbox
+from gateway.access import authorization
+from gateway.cards.audience import MAX_COPIES
+from gateway.delivery import outbox
 from pairing import codes
 from pairing.errors import PairingError
 

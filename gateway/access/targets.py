@@ -6,8 +6,8 @@ from core.config.schema import Config
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Chat
-from gateway import authorization
-from gateway.desk.audience import MAX_COPIES
+from gateway.access import authorization
+from gateway.cards.audience import MAX_COPIES
 from pairing import ids
 
 MAX_TARGETS = 10

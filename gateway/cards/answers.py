@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from agent import history
-from approvals import sql as requests
 from approvals.actions import Surface
-from approvals.requests import SHORT_ID, Choice, Request, State, Vote
+from approvals.requests import sql as requests
+from approvals.requests.request import SHORT_ID, Choice, Request, State, Vote
 from core import audit
 from core.database import Db
 from core.events import Message, Press
 from core.people import Chat, Person, outranks
 from core.replies import Block, Reply
-from gateway.authorization import authorize
-from gateway.desk import cards, sql
-from gateway.desk.audience import Approver, Audience
-from gateway.mail import outbox
-from gateway.mail.inbox import Item
-from gateway.mail.outbox import Receipt
+from gateway.access.authorization import authorize
+from gateway.cards import card_text, sql
+from gateway.cards.audience import Approver, Audience
+from gateway.delivery import outbox
+from gateway.delivery.inbox import Item
+from gateway.delivery.outbox import Receipt
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -63,7 +63,7 @@ class Answers:
         _, _, rest = press.data.partition(":")
         request_id, _, verb = rest.partition(":")
         request = requests.get(db, request_id)
-        if request is None or verb not in (*Choice, cards.AGAIN):
+        if request is None or verb not in (*Choice, card_text.AGAIN):
             return "That request is not known here."
         requester = request.question.caller.person
         receipts = [
@@ -76,7 +76,7 @@ class Answers:
             return NOT_YOURS
         if request.state is State.PENDING and not any(_shows(each, press) for each in receipts):
             return "This is not that request's current card."
-        if verb == cards.AGAIN:
+        if verb == card_text.AGAIN:
             return self._ask_again(db, request)
         return self.decide(db, request, press.sender, Choice(verb))
 
@@ -143,7 +143,7 @@ class Answers:
         gateway, now = self._gateway, time.time()
         request = gateway.broker.current(db, request, now)
         if request.state is not State.PENDING:
-            return f"Already decided: {cards.outcome(request)}"
+            return f"Already decided: {card_text.outcome(request)}"
         caller = request.question.caller
         audience = gateway.copies.audience(db, request)
         in_console = person.platform == _CONSOLE
@@ -162,7 +162,7 @@ class Answers:
         role = authorize(db, gateway.source.current, caller.person, caller.conversation.chat).role
         if caller.surface is Surface.CHAT and outranks(caller.role, role):
             why = "The requester's access has changed."
-            return cards.outcome(gateway.broker.cancel(db, request, why, now))
+            return card_text.outcome(gateway.broker.cancel(db, request, why, now))
         vote = Vote(approver.name, person.key, person.label, choice)
         names = (*audience.names, approver.name)
         request = gateway.broker.vote(
@@ -176,7 +176,7 @@ class Answers:
         )
         if request.state is State.PENDING:
             return "Counted. It still needs another approver."
-        return cards.outcome(request)
+        return card_text.outcome(request)
 
     def listing(self, db: Db, message: Message, heading: str) -> Reply:
         """`heading`, then what this person may answer, or is waiting on, as seen from this chat."""
@@ -193,8 +193,8 @@ class Answers:
         for request in list(({r.id: r for r in own} | found).values())[:_MAX_LISTED]:
             how = f"{prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
             how = how if request.id in found else "Waiting for an approver"
-            blocks.append(Block("code", cards.excerpt(request, config)))
-            blocks.append(Block("plain", f"{how}, until {cards.clock(request.deadline)}"))
+            blocks.append(Block("code", card_text.excerpt(request, config)))
+            blocks.append(Block("plain", f"{how}, until {card_text.clock(request.deadline)}"))
         return Reply(tuple(blocks))
 
     def _answer_one(

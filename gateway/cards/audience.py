@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from approvals.actions import Kind, Place, Surface
-from approvals.quorum import quorum_for
-from approvals.requests import Question
+from approvals.classifier.quorum import quorum_for
+from approvals.requests.request import Question
 from core.config.schema import Config
 from core.database import Db
 from core.people import Chat, Person, Role
-from gateway import authorization
+from gateway.access import authorization
 from pairing import ids
 
 #: A card or notice for "the owners" goes to at most this many.

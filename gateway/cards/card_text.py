@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from approvals.actions import Kind, Place, Surface
-from approvals.requests import Choice, Request, State, Vote
+from approvals.requests.request import Choice, Request, State, Vote
 from core.config.schema import Config
 from core.redaction import mask
 from core.replies import Block, Button, Reply

@@ -5,23 +5,23 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from approvals import sql as requests
 from approvals.actions import Surface
-from approvals.broker import NobodyToAsk
-from approvals.requests import Request, State
+from approvals.requests import sql as requests
+from approvals.requests.broker import NobodyToAsk
+from approvals.requests.request import Request, State
 from core.database import Db
 from core.people import Chat, Person
 from core.replies import Block, Reply
-from gateway.desk import cards, sql
-from gateway.desk.audience import Approver, Audience, audience_for
-from gateway.desk.sql import Copy
-from gateway.mail import outbox
+from gateway.cards import card_text, sql
+from gateway.cards.audience import Approver, Audience, audience_for
+from gateway.cards.sql import SentCard
+from gateway.delivery import outbox
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
 
 
-class Copies:
+class CardPublisher:
     """The broker's `Desk`."""
 
     def __init__(self, gateway: "Gateway") -> None:
@@ -74,7 +74,7 @@ class Copies:
         reply = Reply(
             (
                 Block("plain", f"⏳ Request {request.short_id} expires in {span}:"),
-                Block("code", cards.excerpt(request, self._gateway.source.current)),
+                Block("code", card_text.excerpt(request, self._gateway.source.current)),
             )
         )
         answered = {vote.account for vote in requests.votes(db, request.id)}
@@ -148,7 +148,7 @@ class Copies:
         config = self._gateway.source.current
         if person:
             votes, prefix = requests.votes(db, request.id), self.prefix(chat)
-            reply = cards.card(
+            reply = card_text.card(
                 request,
                 config,
                 may_always=may_always,
@@ -157,12 +157,14 @@ class Copies:
                 votes=votes,
             )
         else:
-            reply = cards.notice(request, config, audience.names or ["an owner"], audience.quorum)
+            reply = card_text.notice(
+                request, config, audience.names or ["an owner"], audience.quorum
+            )
         tag = f"card/{request.id}/{person}"
         is_new = not outbox.has(db, tag)
         message = self._gateway.courier.put(db, chat, reply, tag)
         if is_new:
-            sql.add(db, Copy(message, request.id, person, may_always))
+            sql.add(db, SentCard(message, request.id, person, may_always))
             self._gateway.store.after_commit(self._gateway.conversations.wake)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from core.database import Db
 
 
-class Copy(NamedTuple):
+class SentCard(NamedTuple):
     message: int
     request: str
     person: str  # Empty on the notice that tells the requester whom they are waiting for.
@@ -19,7 +19,7 @@ class Copy(NamedTuple):
 _COLUMNS = "SELECT message, request, person, may_always FROM cards"
 
 
-def add(db: Db, copy: Copy) -> None:
+def add(db: Db, copy: SentCard) -> None:
     db.execute("INSERT INTO cards (message, request, person, may_always) VALUES (?, ?, ?, ?)", copy)
 
 
@@ -27,15 +27,15 @@ def close(db: Db, request_id: str) -> None:
     db.execute("UPDATE cards SET open = 0 WHERE request = ?", (request_id,))
 
 
-def of_request(db: Db, request_id: str) -> list[Copy]:
-    return [Copy(*row) for row in db.execute(f"{_COLUMNS} WHERE request = ?", (request_id,))]
+def of_request(db: Db, request_id: str) -> list[SentCard]:
+    return [SentCard(*row) for row in db.execute(f"{_COLUMNS} WHERE request = ?", (request_id,))]
 
 
-def of_message(db: Db, message: int) -> Copy | None:
+def of_message(db: Db, message: int) -> SentCard | None:
     row = db.execute(f"{_COLUMNS} WHERE message = ?", (message,)).fetchone()
-    return Copy(*row) if row else None
+    return SentCard(*row) if row else None
 
 
-def open_for(db: Db, person: str) -> list[Copy]:
+def open_for(db: Db, person: str) -> list[SentCard]:
     rows = db.execute(f"{_COLUMNS} WHERE person = ? AND open ORDER BY message", (person,))
-    return [Copy(*row) for row in rows]
+    return [SentCard(*row) for row in rows]

@@ -15,8 +15,8 @@ from core.events import Attachment
 from core.people import Role
 from core.replies import Reply
 from core.visible import visible_line
-from gateway.slash.base import Invocation
-from sandbox.url_guard import UrlGuard
+from gateway.chat.slash.base import Invocation
+from sandbox.network.url_guard import UrlGuard
 
 MAX_ATTACHMENTS = 10
 FOLDER = "received"
@@ -84,13 +84,13 @@ async def _download(call: Invocation, attachment: Attachment) -> bytes:
 
 async def _save(call: Invocation, name: str, content: bytes) -> str:
     gateway, caller = call.gateway, call.caller
-    workspace = gateway.machine.workspace(caller.conversation, caller.role)
-    site = gateway.machine.site(workspace)
+    workspace = gateway.backends.workspace(caller.conversation, caller.role)
+    site = gateway.backends.site(workspace)
     root = site.writable[0] if site.writable else site.directory
     path = f"{root}/{FOLDER}/{name}"
     action = Action(Kind.WRITE, "attachment", f"save {path}", root, site.place, "", {"path": path})
     grant = await gateway.gate.admit_attachment(caller, action)
-    await gateway.machine.write_file(grant, workspace, content)
+    await gateway.backends.write_file(grant, workspace, content)
     return path
 
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from agent import history
-from approvals import sql as requests
 from approvals.actions import Caller
+from approvals.requests import sql as requests
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.events import Event, Message
 from core.people import Conversation
 from core.redaction import mask_known
 from core.replies import Reply
-from gateway.mail import inbox, outbox
-from gateway.mail.inbox import Item
-from gateway.slash.parsing import parse_command
-from gateway.tasks import cancel, persistently
+from gateway.chat.slash.parsing import parse_command
+from gateway.delivery import inbox, outbox
+from gateway.delivery.inbox import Item
+from gateway.runtime.tasks import cancel, retry_on_store_error
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -42,7 +42,7 @@ class _Queue:
 
 
 @dataclass
-class Lane:
+class ConversationQueue:
     arrivals: _Queue = field(default_factory=_Queue)  # Sorted at once; never waits for long.
     turns: _Queue = field(default_factory=_Queue)
     caller: Caller | None = None  # As the running turn began.
@@ -52,7 +52,7 @@ class Lane:
 class Conversations:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        self.lanes: dict[Conversation, Lane] = {}
+        self.lanes: dict[Conversation, ConversationQueue] = {}
         self._changed = asyncio.Event()
         self._draining = False
 
@@ -77,7 +77,7 @@ class Conversations:
     def dispatch(self, item: Item[Event]) -> None:
         conversation = item.event.conversation
         if self._gateway.platforms.adapter_for(conversation.chat):
-            lane = self.lanes.setdefault(conversation, Lane())
+            lane = self.lanes.setdefault(conversation, ConversationQueue())
             self._push(conversation, lane.arrivals, item, self._gateway.router.route)
 
     def queue_turn(self, item: Item[Message]) -> None:
@@ -114,7 +114,7 @@ class Conversations:
                 self.end_progress(db, item, "Stopped.")
             return sum(inbox.finish(db, item) for item in items)
 
-        dropped = await persistently(lambda: self._gateway.store.write(drop))
+        dropped = await retry_on_store_error(lambda: self._gateway.store.write(drop))
         await self._gateway.processes.stop_all(conversation.key)
         return dropped
 
@@ -154,7 +154,7 @@ class Conversations:
             queue.task = self._gateway.tasks.spawn(work)
 
     async def _work(
-        self, conversation: Conversation, lane: Lane, queue: _Queue, handler: Handler
+        self, conversation: Conversation, lane: ConversationQueue, queue: _Queue, handler: Handler
     ) -> None:
         try:
             while queue.items and not (self._draining and queue is lane.turns):
@@ -187,7 +187,7 @@ class Conversations:
                 text = "Something went wrong inside the gateway. Its log has the details."
                 await gateway.store.write(self._abandon, item, text)
 
-        await persistently(attempt, warn)
+        await retry_on_store_error(attempt, warn)
 
     def cancel_cards(self, db: Db, item: Item[Event]) -> None:
         for request in requests.open_in(db, item.event.conversation.key):

@@ -12,10 +12,10 @@ from core.config.platforms import PlatformSettings
 from core.database import Db
 from core.events import Event, Message, Press
 from core.people import Chat
-from gateway.authorization import _is_user_authorized
-from gateway.mail import inbox
-from gateway.refusal_log import RefusalLog
-from gateway.slash.parsing import parse_command
+from gateway.access.authorization import _is_user_authorized
+from gateway.access.refusal_log import RefusalLog
+from gateway.chat.slash.parsing import parse_command
+from gateway.delivery import inbox
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

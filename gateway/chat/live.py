@@ -9,12 +9,12 @@ import structlog
 
 from adapters.base import SendError
 from approvals.actions import Action
-from approvals.refusals import Refused
+from approvals.requests.refusals import Refused
 from core.database import Db
 from core.redaction import mask_known
 from core.replies import Block, Reply
 from core.visible import visible_line
-from gateway.slash.base import Invocation
+from gateway.chat.slash.base import Invocation
 
 log = structlog.get_logger()
 #: A reply that is ready sooner costs the platform one call.

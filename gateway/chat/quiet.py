@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from approvals.actions import Action
-from approvals.refusals import Refused
+from approvals.requests.refusals import Refused
 from core.database import Db
 from core.replies import Reply
 

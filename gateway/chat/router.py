@@ -3,22 +3,22 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from approvals import sql as requests
 from approvals.actions import Caller, Surface
+from approvals.requests import sql as requests
 from core.database import Db
 from core.events import Message, Press
 from core.people import Role
 from core.replies import Reply
-from gateway import strangers
-from gateway.authorization import _is_user_authorized
-from gateway.conversations import MAX_CONVERSATIONS, MAX_QUEUED, Lane
-from gateway.desk import cards
-from gateway.desk import sql as copies
-from gateway.desk.answers import bare_word
-from gateway.mail import inbox
-from gateway.mail.inbox import Item
-from gateway.slash.base import Invocation
-from gateway.turns import converse
+from gateway.access import strangers
+from gateway.access.authorization import _is_user_authorized
+from gateway.cards import card_text
+from gateway.cards import sql as copies
+from gateway.cards.answers import bare_word
+from gateway.chat.conversations import MAX_CONVERSATIONS, MAX_QUEUED, ConversationQueue
+from gateway.chat.slash.base import Invocation
+from gateway.chat.turns import converse
+from gateway.delivery import inbox
+from gateway.delivery.inbox import Item
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -33,7 +33,7 @@ class Router:
         self.observers: list[Callable[[Invocation], Awaitable[object]]] = []
         #: By what a button's data begins with. Each returns what to tell the presser.
         self.buttons: dict[str, Callable[[Db, Press, Role], str]] = {
-            cards.BUTTON: lambda db, press, _: gateway.answers.press(db, press),
+            card_text.BUTTON: lambda db, press, _: gateway.answers.press(db, press),
             strangers.BUTTON: gateway.strangers.press,
         }
 
@@ -65,7 +65,7 @@ class Router:
             if not await self._gateway.slash.run_in_turn(call):
                 await converse(call)
 
-    def awaits_user(self, lane: Lane) -> bool:
+    def awaits_user(self, lane: ConversationQueue) -> bool:
         """Whether the lane's own user has a card to answer."""
         if not lane.waiting or not lane.turns.items:
             return False

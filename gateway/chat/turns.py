@@ -6,12 +6,12 @@ from agent import history
 from agent.base import Prompt
 from agent.instructions import untrusted
 from agent.models.base import ToolCall
-from approvals import sql as requests
 from approvals.actions import Kind
+from approvals.requests import sql as requests
 from core.redaction import MASK
-from gateway.attachments import receive_attachments
-from gateway.live import LiveReply
-from gateway.slash.base import Invocation
+from gateway.chat.attachments import receive_attachments
+from gateway.chat.live import LiveReply
+from gateway.chat.slash.base import Invocation
 
 _BANG = "typed_"  # Begins the id of a call that a person typed.
 

@@ -17,7 +17,7 @@ _REPLY = msgspec.msgpack.Decoder(Reply)
 
 
 @dataclass
-class Letter:
+class Outgoing:
     id: int
     chat: Chat
     reply: Reply
@@ -60,7 +60,7 @@ def message_ids(db: Db, tag: str) -> list[str]:
     return receipt(db, row[0]).message_ids if row else []
 
 
-def next_for(db: Db, chat: Chat) -> Letter | None:
+def next_for(db: Db, chat: Chat) -> Outgoing | None:
     row = db.execute(
         "SELECT id, reply, revision, shown, thread_gone, queued_at FROM outbox WHERE platform = ?"
         " AND chat = ? AND thread = ? AND reply IS NOT NULL ORDER BY id LIMIT 1",
@@ -70,7 +70,7 @@ def next_for(db: Db, chat: Chat) -> Letter | None:
         return None
     id, reply, revision, shown, thread_gone, queued_at = row
     parts = [(message_id, digest) for message_id, digest in json.loads(shown)]
-    return Letter(id, chat, _REPLY.decode(reply), revision, parts, bool(thread_gone), queued_at)
+    return Outgoing(id, chat, _REPLY.decode(reply), revision, parts, bool(thread_gone), queued_at)
 
 
 def waiting_chats(db: Db) -> list[Chat]:
@@ -78,14 +78,14 @@ def waiting_chats(db: Db) -> list[Chat]:
     return [Chat(*row) for row in rows]
 
 
-def note_progress(db: Db, letter: Letter) -> None:
+def note_progress(db: Db, letter: Outgoing) -> None:
     db.execute(
         "UPDATE outbox SET shown = ?, thread_gone = ? WHERE id = ?",
         (json.dumps(letter.shown), letter.thread_gone, letter.id),
     )
 
 
-def close(db: Db, letter: Letter, sent_at: float, failure: str = "") -> None:
+def close(db: Db, letter: Outgoing, sent_at: float, failure: str = "") -> None:
     """This revision has arrived, or never will. A newer one stays queued."""
     db.execute(
         "UPDATE outbox SET shown = ?, thread_gone = ?, delivered_at = ifnull(delivered_at, ?),"

@@ -22,9 +22,9 @@ from core.database import Db
 from core.people import Chat
 from core.replies import Block, Reply
 from core.store import Store
-from gateway.mail import outbox
-from gateway.mail.outbox import Letter
-from gateway.tasks import Tasks, persistently
+from gateway.delivery import outbox
+from gateway.delivery.outbox import Outgoing
+from gateway.runtime.tasks import Tasks, retry_on_store_error
 
 log = structlog.get_logger()
 GIVE_UP_SECONDS = 7 * 86400
@@ -35,7 +35,7 @@ _INCOMPLETE = Reply.plain("⚠ Part of my message could not be delivered. `gateh
 _EMPTIED = Reply.plain("…")
 
 
-class Courier:
+class Sender:
     def __init__(
         self, store: Store, tasks: Tasks, adapter_for: Callable[[Chat], Adapter | None]
     ) -> None:
@@ -75,7 +75,7 @@ class Courier:
 
     async def _serve(self, chat: Chat) -> None:
         try:
-            await persistently(lambda: self._empty(chat))
+            await retry_on_store_error(lambda: self._empty(chat))
         finally:
             del self._lanes[chat]
 
@@ -97,7 +97,7 @@ class Courier:
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_PAUSE)
 
-    async def _deliver(self, adapter: Adapter, letter: Letter) -> None:
+    async def _deliver(self, adapter: Adapter, letter: Outgoing) -> None:
         """Send it or give up on it. Raises the `SendError`s that are worth another try."""
         failure, began = "", time.time()
         try:
@@ -116,10 +116,10 @@ class Courier:
             failure = "a fault in the adapter"
             log.exception("a message was not delivered", chat=letter.chat.key)
         # Held here until it is recorded, since reading the row again would send it again.
-        await persistently(lambda: self._store.write(self._close, letter, began, failure))
+        await retry_on_store_error(lambda: self._store.write(self._close, letter, began, failure))
         return None
 
-    async def _send_parts(self, adapter: Adapter, letter: Letter) -> None:
+    async def _send_parts(self, adapter: Adapter, letter: Outgoing) -> None:
         chat, reply = letter.chat, letter.reply
         if letter.thread_gone:
             chat = Chat(chat.platform, chat.id)
@@ -135,9 +135,9 @@ class Courier:
             message_id = await _show(adapter, chat, part, message_id, key)
             letter.shown[index : index + 1] = [(message_id, digest)]
             if index < len(parts) - 1:
-                await persistently(lambda: self._store.write(outbox.note_progress, letter))
+                await retry_on_store_error(lambda: self._store.write(outbox.note_progress, letter))
 
-    def _close(self, db: Db, letter: Letter, sent_at: float, failure: str) -> None:
+    def _close(self, db: Db, letter: Outgoing, sent_at: float, failure: str) -> None:
         outbox.close(db, letter, sent_at, failure)
         for callback in self.on_failure if failure else ():
             callback(db, letter.id, failure)

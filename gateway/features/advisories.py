@@ -7,8 +7,8 @@ import structlog
 from core import advisories
 from core.people import Chat, Role
 from core.replies import Reply
-from gateway.allowlists import LOCAL_PLATFORMS
-from gateway.slash.base import Invocation
+from gateway.access.allowlists import LOCAL_PLATFORMS
+from gateway.chat.slash.base import Invocation
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

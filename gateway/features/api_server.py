@@ -9,9 +9,9 @@ if TYPE_CHECKING:
 async def install(gateway: "Gateway") -> None:
     if not gateway.daemon:
         return
-    from gateway.completions.server import Api, binding
-    from gateway.completions.turns import PLATFORM, Turns
-    from gateway.side_server import SideServer
+    from gateway.runtime.side_server import SideServer
+    from gateway.services.openai_api.server import Api, binding
+    from gateway.services.openai_api.turns import PLATFORM, Turns
 
     turns = Turns(gateway)
     await turns.recover()

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from gateway.clients.judging import Judging
-from gateway.clients.routes import Routes
+from gateway.services.approval_api.client_requests import ClientRequests
+from gateway.services.approval_api.routes import Routes
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 async def install(gateway: "Gateway") -> None:
     if gateway.daemon:
-        judging = Judging(gateway)
+        judging = ClientRequests(gateway)
         await (
             judging.follow_tokens()
         )  # Before the server starts, so that every wait finds its task.

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gateway.console.door import Door
+from gateway.services.console.request_filter import RequestFilter
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -10,4 +10,4 @@ if TYPE_CHECKING:
 
 async def install(gateway: "Gateway") -> None:
     if gateway.daemon:
-        gateway.on_started.append(Door(gateway).offer_link)
+        gateway.on_started.append(RequestFilter(gateway).offer_link)

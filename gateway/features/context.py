@@ -13,8 +13,8 @@ from agent.skills.manifest import SkillError
 from agent.skills.tool import SkillViewTool
 from approvals.actions import Surface
 from core.database import Db
-from gateway import turns
-from gateway.slash.base import Command, Invocation
+from gateway.chat import turns
+from gateway.chat.slash.base import Command, Invocation
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -24,7 +24,7 @@ async def install(gateway: "Gateway") -> None:
     agent, home = gateway.builtin, gateway.source.home
     notes = memory.MemoryTool(gateway.store)
     agent.instructions += [
-        ContextFiles(home, gateway.machine).section,
+        ContextFiles(home, gateway.backends).section,
         Index(home).section,
         notes.section,
     ]

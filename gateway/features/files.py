@@ -17,6 +17,6 @@ async def install(gateway: "Gateway") -> None:
         return adapter.limits.file_bytes if adapter else 0
 
     tools = (ReadFileTool, SearchFilesTool, WriteFileTool, PatchTool)
-    gateway.builtin.add_tools(*(tool(gateway.machine) for tool in tools))
-    gateway.builtin.add_tools(SendFileTool(gateway.machine, platform_limit))
+    gateway.builtin.add_tools(*(tool(gateway.backends) for tool in tools))
+    gateway.builtin.add_tools(SendFileTool(gateway.backends, platform_limit))
     gateway.builtin.expanders.append(references)

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from agent.mcp.servers import Servers
-from approvals import sql
 from approvals.actions import Caller
-from gateway.slash.base import Command, Invocation
+from approvals.requests import sql
+from gateway.chat.slash.base import Command, Invocation
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

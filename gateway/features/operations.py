@@ -8,9 +8,10 @@ import structlog
 from core.database import Db, explained
 from core.errors import StoreError
 from core.textfiles import write_atomically
-from gateway import notify, restart
-from gateway.health import client, sql
-from gateway.health.routes import Routes
+from gateway.runtime import notify
+from gateway.services import restart
+from gateway.services.health import client, sql
+from gateway.services.health.routes import Routes
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

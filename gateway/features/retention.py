@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from core.alarm import Alarm
-from gateway.tasks import persistently
+from core.wakeup import Wakeup
+from gateway.runtime.tasks import retry_on_store_error
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -16,21 +16,21 @@ _EVERY_SECONDS = 3600
 
 
 async def install(gateway: "Gateway") -> None:
-    alarm, applied = Alarm(), 0.0
+    wakeup, applied = Wakeup(), 0.0
 
     async def keep_pruning() -> None:
         nonlocal applied
         while True:
             if applied := gateway.source.current.gateway.retention_days:
-                from gateway.retention import prune
+                from gateway.services.retention import prune
 
                 if rows := await prune(gateway.store, applied, time.time()):
                     log.info("deleted old rows", rows=rows, retention_days=applied)
-            await alarm.sleep(_EVERY_SECONDS if applied else None)
+            await wakeup.sleep(_EVERY_SECONDS if applied else None)
 
     async def follow() -> None:
         if gateway.source.current.gateway.retention_days != applied:
-            alarm.ring()
+            wakeup.ring()
 
     gateway.changes.followers.append(follow)
-    gateway.tasks.spawn(persistently(keep_pruning))
+    gateway.tasks.spawn(retry_on_store_error(keep_pruning))

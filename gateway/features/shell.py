@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 async def install(gateway: "Gateway") -> None:
-    machine, processes = gateway.machine, gateway.processes
+    backends, processes = gateway.backends, gateway.processes
     gateway.builtin.add_tools(
-        TerminalTool(machine, processes), ProcessTool(processes), CodeTool(machine)
+        TerminalTool(backends, processes), ProcessTool(processes), CodeTool(backends)
     )

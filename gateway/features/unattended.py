@@ -3,15 +3,15 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gateway.cron import jobs, notices, slash
-from gateway.cron.scheduler import Scheduler
-from gateway.cron.tool import CronTool
-from gateway.runs.runner import Runner
-from gateway.side_server import SideServer
-from gateway.slash.base import Command
-from gateway.tasks import persistently
-from gateway.webhooks import routes
-from gateway.webhooks.server import Receiver
+from gateway.chat.slash.base import Command
+from gateway.runtime.side_server import SideServer
+from gateway.runtime.tasks import retry_on_store_error
+from gateway.services.cron import jobs, notices, slash
+from gateway.services.cron.scheduler import Scheduler
+from gateway.services.cron.tool import CronTool
+from gateway.services.runs.runner import Runner
+from gateway.services.webhooks import routes
+from gateway.services.webhooks.server import Receiver
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -40,7 +40,7 @@ async def install(gateway: "Gateway") -> None:
 
     async def start() -> None:
         await scheduler.follow()  # Rights may have ended while the gateway was down.
-        gateway.tasks.spawn(persistently(runner.serve))
-        gateway.tasks.spawn(persistently(scheduler.keep_time))
+        gateway.tasks.spawn(retry_on_store_error(runner.serve))
+        gateway.tasks.spawn(retry_on_store_error(scheduler.keep_time))
 
     gateway.on_started.append(start)

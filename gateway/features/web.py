@@ -9,7 +9,7 @@ from agent.web.extract import ExtractTool
 from agent.web.search import SearchTool
 from agent.web.vision import VisionTool
 from agent.web.worker import Workers
-from sandbox.url_guard import UrlGuard
+from sandbox.network.url_guard import UrlGuard
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -21,7 +21,7 @@ async def install(gateway: "Gateway") -> None:
     gateway.builtin.add_tools(
         SearchTool(access, workers),
         ExtractTool(access, workers),
-        VisionTool(access, gateway.machine, gateway.models),
+        VisionTool(access, gateway.backends, gateway.models),
         *browser_tools(access, browsers, gateway.models),
     )
     gateway.builtin.on_reset.append(lambda caller: browsers.end(caller.conversation.key))

@@ -44,17 +44,17 @@ async def cancel(*tasks: asyncio.Task[Any]) -> None:
         await asyncio.wait(tasks)
 
 
-async def forever(service: Callable[[], Awaitable[object]]) -> None:
+async def keep_running(service: Callable[[], Awaitable[object]]) -> None:
     """Keep a loop going that the gateway cannot do without, whatever it raises."""
     while True:
         try:
-            await persistently(service)
+            await retry_on_store_error(service)
         except Exception:
             log.exception("a background loop failed, and is started again")
         await asyncio.sleep(1)
 
 
-async def persistently(
+async def retry_on_store_error(
     attempt: Callable[[], Awaitable[T]], on_fault: Callable[[StoreError], object] | None = None
 ) -> T:
     """Repeat `attempt` until the database works again. `on_fault` hears of the first failure."""

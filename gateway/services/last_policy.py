@@ -5,7 +5,7 @@ import json
 from core.config.changes import Change, since, snapshot
 from core.config.schema import Config
 from core.database import Db
-from gateway.mail import adapter_state
+from gateway.delivery import adapter_state
 
 _SHELF, _KEY = "(gateway)", "policy"  # Kept beside the adapters' state, under no platform's name.
 

@@ -6,19 +6,19 @@ import time
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from approvals import policy
+from approvals.classifier import policy
 from core import audit
 from core.database import Db
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
 from core.replies import Reply
-from gateway import signals
-from gateway.health import sql
-from gateway.mail import inbox
+from gateway.chat.slash.base import Command, Invocation
+from gateway.delivery import inbox
+from gateway.foreground import SHARED
 from gateway.platforms import adapter_class, check_platforms
-from gateway.running import SHARED
-from gateway.slash.base import Command, Invocation
-from sandbox.machine import Machine
+from gateway.runtime import signals
+from gateway.services.health import sql
+from sandbox.backends import Backends
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -28,8 +28,8 @@ _wanted: set[Home] = set()
 
 async def check(gateway: "Gateway") -> None:
     """Raises `GatehouseError` if the next run would refuse settings that this one puts up with."""
-    from gateway.completions import server
-    from gateway.webhooks import routes
+    from gateway.services.openai_api import server
+    from gateway.services.webhooks import routes
 
     source, config = gateway.source, gateway.source.current
     try:
@@ -42,11 +42,11 @@ async def check(gateway: "Gateway") -> None:
         for name in config.enabled_platforms():
             await asyncio.to_thread(adapter_class, name)
         if config.terminal.backend == "local":  # No other backend's fault stops a start.
-            machine = Machine(source)
+            backends = Backends(source)
             try:
-                await machine.start()
+                await backends.start()
             finally:
-                await machine.close()
+                await backends.close()
     except ConfigError as error:
         raise GatehouseError(f"Not restarted, because it would not come back. {error}") from error
 

@@ -34,7 +34,7 @@ class Workspace:
 class Launch:
     """How to start a granted action."""
 
-    argv: tuple[str, ...]  # Built from the grant by `Machine`; never holds a secret.
+    argv: tuple[str, ...]  # Built from the grant by `Backends`; never holds a secret.
     env: Mapping[str, str]  # Only the variables passed through on purpose.
     mounts: Mapping[Path, str]  # Read-only files and folders: path here -> path under the home.
 

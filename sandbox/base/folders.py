@@ -8,10 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import core
 from core.config.terminal import TerminalSettings
 from core.home import Home
 from core.programs import DEFAULT_WORKSPACE, PRIVATE_WORKSPACES
 
+#: The checkout or site-packages that holds the gateway's packages.
+INSTALLATION = os.path.dirname(core.__path__[0])
 #: Under the user's home.
 CREDENTIAL_STORES = (
     *(".gatehouse", ".hermes", ".ssh", ".gnupg", ".password-store", ".pki", ".Xauthority"),
@@ -46,7 +49,7 @@ def safe_name(text: str) -> str:
 def gateway_code() -> tuple[str, ...]:
     """The checkout or site-packages that the gateway runs from, and its virtual environment."""
     venv = [sys.prefix] if sys.prefix != sys.base_prefix else []
-    return tuple(map(os.path.realpath, (str(Path(__file__).parent.parent), *venv)))
+    return tuple(map(os.path.realpath, (INSTALLATION, *venv)))
 
 
 @dataclass(frozen=True)

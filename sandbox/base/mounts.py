@@ -7,7 +7,7 @@ import structlog
 
 from core.config.schema import Config
 from core.home import Home
-from sandbox.backend import Workspace
+from sandbox.base.backend import Workspace
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from approvals.actions import Place, Site
 from core.config.schema import Config
 from core.home import Home
-from sandbox.folders import Folders, gateway_code
+from sandbox.base.folders import Folders, gateway_code
 
 
 def gateway_paths(home: Home) -> tuple[str, ...]:

@@ -14,8 +14,8 @@ from core.config.terminal import TerminalSettings
 from core.errors import ConfigError
 from core.home import Home
 from core.programs import DEFAULT_WORKSPACE, writable_parts
-from sandbox.backend import Workspace
-from sandbox.folders import Folders, gateway_code, within
+from sandbox.base.backend import Workspace
+from sandbox.base.folders import Folders, gateway_code, within
 
 RESOLVER = "/etc/resolv.conf"  # Often a link into /run, which is hidden.
 

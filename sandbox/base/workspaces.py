@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import structlog
 
 from core.people import Conversation, Role
-from sandbox.backend import Backend, BackendError, Workspace
-from sandbox.folders import Folders, safe_name
+from sandbox.base.backend import Backend, BackendError, Workspace
+from sandbox.base.folders import Folders, safe_name
 
 log = structlog.get_logger()
 

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 
 from core.config.schema import Config
 from core.redaction import is_gateway_secret
-from sandbox.backend import Workspace
-from sandbox.folders import within
+from sandbox.base.backend import Workspace
+from sandbox.base.folders import within
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 

@@ -3,7 +3,7 @@
 import re
 
 from approvals.actions import Site
-from sandbox.folders import within
+from sandbox.base.folders import within
 
 _ALWAYS = re.compile(r"Read-only file system|no new privileges|\bEROFS\b")
 _ON_FAILURE = re.compile(

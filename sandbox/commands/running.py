@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sandbox.backend import Process
-from sandbox.output import Output
-from sandbox.script import Script
+from sandbox.base.backend import Process
+from sandbox.commands.output import Output
+from sandbox.commands.script import Script
 
 #: Past this much, output is read no faster than the rate below, which makes its writer wait.
 FULL_SPEED_BYTES = 8 << 20

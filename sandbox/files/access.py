@@ -11,9 +11,9 @@ from typing import Any
 from approvals.actions import Kind
 from approvals.grant import Grant
 from core import secret_shapes
-from sandbox.backend import Backend, BackendError, Launch, Workspace
-from sandbox.local import FILE_SECONDS, PYTHON, LocalBackend, collect
-from sandbox.path_guard import PathGuard, Verb
+from sandbox.base.backend import Backend, BackendError, Launch, Workspace
+from sandbox.files.path_guard import PathGuard, Verb
+from sandbox.local.backend import FILE_SECONDS, PYTHON, LocalBackend, collect
 
 _MARK = "\x1e"  # Sets an answer apart from whatever a login script prints.
 #: Prints a path's real name, even if it is not there yet, and whether it has other names.

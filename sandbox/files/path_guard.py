@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from approvals.actions import Action, Effect, Finding, Kind, Place, Site
-from approvals.zones import zones_for
+from approvals.classifier.zones import zones_for
 from core.config.schema import Config
 from core.home import Home
-from sandbox import bubblewrap, fileops
-from sandbox.backend import Workspace
-from sandbox.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
-from sandbox.mounts import USUAL_HOMES
-from sandbox.script import absolute, check_path
-from sandbox.view import Access, View
+from sandbox.base.backend import Workspace
+from sandbox.base.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
+from sandbox.base.mounts import USUAL_HOMES
+from sandbox.base.view import Access, View
+from sandbox.commands.script import absolute, check_path
+from sandbox.files import fileops
+from sandbox.local import bubblewrap
 
 Verb = Literal["Read", "Write", "Delete", "Move"]
 
@@ -55,7 +56,7 @@ class Target:
         return not self.blocked and (bool(self.findings) or self.place is not self.site.place)
 
     def action(self, tool: str, deed: str, kind: Kind = Kind.READ, **arguments: Any) -> Action:
-        """What to hand the gate, and `Machine.files` once it is granted."""
+        """What to hand the gate, and `Backends.files` once it is granted."""
         site, text = self.site, f"{deed} {self.path}"
         arguments |= {"path": self.path, "backend": site.backend}
         root = site.writable[0] if site.writable else site.directory
@@ -136,7 +137,7 @@ class PathGuard:
         # A refusal must not say where a link leads.
         return Target(given, site, site.place, target.findings) if target.blocked else target
 
-    def glance(self, target: Target, limit: int) -> bytes:
+    def read_unasked(self, target: Target, limit: int) -> bytes:
         """The gateway's own look at a local file, for a card or the system prompt."""
         if not (self.local and target.readable):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))

@@ -18,15 +18,17 @@ from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
 from core.config.schema import Config
 from core.home import Home
-from sandbox import bubblewrap, enter, environment, fileops, hostgit
-from sandbox.backend import Backend, BackendError, Launch, Process, Workspace
-from sandbox.confinement import Entrance, Mechanism
-from sandbox.folders import Folders, within
-from sandbox.mounts import mounts
-from sandbox.path_guard import PathGuard
-from sandbox.sites import default_site, gateway_paths
-from sandbox.supervisor import supervise
-from sandbox.view import Access, View, build_view, leaves_by_link, writable_folders
+from sandbox.base.backend import Backend, BackendError, Launch, Process, Workspace
+from sandbox.base.folders import Folders, within
+from sandbox.base.mounts import mounts
+from sandbox.base.sites import default_site, gateway_paths
+from sandbox.base.view import Access, View, build_view, leaves_by_link, writable_folders
+from sandbox.commands import environment
+from sandbox.files import fileops
+from sandbox.files.path_guard import PathGuard
+from sandbox.local import bubblewrap, enter, hostgit
+from sandbox.local.confinement import Entrance, Mechanism
+from sandbox.local.supervisor import supervise
 
 FILE_SECONDS = 60
 PYTHON = os.path.realpath(sys.executable)
@@ -144,7 +146,7 @@ class LocalBackend(Backend):
         readable: Iterable[str],
         writable: Iterable[str],
     ) -> tuple[list[str], dict[str, str]]:
-        """See `Machine.child_command`. Blocks."""
+        """See `Backends.child_command`. Blocks."""
         self._make_folders(workspace)
         env = self._inherited | environment.passed_through(self._config, workspace, terminal=False)
         if not self.sandboxed:

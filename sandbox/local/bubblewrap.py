@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sandbox.folders import within
-from sandbox.view import Access, View, entries, parent
+from sandbox.base.folders import within
+from sandbox.base.view import Access, View, entries, parent
 
 
 def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from sandbox import bubblewrap
-from sandbox.environment import SYSTEM_PATH
-from sandbox.view import Access, View, root_secrets
+from sandbox.base.view import Access, View, root_secrets
+from sandbox.commands.environment import SYSTEM_PATH
+from sandbox.local import bubblewrap
 
 if TYPE_CHECKING:
     from landlockpy import Ruleset
@@ -37,7 +37,7 @@ class Entrance:
             with self.ruleset:
                 self.ruleset.restrict()
         if self.drop_capabilities:
-            from sandbox.landlock import drop_capabilities
+            from sandbox.local.landlock import drop_capabilities
 
             drop_capabilities()
 
@@ -66,7 +66,7 @@ class Mechanism:
         return f"This kernel's Landlock cannot block {' or '.join(missing)}. {self.trouble}"
 
     def enter(self, view: View, argv: Sequence[str], directory: str, *, lasting: bool) -> Entrance:
-        from sandbox import landlock
+        from sandbox.local import landlock
 
         if self.name == "Landlock":
             return Entrance(argv, directory, landlock.ruleset(view), drop_capabilities=True)

@@ -3,20 +3,20 @@
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 
-from sandbox.confinement import Mechanism
-from sandbox.view import View
+from sandbox.base.folders import INSTALLATION
+from sandbox.base.view import View
+from sandbox.local.confinement import Mechanism
 
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from sandbox.enter import main; main()"
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from sandbox.local.enter import main; main()"
 
 
 def command(mechanism: Mechanism, view: View, directory: str, argv: Sequence[str]) -> list[str]:
     plan = msgspec.json.encode((mechanism, view, directory)).decode()
     # -I keeps the workspace and the environment from choosing what is imported out here.
-    return [sys.executable, "-I", "-c", _START, str(Path(__file__).parent.parent), plan, *argv]
+    return [sys.executable, "-I", "-c", _START, INSTALLATION, plan, *argv]
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from glob import escape
 from pathlib import Path
 
-from sandbox.backend import BackendError
-from sandbox.folders import within
-from sandbox.view import entries
+from sandbox.base.backend import BackendError
+from sandbox.base.folders import within
+from sandbox.base.view import entries
 
 MAX_FOLDERS = 200  # That one command may name, and repositories that it may reach.
 

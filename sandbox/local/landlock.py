@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
-from sandbox.folders import within
-from sandbox.view import Access, View, entries
+from sandbox.base.folders import within
+from sandbox.base.view import Access, View, entries
 
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 _READ = _READ_FILE | AccessFS.READ_DIR

@@ -17,8 +17,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO
 
-from sandbox.backend import BackendError
-from sandbox.confinement import Entrance
+from sandbox.base.backend import BackendError
+from sandbox.local.confinement import Entrance
 
 # $0 marks the command's environment, so that what has left its parent can still be found.
 _SCRIPT = r"""

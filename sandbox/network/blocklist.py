@@ -10,7 +10,7 @@ from pathlib import Path
 
 from core.config.security import WebsiteBlocklist
 from core.textfiles import TextError, read_text
-from sandbox.url_guard_hosts import as_address, canonical, destination
+from sandbox.network.hosts import as_address, canonical, destination
 
 MAX_FILE_BYTES = 8 * 1024 * 1024
 _SITE = re.compile(

@@ -9,7 +9,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from core.errors import GatehouseError
-from sandbox.url_guard import UrlGuard
+from sandbox.network.url_guard import UrlGuard
 
 MAX_REDIRECTS = 10
 MAX_HEADER_BYTES = 64 * 1024

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import structlog
 
 from approvals.actions import Finding
-from sandbox.url_guard import UrlBlocked, UrlGuard
+from sandbox.network.url_guard import UrlBlocked, UrlGuard
 
 log = structlog.get_logger()
 MAX_CONNECTIONS = 128

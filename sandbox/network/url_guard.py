@@ -17,10 +17,9 @@ from core.config.schema import Config
 from core.errors import GatehouseError
 from core.redaction import mask_known
 from core.textfiles import TextError
-from sandbox import url_guard_blocklist
-from sandbox import url_guard_hosts as hosts
-from sandbox.url_guard_blocklist import Blocklist
-from sandbox.url_guard_hosts import Address
+from sandbox.network import blocklist, hosts
+from sandbox.network.blocklist import Blocklist
+from sandbox.network.hosts import Address
 
 log = structlog.get_logger()
 MAX_URL_CHARACTERS = 8192
@@ -93,7 +92,7 @@ class UrlGuard:
         if not settings.enabled:
             return Blocklist()
         try:
-            return await asyncio.to_thread(url_guard_blocklist.load, settings, self.home)
+            return await asyncio.to_thread(blocklist.load, settings, self.home)
         except (OSError, TextError) as error:
             log.error("every site is blocked until the blocklist can be read", error=str(error))
             why = "the website policy cannot be read, so no site is open. The log says why"

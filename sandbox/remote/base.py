@@ -17,11 +17,11 @@ from approvals.actions import Place, Site
 from approvals.grant import Grant
 from core.config.schema import Config
 from core.home import Home
-from sandbox.backend import Backend, BackendError, Launch, Process, Workspace
-from sandbox.mounts import mounts
+from sandbox.base.backend import Backend, BackendError, Launch, Process, Workspace
+from sandbox.base.mounts import mounts
+from sandbox.commands.script import check_path
 from sandbox.remote import scripts
 from sandbox.remote.shell import MAX_REPLY_BYTES, Command, Gone, Job, Shell
-from sandbox.script import check_path
 
 log = structlog.get_logger()
 

@@ -15,8 +15,8 @@ from core import extras
 from core.config.schema import Config
 from core.errors import GatehouseError
 from core.home import Home
-from sandbox.backend import BackendError, Workspace
-from sandbox.folders import safe_name
+from sandbox.base.backend import BackendError, Workspace
+from sandbox.base.folders import safe_name
 from sandbox.remote import scripts, sharing
 from sandbox.remote.base import SHARED, WORKSPACE, RemoteBackend
 from sandbox.remote.shell import Command, Gone, Job, Shell

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from core.config.schema import Config
 from core.home import Home
-from sandbox.backend import BackendError, Workspace
-from sandbox.folders import safe_name
+from sandbox.base.backend import BackendError, Workspace
+from sandbox.base.folders import safe_name
 from sandbox.remote import sharing
 from sandbox.remote.base import RemoteBackend
 from sandbox.remote.program import BOOTSTRAP, Program

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from sandbox.remote.cloud import (
     ABANDONED_SECONDS,
     LONGEST_LIFE,

@@ -9,8 +9,8 @@ import structlog
 from approvals.actions import Site
 from core.config.schema import Config
 from core.home import Home
-from sandbox.backend import BackendError, Launch, Workspace
-from sandbox.environment import shareable
+from sandbox.base.backend import BackendError, Launch, Workspace
+from sandbox.commands.environment import shareable
 from sandbox.remote.base import SHARED, USER_HOME, WORKSPACE, person
 from sandbox.remote.container import Container, ContainerBackend
 from sandbox.remote.docker_isolation import flags, is_isolated

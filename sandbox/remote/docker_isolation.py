@@ -6,7 +6,7 @@ from pathlib import Path
 
 from core.config.terminal import TerminalSettings
 from core.home import Home
-from sandbox.folders import Folders, within
+from sandbox.base.folders import Folders, within
 
 _HARMLESS_SWITCHES = {"--read-only", "--init", "--no-healthcheck", "--rm"}
 _HARMLESS = {

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from sandbox.remote.cloud import (
     ABANDONED_SECONDS,
     LONGEST_LIFE,

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from core import programs
 from core.config.schema import Config
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from sandbox.remote import scripts
 from sandbox.remote.shell import MAX_REPLY_BYTES, Command, Gone, Job, last_words
 

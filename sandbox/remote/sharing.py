@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 
 MAX_FILES = 5000
 MAX_BYTES = 64 << 20

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from sandbox.remote import scripts
 
 MAX_REPLY_BYTES = 1 << 16  # From gatehouse's own small commands.

@@ -6,7 +6,7 @@ import structlog
 
 from core.config.schema import Config
 from core.home import Home
-from sandbox.backend import BackendError, Workspace
+from sandbox.base.backend import BackendError, Workspace
 from sandbox.remote.base import SHARED, USER_HOME, WORKSPACE, person
 from sandbox.remote.container import Container, ContainerBackend
 from sandbox.remote.program import Program

@@ -15,11 +15,11 @@ from approvals.actions import Place, Site
 from core.config.schema import Config
 from core.home import Home
 from core.programs import DEFAULT_WORKSPACE
-from sandbox.backend import BackendError, Launch, Workspace
+from sandbox.base.backend import BackendError, Launch, Workspace
+from sandbox.commands.script import absolute, is_plain_path
 from sandbox.remote.base import RemoteBackend, person
 from sandbox.remote.program import BOOTSTRAP, Program
 from sandbox.remote.shell import Command, Job, Shell, last_words
-from sandbox.script import absolute, is_plain_path
 
 #: These come before ~/.ssh/config, so it cannot loosen them.
 _OPTIONS = (

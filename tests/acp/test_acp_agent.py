@@ -230,7 +230,7 @@ async def test_an_agent_that_cannot_start_says_why(world, settings, told):
 
 
 async def test_without_a_sandbox_the_agent_starts_only_if_the_operator_said_off(world, monkeypatch):
-    from sandbox import confinement
+    from sandbox.local import confinement
 
     monkeypatch.setattr(confinement, "detect", lambda: confinement.Mechanism("none"))
     await world.start()

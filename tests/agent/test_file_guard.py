@@ -6,9 +6,9 @@ import pytest
 
 from approvals.actions import Site
 from core.config.schema import Config
-from sandbox.backend import Workspace
-from sandbox.files import Files
-from sandbox.path_guard import PathGuard
+from sandbox.base.backend import Workspace
+from sandbox.files.access import Files
+from sandbox.files.path_guard import PathGuard
 from tests.harness import make_world
 from tests.sandbox.conftest import mechanism
 from tests.standins.model import Step, turns

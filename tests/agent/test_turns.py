@@ -3,7 +3,7 @@
 import pytest
 
 from agent.instructions import untrusted
-from gateway import live
+from gateway.chat import live
 from tests.standins.model import Step, run
 from tests.support import until
 

@@ -9,10 +9,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
 
-from approvals import sql
 from approvals.actions import Action, Caller, Kind, Surface
-from approvals.broker import Broker
-from approvals.requests import CLAIM_GRACE_SECONDS, Choice, Question, State, Vote
+from approvals.requests import sql
+from approvals.requests.broker import Broker
+from approvals.requests.request import CLAIM_GRACE_SECONDS, Choice, Question, State, Vote
 from core import audit
 from core.config.source import ConfigSource
 from core.database import connect

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from approvals.actions import Site
-from approvals.classifier import classify, read
-from approvals.shell.syntax import MAX_DEPTH, MAX_LENGTH, MAX_PROGRAMS
+from approvals.classifier.classify import classify, read
+from approvals.classifier.shell.syntax import MAX_DEPTH, MAX_LENGTH, MAX_PROGRAMS
 
 WORK = "/home/ana/work"
 SITE = Site(WORK, "/home/ana", ("/home/ana/.gatehouse",), (WORK, "/tmp"))

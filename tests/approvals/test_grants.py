@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from approvals import grants
 from approvals.actions import Action, Caller, Effect, Finding, Kind, Place, Surface
-from approvals.grants_listing import FORGET_SECONDS
-from approvals.policy import assess
+from approvals.classifier.policy import assess
+from approvals.standing import grants
+from approvals.standing.grants_listing import FORGET_SECONDS
 from core.config.editing import add_to_list
 from core.config.source import load
 from core.database import connect

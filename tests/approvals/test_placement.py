@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from approvals.actions import Site
-from approvals.classifier import classify
+from approvals.classifier.classify import classify
 
 WORK = "/home/ana/work"
 HIDDEN = (

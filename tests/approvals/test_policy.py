@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals import policy
 from approvals.actions import Action, Effect, Finding, Kind, Place
-from approvals.allowlist_aliases import OLD_NAMES
-from approvals.rules import RULE_KEYS, SAME_RULE
+from approvals.classifier import policy
+from approvals.classifier.rules import RULE_KEYS, SAME_RULE
+from approvals.standing.allowlist_aliases import OLD_NAMES
 from core.errors import ConfigError
 from tests.policy_support import SITE, assessed, configured
 

@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from approvals import grants
 from approvals.actions import Place
-from approvals.suggest import propose
-from approvals.suggest_history import Approved
+from approvals.standing import grants
+from approvals.standing.suggest import propose
+from approvals.standing.suggest_history import Approved
 from core import audit
 from core.config.editing import add_to_list
 from core.config.source import load

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from approvals.actions import Effect, Site
-from approvals.classifier import classify
-from approvals.rules import BUILT_IN, RULE_KEYS, SAME_RULE, operator_rules
+from approvals.classifier.classify import classify
+from approvals.classifier.rules import BUILT_IN, RULE_KEYS, SAME_RULE, operator_rules
 from core.errors import ConfigError
 
 SITE = Site("/home/ana/work", "/home/ana", writable=("/home/ana/work", "/tmp"))

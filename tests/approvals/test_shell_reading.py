@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from approvals.actions import Site
-from approvals.classifier import classify
+from approvals.classifier.classify import classify
 from tests.support import program
 
 SITE = Site("/work", "/home/ana", writable=("/work",))

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from approvals import smart
 from approvals.actions import Action, Effect, Finding, Kind
-from approvals.policy import assess
+from approvals.classifier.policy import assess
+from approvals.scanners import smart
 from tests.policy_support import SITE, assessed, configured
 
 SCRIPT = "python3 -c 'print(1)'"

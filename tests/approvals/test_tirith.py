@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 from msgspec import structs
 
-from approvals import tirith_install
-from approvals.tirith import Tirith, install
+from approvals.scanners import tirith_install
+from approvals.scanners.tirith import Tirith, install
 from core.errors import GatehouseError
 from tests.policy_support import configured
 from tests.support import program, serve

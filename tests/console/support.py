@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from core.database import transaction
-from gateway.console import links
+from gateway.services.console import links
 from tests.support import program
 
 FLAGS = [

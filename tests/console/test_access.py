@@ -11,8 +11,8 @@ import pytest
 
 from core.config.gateway import GatewaySettings
 from core.database import transaction
-from gateway.console import address, links, sessions
-from gateway.console.pages import approvals, chat, health, history, people, policy
+from gateway.services.console import address, links, sessions
+from gateway.services.console.pages import approvals, chat, health, history, people, policy
 from tests.console.support import Client, new_link, signed_in
 from tests.harness import make_world
 from tests.support import GATEHOUSE, clean_env, cli, until

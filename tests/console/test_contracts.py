@@ -8,7 +8,7 @@ import pytest
 from adapters.console.adapter import CHAT, OWNER
 from core.config.source import ConfigSource
 from gateway.app import Gateway
-from gateway.console.door import Door
+from gateway.services.console.request_filter import RequestFilter
 from tests.adapters import test_contract
 from tests.adapters.wire import RecordingSink, Wire, has
 from tests.gateway import test_platform_contract
@@ -46,7 +46,7 @@ class ConsoleWire(Wire):
 async def wire(home):
     home.config.write_text("gateway: {http_port: 0}")
     gateway = Gateway(ConfigSource(home), daemon=True)
-    Door(gateway)
+    RequestFilter(gateway)
     async with gateway.http.serving():
         await (server := ConsoleStandIn(gateway)).start()
         await (wire := ConsoleWire(server)).start()

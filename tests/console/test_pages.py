@@ -15,8 +15,8 @@ from adapters.console import transcript
 from core import audit
 from core.database import transaction
 from core.replies import File, Reply
-from gateway.console.rendering import marked
-from gateway.cron import jobs, schedule
+from gateway.services.console.rendering import marked
+from gateway.services.cron import jobs, schedule
 from tests.console.support import signed_in
 from tests.harness import make_world
 from tests.standins.model import Step

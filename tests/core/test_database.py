@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from core.database import connect, transaction
-from gateway.cron import jobs
+from gateway.services.cron import jobs
 from tests.harness import make_world
 from tests.support import ROOT, cli
 

@@ -18,13 +18,13 @@ from core.people import Chat, Person
 from core.replies import Reply
 from gatehouse import backups
 from gatehouse.restoring import restore
-from gateway import lock
-from gateway.clients import sql as clients
-from gateway.clients.shapes import Asked
-from gateway.console import links
-from gateway.cron import jobs
-from gateway.cron.schedule import Schedule
-from gateway.runs import sql as runs
+from gateway.runtime import lock
+from gateway.services.approval_api import sql as clients
+from gateway.services.approval_api.shapes import Asked
+from gateway.services.console import links
+from gateway.services.cron import jobs
+from gateway.services.cron.schedule import Schedule
+from gateway.services.runs import sql as runs
 from tests.harness import PLATFORMS, make_world
 from tests.support import cli, need_root
 

@@ -5,17 +5,17 @@ from pathlib import Path
 import pytest
 import yaml
 
-from approvals.allowlist import Allowlist
-from approvals.report import Part
+from approvals.classifier.report import Part
+from approvals.standing.allowlist import Allowlist
 from core.config.editing import create_home, set_value
 from core.config.source import load
 from core.database import reading, transaction
 from core.errors import GatehouseError
 from core.people import Person, Role
 from gatehouse.hermes import import_all
-from gateway import authorization
-from gateway.cron import jobs
-from gateway.strangers import behavior_on
+from gateway.access import authorization
+from gateway.access.strangers import behavior_on
+from gateway.services.cron import jobs
 from pairing import codes
 from tests.harness import make_world
 from tests.support import clean_env, cli, program

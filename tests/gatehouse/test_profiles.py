@@ -10,7 +10,7 @@ from core.errors import GatehouseError
 from gatehouse import homes
 from gatehouse.commands import profile
 from gatehouse.profiles import environment_for
-from gateway import lock
+from gateway.runtime import lock
 from tests.harness import make_world
 from tests.support import cli, until
 

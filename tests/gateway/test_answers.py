@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from approvals.requests import Choice
-from gateway.desk.answers import bare_word
+from approvals.requests.request import Choice
+from gateway.cards.answers import bare_word
 from tests.harness import make_world
 from tests.support import until
 

@@ -11,8 +11,8 @@ import pytest
 
 from core.database import reading, transaction
 from gatehouse import AsyncClient, Client, ClientError, Unreachable
-from gateway.clients import routes, sql, tokens
-from gateway.clients.judging import Judging
+from gateway.services.approval_api import routes, sql, tokens
+from gateway.services.approval_api.client_requests import ClientRequests
 from tests.harness import make_world
 from tests.support import clean_env, until
 
@@ -135,7 +135,9 @@ async def test_limits_and_bad_bodies_are_named(world, monkeypatch):
 
 
 async def test_a_client_stopped_before_it_hears_the_id_still_withdraws(world, monkeypatch):
-    monkeypatch.setattr(Judging, "wait", lambda _, __, seconds: asyncio.sleep(600 * bool(seconds)))
+    monkeypatch.setattr(
+        ClientRequests, "wait", lambda _, __, seconds: asyncio.sleep(600 * bool(seconds))
+    )
     client = AsyncClient(new_token(world))
     asking = asyncio.create_task(client.ask("Ship it?", key="release-8"))
     card = await world.card(world.owner)

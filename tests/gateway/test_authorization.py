@@ -5,8 +5,8 @@ from core.config.platforms import Platforms
 from core.config.schema import Config
 from core.database import transaction
 from core.people import Chat, Person, Role
-from gateway.allowlists import prepared
-from gateway.authorization import authorize, everyone, may_own, owners, warnings
+from gateway.access.allowlists import prepared
+from gateway.access.authorization import authorize, everyone, may_own, owners, warnings
 from pairing import codes
 
 ONE, TWO = Person("telegram", "1"), Person("telegram", "2")

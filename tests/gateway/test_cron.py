@@ -7,9 +7,9 @@ from core.config.source import load
 from core.database import reading, transaction
 from core.people import Chat, Person, Role
 from core.replies import Reply
-from gateway.cron import jobs, schedule, scheduler, status
-from gateway.cron.manage import Fields, Manager
-from gateway.runs import runner
+from gateway.services.cron import jobs, schedule, scheduler, status
+from gateway.services.cron.manage import Fields, Manager
+from gateway.services.runs import runner
 from tests.harness import make_world
 from tests.standins.model import Step
 from tests.support import cli, until
@@ -387,7 +387,7 @@ async def test_the_origin_of_a_job_that_no_chat_made_is_the_owners(world):
 
 
 async def test_a_completed_job_cannot_be_started_again_past_the_limit(world, monkeypatch):
-    monkeypatch.setattr("gateway.cron.manage.MAX_JOBS_FOR_A_USER", 1)
+    monkeypatch.setattr("gateway.services.cron.manage.MAX_JOBS_FOR_A_USER", 1)
     id = add(world, "water", world.user, repeat=1)
     await fire(world, id)
     add(world, "feed", world.user)

@@ -3,8 +3,8 @@ import json
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gateway.completions import messages
-from gateway.webhooks import payloads
+from gateway.services.openai_api import messages
+from gateway.services.webhooks import payloads
 
 PIECES = ["\ud83d", "\ude00", "😀", "\\", "ud83d", "é", '"']
 

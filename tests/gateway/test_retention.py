@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.database import connect, transaction
-from gateway import retention
-from gateway.retention import DAY, prune
+from gateway.services import retention
+from gateway.services.retention import DAY, prune
 from tests.support import until
 
 TABLES = ("history", "inbox", "outbox", "requests", "votes", "cards", "claims")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.cron.schedule import JobError, parse
+from gateway.services.cron.schedule import JobError, parse
 
 BERLIN = "Europe/Berlin"
 

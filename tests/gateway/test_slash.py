@@ -4,8 +4,8 @@ import pytest
 
 from adapters.base import COMMANDS
 from agent import history
-from gateway.attachments import safe_name
-from gateway.conversations import MAX_QUEUED
+from gateway.chat.attachments import safe_name
+from gateway.chat.conversations import MAX_QUEUED
 from tests.standins.model import KEY
 from tests.support import until
 

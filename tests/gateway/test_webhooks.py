@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from agent.instructions import untrusted
 from core.errors import ConfigError
-from gateway.side_server import Rejected
-from gateway.webhooks import payloads, server, signatures
+from gateway.runtime.side_server import Rejected
+from gateway.services.webhooks import payloads, server, signatures
 from tests.harness import make_world
 from tests.ports import free_port
 from tests.standins.model import Step

@@ -18,7 +18,7 @@ from gatehouse import AsyncClient
 from gatehouse.commands.hook import command as hook_command
 from gatehouse.hooks import run
 from gatehouse.hooks.programs import PROGRAMS
-from gateway.clients import tokens
+from gateway.services.approval_api import tokens
 from tests.support import clean_env, cli, until
 
 SHELL_TOOLS = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command"}

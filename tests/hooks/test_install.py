@@ -13,7 +13,7 @@ from core.database import reading
 from gatehouse.commands.hook import command
 from gatehouse.hooks import examining, json_edits
 from gatehouse.hooks.programs import PROGRAMS
-from gateway.clients import tokens
+from gateway.services.approval_api import tokens
 from tests.support import cli
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint // all"}]}

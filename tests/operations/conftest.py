@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from core.errors import GatehouseError
 from gatehouse.program import cli
 from gatehouse.service import systemd
-from gateway import lock
+from gateway.runtime import lock
 from tests.harness import make_world
 from tests.standins.supervisors import Supervisors
 from tests.support import ROOT, until

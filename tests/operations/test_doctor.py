@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from approvals import tirith
+from approvals.scanners import tirith
 from core import advisories, audit
 from core.config.source import load
 from core.database import transaction
-from gateway import doctor
-from gateway.health import sql
+from gateway.services import doctor
+from gateway.services.health import sql
 from tests.harness import make_world
 from tests.support import need_root
 

@@ -6,8 +6,9 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gateway import lock, platforms
-from gateway.health import client, snapshot
+from gateway import platforms
+from gateway.runtime import lock
+from gateway.services.health import client, snapshot
 from tests.support import until
 
 

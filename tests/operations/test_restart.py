@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from gateway import notify
+from gateway.runtime import notify
 from tests.harness import make_world
 from tests.support import GATEHOUSE, until
 

@@ -15,7 +15,7 @@ from core.home import Home
 from gatehouse import service
 from gatehouse.service.base import Options
 from gatehouse.service.systemd import Systemd
-from gateway import lock
+from gateway.runtime import lock
 from tests.harness import make_world
 from tests.standins.supervisors import unit_words
 from tests.support import need_root, program

@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from core.config.source import load
 from core.database import reading, transaction
 from gatehouse.onboarding import owner
-from gateway import authorization, lock
+from gateway.access import authorization
+from gateway.runtime import lock
 from tests.harness import make_world
 from tests.support import GATEHOUSE, clean_env, until
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sandbox import confinement
+from sandbox.local import confinement
 from tests.support import program
 
 

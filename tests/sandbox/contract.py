@@ -1,4 +1,4 @@
-"""What every backend promises, checked through `Machine`.
+"""What every backend promises, checked through `Backends`.
 
 Subclass `BackendContract` as `TestSomething`, with a `terminal` fixture that gives the `terminal`
 settings and, if the backend needs variables in `.env`, an `env` fixture. The far side needs only
@@ -10,8 +10,8 @@ import errno
 
 import pytest
 
-from sandbox.output import HEAD, TAIL
-from sandbox.script import InvalidAction
+from sandbox.commands.output import HEAD, TAIL
+from sandbox.commands.script import InvalidAction
 from tests.sandbox.driver import BOT_TOKEN, conversation, driving
 
 AWKWARD = "a b  'c' \"d\" $HOME `id` \\n ; é 日本"
@@ -40,7 +40,7 @@ class BackendContract:
         settings = {"env_passthrough": passed, "credential_files": ["service.json"], **terminal}
         values = {"CONTRACT_PASSED": AWKWARD.replace("é 日本", ""), "CONTRACT_KEPT": "kept-back"}
         async with driving(home, settings, {**values, **env}) as box:
-            assert "not working" not in box.machine.description, box.machine.warnings
+            assert "not working" not in box.backends.description, box.backends.warnings
             yield box
 
     async def test_gives_the_exit_status_and_both_streams(self, box):
@@ -62,7 +62,7 @@ class BackendContract:
         await box.output('mkdir -p "it\'s a dir" && cd "it\'s a dir"')
         assert (await box.output("pwd")).endswith("/it's a dir")
         assert box.site.directory.endswith("/it's a dir")
-        await box.machine.reset(conversation())
+        await box.backends.reset(conversation())
         assert box.site.directory == start
         assert await box.output("ls -d it*") == "it's a dir"
 
@@ -73,9 +73,9 @@ class BackendContract:
 
     async def test_a_grant_is_spent(self, box):
         grant = box.grant("echo x >> once")
-        await box.machine.run(grant, box.workspace)
+        await box.backends.run(grant, box.workspace)
         with pytest.raises(RuntimeError):
-            await box.machine.run(grant, box.workspace)
+            await box.backends.run(grant, box.workspace)
         assert await box.output("cat once") == "x"
 
     async def test_a_timeout_kills_on_the_far_side(self, box):
@@ -117,7 +117,7 @@ class BackendContract:
         assert BOT_TOKEN not in everything and "kept-back" not in everything
         box.workspace.passthrough.add("CONTRACT_KEPT")
         await box.output('test "$CONTRACT_KEPT" = kept-back')
-        await box.machine.reset(conversation())
+        await box.backends.reset(conversation())
         await box.output('test -z "$CONTRACT_KEPT"')
 
     async def test_credential_files_arrive_and_cannot_be_changed(self, box, home):
@@ -129,9 +129,9 @@ class BackendContract:
         assert (home.path / "service.json").read_text() == "service-credential"
 
     async def test_closing_ends_what_runs(self, box):
-        running = await box.machine.launch(box.grant(BEATING), box.workspace, timeout=None)
+        running = await box.backends.launch(box.grant(BEATING), box.workspace, timeout=None)
         await box.until("test -s beats")
-        await box.machine.close()
+        await box.backends.close()
         assert running.ended.done()
         await self.check_cleaned_up(box)
 

@@ -1,4 +1,4 @@
-"""Drives a real `Machine` as the gate would, with every action granted."""
+"""Drives a real `Backends` as the gate would, with every action granted."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from approvals.actions import Action, Kind
 from approvals.grant import Grant
 from core.config.source import ConfigSource
 from core.people import Chat, Conversation, Role
-from sandbox.machine import Machine
+from sandbox.backends import Backends
 
 BOT_TOKEN = "123456:decoy-bot-token-for-tests"
 
@@ -25,17 +25,17 @@ def configure(home, terminal, env=None, **sections):
 
 
 class Driver:
-    def __init__(self, machine, source, workspace):
-        self.machine, self.source, self.workspace = machine, source, workspace
+    def __init__(self, backends, source, workspace):
+        self.backends, self.source, self.workspace = backends, source, workspace
 
     def of(self, user, role=Role.USER, platform="telegram"):
         """The same machine, for someone else."""
-        workspace = self.machine.workspace(conversation(user, platform), role)
-        return Driver(self.machine, self.source, workspace)
+        workspace = self.backends.workspace(conversation(user, platform), role)
+        return Driver(self.backends, self.source, workspace)
 
     @property
     def site(self):
-        return self.machine.site(self.workspace)
+        return self.backends.site(self.workspace)
 
     def grant(self, text, kind=Kind.COMMAND, place=None, directory=None, query=False, **arguments):
         site = self.site
@@ -44,7 +44,7 @@ class Driver:
         return Grant(action, host_query=query)
 
     async def run(self, text, timeout=90, **how):
-        return await self.machine.run(self.grant(text, **how), self.workspace, timeout=timeout)
+        return await self.backends.run(self.grant(text, **how), self.workspace, timeout=timeout)
 
     async def output(self, text, **how):
         """Of a command that must succeed."""
@@ -54,11 +54,11 @@ class Driver:
 
     async def read(self, path, limit=1 << 20, place=None):
         grant = self.grant("read", Kind.READ, place, path=str(path))
-        return await self.machine.read_file(grant, self.workspace, limit)
+        return await self.backends.read_file(grant, self.workspace, limit)
 
     async def write(self, path, data, place=None):
         grant = self.grant("write", Kind.WRITE, place, path=str(path))
-        await self.machine.write_file(grant, self.workspace, data)
+        await self.backends.write_file(grant, self.workspace, data)
 
     async def until(self, command):
         """Wait for a command to succeed."""
@@ -72,9 +72,9 @@ async def driving(home, terminal=None, env=None, **sections):
     """An owner's driver. `terminal` and `sections` go in config.yaml, and `env` in .env."""
     configure(home, terminal or {}, env, **sections)
     source = ConfigSource(home)
-    machine = Machine(source)
-    await machine.start()
+    backends = Backends(source)
+    await backends.start()
     try:
-        yield Driver(machine, source, machine.workspace(conversation(), Role.OWNER))
+        yield Driver(backends, source, backends.workspace(conversation(), Role.OWNER))
     finally:
-        await machine.close()
+        await backends.close()

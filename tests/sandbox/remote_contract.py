@@ -6,7 +6,7 @@ import errno
 import pytest
 
 from approvals.actions import Place
-from sandbox.script import MAX_COMMAND_BYTES
+from sandbox.commands.script import MAX_COMMAND_BYTES
 from tests.sandbox.contract import BackendContract
 from tests.sandbox.driver import conversation, driving
 
@@ -46,7 +46,7 @@ class SandboxContract(RemoteContract):
         assert await box.output(f"echo x >> once; cat once {self.credential_path}") == (
             "x\nservice-credential"
         )
-        await box.machine.close()
+        await box.backends.close()
         assert far.running() == 0
 
     @pytest.mark.parametrize("persistent", [True, False])
@@ -76,5 +76,5 @@ class SandboxContract(RemoteContract):
         (home.path / "token.json").write_text("renewed ")
         look = '(cd "$HERMES_HOME"; cat token.json; skills/gifs/run.sh; ls skills/gifs)'
         assert await box.output(look) == "renewed from the skill\nrun.sh"
-        await box.machine.reset(conversation())
+        await box.backends.reset(conversation())
         await box.output('test -e /tmp/same-sandbox -a ! -e "$GATEHOUSE_HOME/token.json"')

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from tests.sandbox.driver import driving
 from tests.sandbox.remote_contract import SandboxContract
 from tests.standins.cloud import allow_only_loopback
@@ -67,7 +67,7 @@ class TestDaytona(CloudContract):
     async def test_an_endpoint_that_the_sdk_would_ignore_is_refused(self, home, terminal, far):
         env = {"DAYTONA_API_KEY": far.KEY, "DAYTONA_API_URL": far.url}
         async with driving(home, terminal, env) as box:  # Only the probe, which sends nothing.
-            assert "ignores DAYTONA_API_URL" in box.machine.warnings[0]
+            assert "ignores DAYTONA_API_URL" in box.backends.warnings[0]
 
 
 class TestVercel(CloudContract):

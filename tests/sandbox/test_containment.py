@@ -14,7 +14,8 @@ import pytest
 
 from approvals.actions import Place
 from core.home import Home
-from sandbox import confinement, view
+from sandbox.base import view
+from sandbox.local import confinement
 from tests.sandbox.driver import BOT_TOKEN, driving
 from tests.support import as_user, need_root, until
 
@@ -39,7 +40,7 @@ def own(user_home):
 @pytest.fixture
 async def box(own, mechanism):
     async with driving(own, {"sandbox": "required"}) as box:
-        assert box.machine.description == f"local, {mechanism}"
+        assert box.backends.description == f"local, {mechanism}"
         yield box
 
 
@@ -78,7 +79,7 @@ async def test_a_background_command_does_not_see_a_store_made_later(box, user_ho
     (user_home / "link").symlink_to(notes)
     script = "touch up; until [ -e go ]; do sleep 0.02; done; cat ~/link ~/.aws/credentials"
     grant = box.grant(script, background=True)
-    running = await box.machine.launch(grant, box.workspace, timeout=60)
+    running = await box.backends.launch(grant, box.workspace, timeout=60)
     await until(lambda: (box.workspace.root / "up").exists() or running.ended.done())
     decoy(user_home / ".aws/credentials")
     (box.workspace.root / "go").touch()
@@ -130,7 +131,7 @@ async def test_a_workspace_around_the_home_and_code_opens_neither(
     key = decoy(user_home / ".config/gh/hosts.yml")
     (user_home / "project").mkdir()
     async with driving(own, {"cwd": "~"}) as box:
-        assert any("holds your home folder" in warning for warning in box.machine.warnings)
+        assert any("holds your home folder" in warning for warning in box.backends.warnings)
         await box.output("echo fine > project/file")
         attempts = ["echo x > .bashrc", "mkdir .ssh", f"echo x >> {code}", "cat .gatehouse/.env"]
         attempts += ["mv src project/", "mv src/checkout src/old", "mv .config project/"]
@@ -207,7 +208,7 @@ async def test_the_network_is_on_unless_turned_off(home, mechanism):
             await box.output(command)
         async with driving(home, {"network": False}) as box:
             assert (await box.run(command)).status
-            assert box.machine.description.endswith("no network")
+            assert box.backends.description.endswith("no network")
 
 
 async def test_name_servers_stay_known_when_their_folder_is_hidden(home, mechanism, monkeypatch):
@@ -267,7 +268,7 @@ async def test_a_long_lived_child_is_confined_too(box, own, user_home):
     state, login = user_home / ".claude", decoy(user_home / ".codex/login", "login")
     state.mkdir()
     script = f"cat; cat {login}; echo x > {state}/saved; cat {own.env}; touch ~/planted; env"
-    argv, env = await box.machine.child_command(
+    argv, env = await box.backends.child_command(
         box.workspace, ["sh", "-c", script], readable=["~/.codex"], writable=[str(state)]
     )
     done = subprocess.run(argv, env=env, input="hello ", capture_output=True, text=True)

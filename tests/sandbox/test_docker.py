@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from core.config.terminal import TerminalSettings
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from sandbox.remote.docker_isolation import is_isolated
 from tests.sandbox.driver import BOT_TOKEN, driving
 from tests.sandbox.remote_contract import RemoteContract, SandboxContract

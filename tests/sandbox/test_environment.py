@@ -3,7 +3,7 @@ import os
 import pytest
 
 from approvals.actions import Kind, Place
-from sandbox.mounts import refusal
+from sandbox.base.mounts import refusal
 from tests.sandbox.driver import BOT_TOKEN, driving
 
 EXPORTED = {
@@ -58,7 +58,7 @@ async def test_a_platforms_variables_reach_only_its_terminal(box):
 
 
 async def test_the_operator_is_told_what_is_not_passed(box):
-    assert all(any(w.startswith(name) for w in box.machine.warnings) for name in NEVER)
+    assert all(any(w.startswith(name) for w in box.backends.warnings) for name in NEVER)
 
 
 @pytest.mark.parametrize(

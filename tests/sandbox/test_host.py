@@ -8,10 +8,10 @@ import pytest
 
 from agent.mcp.transports import child_environment
 from approvals.actions import Place
-from approvals.tirith import Tirith
+from approvals.scanners.tirith import Tirith
 from core import programs
 from core.config.web import McpServer
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from sandbox.remote.program import Program
 from tests.sandbox.driver import driving
 from tests.support import program

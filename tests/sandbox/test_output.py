@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.config.schema import Config
-from sandbox.output import HEAD, MARGIN, TAIL, Output
-from sandbox.script import Script
+from sandbox.commands.output import HEAD, MARGIN, TAIL, Output
+from sandbox.commands.script import Script
 
 SECRET = "QWZJXKVQWZJXKVQWZJXKVQWZJXKV"
 CONFIG = Config(env={"OPENAI_API_KEY": SECRET})

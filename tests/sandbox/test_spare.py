@@ -38,7 +38,7 @@ def waiting_shells(box):
 
 @asynccontextmanager
 async def card_open(box, text="true", **how):
-    with box.machine.expecting(box.grant(text, **how).action, box.workspace):
+    with box.backends.expecting(box.grant(text, **how).action, box.workspace):
         await until(lambda: waiting_shells(box))
         yield
 
@@ -121,14 +121,14 @@ async def test_new_settings_and_other_people_get_a_sandbox_of_their_own(box):
 
 async def test_many_cards_hold_one_shell_and_closing_ends_it(box):
     async def wait(other):
-        with other.machine.expecting(other.grant("true").action, other.workspace):
+        with other.backends.expecting(other.grant("true").action, other.workspace):
             await asyncio.Event().wait()
 
     async with card_open(box):
         cards = [asyncio.create_task(wait(box)) for _ in range(50)]
         await box.of("2002").output("true")
         assert len(waiting_shells(box)) == 1
-        await box.machine.close()
+        await box.backends.close()
         await until(lambda: not waiting_shells(box))
     for card in cards:
         card.cancel()

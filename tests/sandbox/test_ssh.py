@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from approvals.actions import Place
-from sandbox.backend import BackendError
+from sandbox.base.backend import BackendError
 from tests.ports import free_port
 from tests.sandbox.contract import BEATING
 from tests.sandbox.driver import driving

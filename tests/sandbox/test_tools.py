@@ -13,7 +13,7 @@ from approvals.actions import Caller, Effect, Place, Surface
 from approvals.grant import Grant
 from core.people import Person, Role
 from sandbox import processes
-from sandbox.script import python_argv
+from sandbox.commands.script import python_argv
 from tests.sandbox.driver import configure, conversation, driving
 from tests.support import clean_env, program, until
 
@@ -21,9 +21,9 @@ from tests.support import clean_env, program, until
 class Agent:
     def __init__(self, box):
         self.box, self.told = box, []
-        self.processes = processes.Processes(box.machine)
-        tools = (TerminalTool(box.machine, self.processes), ProcessTool(self.processes))
-        self.tools = {tool.spec.name: tool for tool in (*tools, CodeTool(box.machine))}
+        self.processes = processes.Processes(box.backends)
+        tools = (TerminalTool(box.backends, self.processes), ProcessTool(self.processes))
+        self.tools = {tool.spec.name: tool for tool in (*tools, CodeTool(box.backends))}
 
     def context(self, user="1001"):
         async def tell(reply):
@@ -128,7 +128,7 @@ async def main():
         for place in Place:
             command = f"(setsid sh -c '{loop % place}' &); sleep 60"
             grant = box.grant(command, place=place, background=True)
-            await box.machine.launch(grant, box.workspace, timeout=None)
+            await box.backends.launch(grant, box.workspace, timeout=None)
         await asyncio.sleep(60)
 
 if sys.argv[1] == "Landlock":

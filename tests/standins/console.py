@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 import aiohttp
 
 from adapters.console import markup, transcript
-from gateway.console import rendering
+from gateway.services.console import rendering
 from tests.console.support import Client
 from tests.standins.chat import BotMessage, ChatStandIn
 

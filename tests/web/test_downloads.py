@@ -2,7 +2,7 @@ import pytest
 
 from adapters import downloads
 from adapters.base import Permanent
-from sandbox.url_guard import UrlGuard
+from sandbox.network.url_guard import UrlGuard
 from tests.harness import make_world
 from tests.standins.internet import PUBLIC
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from core.config.schema import Config
 from core.config.security import SecuritySettings, WebsiteBlocklist
-from sandbox import url_guard_hosts as hosts
-from sandbox.url_guard import UrlBlocked, UrlGuard
-from sandbox.url_guard_proxy import USER, Proxy
+from sandbox.network import hosts
+from sandbox.network.guarded_proxy import USER, Proxy
+from sandbox.network.url_guard import UrlBlocked, UrlGuard
 from tests.standins.internet import PUBLIC
 
 PRIVATE = """

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from approvals.actions import Finding
-from approvals.rules import (
+from approvals.classifier.rules import (
     databases,
     execution,
     files,
@@ -14,9 +14,9 @@ from approvals.rules import (
     system,
     text,
 )
-from approvals.rules.configured import read_rules
-from approvals.rules.rule import Rule
-from approvals.shell.calls import Call
+from approvals.classifier.rules.configured import read_rules
+from approvals.classifier.rules.rule import Rule
+from approvals.classifier.shell.calls import Call
 
 __all__ = ["BUILT_IN", "RULE_KEYS", "SAME_RULE", "Rule", "findings_for", "operator_rules"]
 

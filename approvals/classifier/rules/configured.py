@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from approvals.actions import Effect, Site
-from approvals.rules.rule import Rule
-from approvals.shell.calls import program_name
-from approvals.shell.syntax import Malformed, TooComplex
-from approvals.shell.walk import Walk
-from approvals.zones import zones_for
+from approvals.classifier.rules.rule import Rule
+from approvals.classifier.shell.calls import program_name
+from approvals.classifier.shell.syntax import Malformed, TooComplex
+from approvals.classifier.shell.walk import Walk
+from approvals.classifier.zones import zones_for
 from core.errors import ConfigError
 
 MAX_RULES = 500

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from approvals.rules.rule import Rule, has_subcommand
-from approvals.shell.calls import Call
-from approvals.shell.syntax import Word
+from approvals.classifier.rules.rule import Rule, has_subcommand
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.syntax import Word
 
 _CLIENTS = (
     "psql pgcli mysql mycli sqlite3 sqlite litecli duckdb sqlcmd sqlplus clickhouse "

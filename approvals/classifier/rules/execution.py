@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 
-from approvals.rules.rule import Rule, argument
-from approvals.shell.calls import Call, names
-from approvals.shell.interpreters import INTERPRETERS
-from approvals.shell.launchers import AWK_COMMAND, COMMAND_OPTIONS
-from approvals.shell.naming import is_unknown
-from approvals.shell.syntax import Word
+from approvals.classifier.rules.rule import Rule, argument
+from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.interpreters import INTERPRETERS
+from approvals.classifier.shell.launchers import AWK_COMMAND, COMMAND_OPTIONS
+from approvals.classifier.shell.naming import is_unknown
+from approvals.classifier.shell.syntax import Word
 
 _INTERPRETERS = " ".join(sorted(INTERPRETERS))
 _RUNNERS = f"sh source eval {_INTERPRETERS}"

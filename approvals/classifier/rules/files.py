@@ -3,10 +3,10 @@
 import re
 from itertools import pairwise
 
-from approvals.rules.rule import Rule, has_subcommand
-from approvals.shell.calls import Call
-from approvals.shell.find import read_find
-from approvals.shell.syntax import Word
+from approvals.classifier.rules.rule import Rule, has_subcommand
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.find import read_find
+from approvals.classifier.shell.syntax import Word
 
 _SENDERS = "curl wget http https xh nc socat ssh mail sendmail telnet"
 

@@ -3,10 +3,10 @@
 import re
 
 from approvals.actions import Effect
-from approvals.rules.rule import Rule, argument, has_subcommand
-from approvals.shell.calls import Call
-from approvals.shell.streams import names_gateway
-from approvals.shell.syntax import Word, is_dynamic
+from approvals.classifier.rules.rule import Rule, argument, has_subcommand
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.streams import names_gateway
+from approvals.classifier.shell.syntax import Word, is_dynamic
 
 _STOP = "stop/restart hermes gateway (kills running agents)"
 _UPDATE = "hermes update (restarts gateway, kills running agents)"

@@ -2,8 +2,8 @@
 
 import re
 
-from approvals.rules.rule import Rule, argument
-from approvals.shell.calls import Call
+from approvals.classifier.rules.rule import Rule, argument
+from approvals.classifier.shell.calls import Call
 
 
 def _discards(call: Call) -> bool:

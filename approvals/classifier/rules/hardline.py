@@ -3,8 +3,8 @@
 import re
 
 from approvals.actions import Effect
-from approvals.rules.rule import Rule
-from approvals.shell.calls import Call
+from approvals.classifier.rules.rule import Rule
+from approvals.classifier.shell.calls import Call
 
 _FORK_LOOP = re.compile(
     r"fork(?:\(\))? +while +(?:fork|1)|(?:while ?\(?(?:True|1)\)?|loop)[\s:{]+(?:os\.)?fork\b"

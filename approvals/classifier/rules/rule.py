@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, reduce
 
 from approvals.actions import Effect, Finding
-from approvals.shell.calls import Call
-from approvals.shell.syntax import is_dynamic
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.syntax import is_dynamic
 
 Test = Callable[[Call], object]
 

@@ -2,8 +2,8 @@
 
 import re
 
-from approvals.rules.rule import Rule
-from approvals.shell.calls import Call
+from approvals.classifier.rules.rule import Rule
+from approvals.classifier.shell.calls import Call
 
 _COMPOSE = "docker compose restart/stop/kill/down (container lifecycle)"
 _OTHER_DAEMON = re.compile(r"(?:DOCKER_(?:HOST|CONTEXT)|CONTAINER_(?:HOST|CONNECTION))=.")

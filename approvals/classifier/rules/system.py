@@ -2,9 +2,9 @@
 
 import re
 
-from approvals.rules.rule import Rule, has_subcommand
-from approvals.shell.calls import Call
-from approvals.shell.syntax import Word
+from approvals.classifier.rules.rule import Rule, has_subcommand
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.syntax import Word
 
 
 def _sends_kill(call: Call) -> bool:

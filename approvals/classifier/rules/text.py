@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from approvals.actions import Effect, Finding
-from approvals.shell.calls import Call
+from approvals.classifier.shell.calls import Call
 
 MALFORMED = "malformed executable payload"
 TOO_COMPLEX = "command parser limit exceeded"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from approvals.shell.calls import Call, names
-from approvals.shell.files import KNOWN_PROGRAMS, TAKES_NO_FILES
-from approvals.shell.launchers import PREFIXES
-from approvals.shell.syntax import Word
+from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.files import KNOWN_PROGRAMS, TAKES_NO_FILES
+from approvals.classifier.shell.launchers import PREFIXES
+from approvals.classifier.shell.syntax import Word
 
 _LEADING = 3  # Operands among which a subcommand, a host or a mode is looked for.
 _ONLY_EXPANSION = re.compile(r"(?:\$\w++)++|\$[@*]|\$[{(].*[})]|`.*`", re.S)

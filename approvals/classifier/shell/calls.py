@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from approvals.shell import options
-from approvals.shell.syntax import Redirect, Stream
+from approvals.classifier.shell import options
+from approvals.classifier.shell.syntax import Redirect, Stream
 
 
 def names(text: str) -> frozenset[str]:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from approvals.shell.options import like
-from approvals.shell.syntax import Stream, Word, is_dynamic
+from approvals.classifier.shell.options import like
+from approvals.classifier.shell.syntax import Stream, Word, is_dynamic
 
 MAX_ALTERNATIVES = 256  # Words made from one word. A longer brace expansion counts as unknown.
 MAX_EXPANDED = 4096  # Characters in a word or a value that is still expanded.

@@ -14,10 +14,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from approvals.shell.calls import Call, names
-from approvals.shell.find import read_find
-from approvals.shell.launchers import PREFIXES
-from approvals.shell.options import like, split
+from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.find import read_find
+from approvals.classifier.shell.launchers import PREFIXES
+from approvals.classifier.shell.options import like, split
 
 REPLACES = names("redirect tee copy edit write")
 CHANGES = REPLACES | names("touch delete move")

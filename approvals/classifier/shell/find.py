@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from approvals.shell.calls import names
-from approvals.shell.options import like
+from approvals.classifier.shell.calls import names
+from approvals.classifier.shell.options import like
 
 _RUNS = names("-exec -execdir -ok -okdir")
 _WRITES = names("-fprint -fprint0 -fprintf -fls")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from approvals.shell.syntax import Group, Malformed, Node, Pipeline
+from approvals.classifier.shell.syntax import Group, Malformed, Node, Pipeline
 
 if TYPE_CHECKING:
     import tree_sitter

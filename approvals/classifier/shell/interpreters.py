@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from approvals.shell.calls import Call, Code, names
-from approvals.shell.options import values
-from approvals.shell.syntax import Stream, Word
+from approvals.classifier.shell.calls import Call, Code, names
+from approvals.classifier.shell.options import values
+from approvals.classifier.shell.syntax import Stream, Word
 
 #: The options that carry a program's text.
 _INLINE = {

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, product
 
-from approvals.shell.calls import Call, names
-from approvals.shell.expansion import MAX_ALTERNATIVES
-from approvals.shell.find import read_find
-from approvals.shell.interpreters import SHELLS, joined
-from approvals.shell.naming import may_vanish
-from approvals.shell.options import like, split, values
-from approvals.shell.split_string import split_string
-from approvals.shell.syntax import MAX_READ, Stream, TooComplex, Word
+from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.expansion import MAX_ALTERNATIVES
+from approvals.classifier.shell.find import read_find
+from approvals.classifier.shell.interpreters import SHELLS, joined
+from approvals.classifier.shell.naming import may_vanish
+from approvals.classifier.shell.options import like, split, values
+from approvals.classifier.shell.split_string import split_string
+from approvals.classifier.shell.syntax import MAX_READ, Stream, TooComplex, Word
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from approvals.shell.syntax import Word
+from approvals.classifier.shell.syntax import Word
 
 _PRINTS_FOLDER = (
     r"pwd(?: -[LP])?|npm (?:bin|root)(?: -g)?|yarn bin|go env GO(?:PATH|BIN|ROOT)"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from approvals.shell.syntax import Word
+from approvals.classifier.shell.syntax import Word
 
 _DOCKER = "-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey --url "
 _DOCKER += "--connection --identity --root --namespace"

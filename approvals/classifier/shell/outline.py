@@ -7,8 +7,8 @@ single word `w`. What is left for the grammar is keywords and operators.
 
 import re
 
-from approvals.shell.grammar import ENDS, Piece, structure
-from approvals.shell.syntax import (
+from approvals.classifier.shell.grammar import ENDS, Piece, structure
+from approvals.classifier.shell.syntax import (
     MAX_PROGRAMS,
     Command,
     Group,
@@ -19,7 +19,7 @@ from approvals.shell.syntax import (
     Unclear,
     Word,
 )
-from approvals.shell.tokens import END, REDIRECT, WORD, Tokens
+from approvals.classifier.shell.tokens import END, REDIRECT, WORD, Tokens
 
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(?:\[.*\])?\+?=", re.S)
 DECLARATIONS = frozenset({"declare", "export", "local", "readonly", "typeset"})

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from approvals.shell.expansion import Picks, Values, expand, ways_to_pick
-from approvals.shell.options import like
-from approvals.shell.outline import ASSIGNMENT, DECLARATIONS
-from approvals.shell.syntax import Command, Redirect, Word
-from approvals.shell.variables import array
+from approvals.classifier.shell.expansion import Picks, Values, expand, ways_to_pick
+from approvals.classifier.shell.options import like
+from approvals.classifier.shell.outline import ASSIGNMENT, DECLARATIONS
+from approvals.classifier.shell.syntax import Command, Redirect, Word
+from approvals.classifier.shell.variables import array
 
 WORD_COST = 8  # Making a word takes about as long as reading this many characters.
 

@@ -1,6 +1,6 @@
 """GNU `env -S`, whose quoting is not the shell's."""
 
-from approvals.shell.syntax import Malformed, Word
+from approvals.classifier.shell.syntax import Malformed, Word
 
 _ESCAPES = dict(zip("fnrtv#$\"'\\_", "\f\n\r\t\v#$\"'\\ ", strict=True))
 

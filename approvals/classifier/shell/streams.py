@@ -11,11 +11,11 @@ A stream's origins say what it passed through: `remote` (a download), `decoded`,
 import re
 from collections.abc import Sequence
 
-from approvals.shell.calls import Call, names
-from approvals.shell.find import read_find
-from approvals.shell.interpreters import joined
-from approvals.shell.syntax import MAX_LENGTH, NOTHING, Stream, Word
-from approvals.shell.words import unescape
+from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.find import read_find
+from approvals.classifier.shell.interpreters import joined
+from approvals.classifier.shell.syntax import MAX_LENGTH, NOTHING, Stream, Word
+from approvals.classifier.shell.words import unescape
 
 DOWNLOADERS = names("curl wget fetch http https xh aria2c nc socat lynx")
 _SILENT = names("cd set export true : sleep mkdir chmod") | {""}

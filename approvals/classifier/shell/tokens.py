@@ -2,8 +2,8 @@
 
 import re
 
-from approvals.shell.syntax import Deferred, Malformed, Redirect, Word
-from approvals.shell.words import WordReader
+from approvals.classifier.shell.syntax import Deferred, Malformed, Redirect, Word
+from approvals.classifier.shell.words import WordReader
 
 END = ""
 WORD = "word"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from approvals.shell.calls import Call
-from approvals.shell.expansion import HOMES, MAX_ALTERNATIVES, MAX_EXPANDED
-from approvals.shell.options import like
-from approvals.shell.outline import ASSIGNMENT, DECLARATIONS
-from approvals.shell.syntax import Command, Stream, Word
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.expansion import HOMES, MAX_ALTERNATIVES, MAX_EXPANDED
+from approvals.classifier.shell.options import like
+from approvals.classifier.shell.outline import ASSIGNMENT, DECLARATIONS
+from approvals.classifier.shell.syntax import Command, Stream, Word
 
 MAX_VALUES = 8  # Kept of those that branches may have left. A longer loop's are all kept.
 MAX_ELEMENTS = 128  # A longer array counts as unknown.

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import repeat, takewhile
 
-from approvals.shell import files, streams
-from approvals.shell.bundles import without_bundle
-from approvals.shell.calls import Access, Call, Context, names
-from approvals.shell.interpreters import code_of, joined
-from approvals.shell.launchers import Launch, launches
-from approvals.shell.outline import DECLARATIONS, parse, parse_template
-from approvals.shell.readings import WORD_COST, Reading, readings
-from approvals.shell.syntax import (
+from approvals.classifier.shell import files, streams
+from approvals.classifier.shell.bundles import without_bundle
+from approvals.classifier.shell.calls import Access, Call, Context, names
+from approvals.classifier.shell.interpreters import code_of, joined
+from approvals.classifier.shell.launchers import Launch, launches
+from approvals.classifier.shell.outline import DECLARATIONS, parse, parse_template
+from approvals.classifier.shell.readings import WORD_COST, Reading, readings
+from approvals.classifier.shell.syntax import (
     MAX_DEPTH,
     MAX_PROGRAMS,
     MAX_READ,
@@ -31,8 +31,8 @@ from approvals.shell.syntax import (
     Word,
     is_dynamic,
 )
-from approvals.shell.variables import Variables, array
-from approvals.zones import UNKNOWN_DIRECTORY, Zones
+from approvals.classifier.shell.variables import Variables, array
+from approvals.classifier.zones import UNKNOWN_DIRECTORY, Zones
 
 MAX_DIRECTORIES = 6  # Places that branching `cd`s may have led to.
 MAX_DEFINITIONS = 4  # Of one function, the latest that a call is taken to reach.

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from approvals.shell.syntax import MAX_DEPTH, Deferred, Malformed, Node, TooComplex, Word
+from approvals.classifier.shell.syntax import MAX_DEPTH, Deferred, Malformed, Node, TooComplex, Word
 
 _BARE = re.compile(r"""[^ \t\n|&;()<>'"\\$`]+""")
 _QUOTED = re.compile(r'[^"\\$`]+')

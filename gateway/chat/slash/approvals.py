@@ -3,15 +3,15 @@
 import asyncio
 import time
 
-from approvals import grants
+from approvals.standing import grants
 from core import audit
 from core.database import Db
 from core.people import Role
 from core.replies import Block, Reply
 from core.visible import visible_line
-from gateway.desk.cards import clock
-from gateway.slash.base import Command, Invocation
-from gateway.tasks import persistently
+from gateway.cards.card_text import clock
+from gateway.chat.slash.base import Command, Invocation
+from gateway.runtime.tasks import retry_on_store_error
 
 _MAX_LISTED = 40
 _YOLO_ON = "⚡ YOLO mode ON: commands in this conversation run without asking, on the host too."
@@ -60,7 +60,7 @@ async def _yolo(call: Invocation, arguments: str) -> None:
 
     gate.yolo[caller.conversation.key] = False  # Off needs no record in order to take effect.
     # Retried here, since handling the message again would switch it back.
-    await persistently(lambda: call.gateway.store.write(record))
+    await retry_on_store_error(lambda: call.gateway.store.write(record))
     gate.yolo[caller.conversation.key] = wanted
 
 

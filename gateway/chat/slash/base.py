@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from approvals import sql as requests
 from approvals.actions import Action, Caller, Kind
-from approvals.requests import Choice, Question, Request, State
+from approvals.requests import sql as requests
+from approvals.requests.request import Choice, Question, Request, State
 from core.database import Db
 from core.errors import GatehouseError
 from core.events import Message
 from core.people import Role
 from core.replies import Reply
-from gateway.desk.cards import clock
-from gateway.mail import inbox
-from gateway.mail.inbox import Item
+from gateway.cards.card_text import clock
+from gateway.delivery import inbox
+from gateway.delivery.inbox import Item
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

@@ -7,13 +7,13 @@ from agent import history
 from agent.base import Prompt
 from agent.files.read import REFERENCE, references
 from agent.models.base import ModelError, ToolCall
-from approvals import grants
+from approvals.standing import grants
 from core.config.source import variable
 from core.database import Db
 from core.people import Conversation, Role
 from core.redaction import MASK
-from gateway import turns
-from gateway.slash.base import Command, Invocation
+from gateway.chat import turns
+from gateway.chat.slash.base import Command, Invocation
 
 _MODEL_NAME = re.compile(r"[\w./:@+-]{1,200}")
 _MAX_MODELS_LISTED = 30

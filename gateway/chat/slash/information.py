@@ -3,12 +3,12 @@
 import time
 
 from agent import history, usage
-from approvals import sql as requests
+from approvals.requests import sql as requests
 from core.people import Role
 from core.visible import visible_line
-from gateway.authorization import authorize
-from gateway.desk.cards import clock
-from gateway.slash.base import Command, Invocation
+from gateway.access.authorization import authorize
+from gateway.cards.card_text import clock
+from gateway.chat.slash.base import Command, Invocation
 
 
 async def _help(call: Invocation, _: str) -> None:
@@ -29,7 +29,7 @@ async def _status(call: Invocation, _: str) -> None:
     mode = "⚠ YOLO, no prompts here" if gateway.gate.is_yolo(caller) else config.approvals.mode
     lines = [
         f"Model: {gateway.model_name(gateway.store.peek(history.model_of, key))}",
-        f"Commands run in: {gateway.machine.description}",
+        f"Commands run in: {gateway.backends.description}",
         f"Approvals: {mode}",
         f"Here: {gateway.conversations.turns_ahead(caller.conversation)} turn(s) in hand, "
         f"{len(gateway.store.peek(requests.open_in, key))} waiting for an answer",

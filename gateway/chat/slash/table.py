@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Collection
 
 from core.people import Role
-from gateway.slash import approvals, conversation, information
-from gateway.slash.base import Command, Invocation
-from gateway.slash.parsing import parse_command
+from gateway.chat.slash import approvals, conversation, information
+from gateway.chat.slash.base import Command, Invocation
+from gateway.chat.slash.parsing import parse_command
 
 #: All that may be used where a sender's identity is too weak for consent. None loosens anything.
 _WITHOUT_CONSENT = ("help", "status", "whoami", "usage", "stop", "approvals", "grants", "retry")

@@ -8,17 +8,17 @@ import structlog
 
 from agent.meter import Meter
 from agent.models.base import Entry, ModelError
-from approvals import sql as requests
 from approvals.actions import Caller, Surface
-from approvals.refusals import UNKNOWN, Refused
+from approvals.requests import sql as requests
+from approvals.requests.refusals import UNKNOWN, Refused
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.people import Chat, Conversation, Person, Role
-from gateway.clients import sql, tokens
-from gateway.clients.describing import describe
-from gateway.clients.shapes import Asked, Outcome
-from gateway.clients.tokens import Token
-from gateway.tasks import cancel, persistently
+from gateway.runtime.tasks import cancel, retry_on_store_error
+from gateway.services.approval_api import sql, tokens
+from gateway.services.approval_api.describing import describe
+from gateway.services.approval_api.shapes import Asked, Outcome
+from gateway.services.approval_api.tokens import Token
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 
-class Judging:
+class ClientRequests:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -34,7 +34,7 @@ class Judging:
     def start(self, request_id: str, token: Token, asked: Asked) -> None:
         if request_id in self._tasks:
             return
-        work = persistently(lambda: self._judge(request_id, token, asked))
+        work = retry_on_store_error(lambda: self._judge(request_id, token, asked))
         task = self._tasks[request_id] = self._gateway.tasks.spawn(work)
         task.add_done_callback(lambda _: self._tasks.pop(request_id))
 
@@ -67,7 +67,7 @@ class Judging:
             site, action = await asyncio.to_thread(
                 describe, asked, gateway.source.current, gateway.source.home
             )
-            await gateway.gate.decide(
+            await gateway.gate.grant_for(
                 call, caller, action, lambda: site, judge=lambda *words: self._ask(person, *words)
             )
         except Refused as refusal:

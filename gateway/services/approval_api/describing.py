@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from approvals.actions import Action, Finding, Kind, Place, Site
-from approvals.zones import zones_for
+from approvals.classifier.zones import zones_for
 from core.config.schema import Config
 from core.home import Home
-from gateway.clients import hook_guard
-from gateway.clients.shapes import Asked
-from sandbox.backend import Workspace
-from sandbox.folders import within
-from sandbox.path_guard import PathGuard
-from sandbox.script import absolute
-from sandbox.sites import default_site
+from gateway.services.approval_api import hook_guard
+from gateway.services.approval_api.shapes import Asked
+from sandbox.base.backend import Workspace
+from sandbox.base.folders import within
+from sandbox.base.sites import default_site
+from sandbox.commands.script import absolute
+from sandbox.files.path_guard import PathGuard
 
 _KINDS = {"command": Kind.COMMAND, "write": Kind.WRITE, "action": Kind.QUESTION}
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from approvals.actions import Effect, Finding, Site
-from approvals.shell.calls import Call
-from approvals.shell.files import CHANGES
-from approvals.shell.syntax import MAX_LENGTH, Malformed, TooComplex
-from approvals.shell.walk import Walk
-from approvals.zones import zones_for
+from approvals.classifier.shell.calls import Call
+from approvals.classifier.shell.files import CHANGES
+from approvals.classifier.shell.syntax import MAX_LENGTH, Malformed, TooComplex
+from approvals.classifier.shell.walk import Walk
+from approvals.classifier.zones import zones_for
 
 RULE = "hook-settings"
 #: In any folder, since a project's own settings can switch hooks off too.

@@ -11,10 +11,10 @@ from aiohttp import web
 from adapters.listener import read_body
 from core.database import Db
 from core.errors import StoreError
-from gateway.clients import sql, tokens
-from gateway.clients.judging import Judging
-from gateway.clients.shapes import Asked, Problem, Status
-from gateway.clients.tokens import Token
+from gateway.services.approval_api import sql, tokens
+from gateway.services.approval_api.client_requests import ClientRequests
+from gateway.services.approval_api.shapes import Asked, Problem, Status
+from gateway.services.approval_api.tokens import Token
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -34,7 +34,7 @@ class _Rejected(Exception):
 
 
 class Routes:
-    def __init__(self, gateway: "Gateway", judging: Judging) -> None:
+    def __init__(self, gateway: "Gateway", judging: ClientRequests) -> None:
         self._store, self._judging = gateway.store, judging
         self._minute = 0
         self._calls: dict[str, int] = {}
@@ -165,6 +165,6 @@ def _json(body: object, status: int = 200, headers: dict[str, str] | None = None
 
 
 async def _document(_: web.Request) -> web.Response:
-    from gateway.clients.openapi import document
+    from gateway.services.approval_api.openapi import document
 
     return _json(document())

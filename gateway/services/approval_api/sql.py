@@ -6,7 +6,7 @@ import secrets
 import msgspec
 
 from core.database import Db
-from gateway.clients.shapes import Asked, Outcome, Status
+from gateway.services.approval_api.shapes import Asked, Outcome, Status
 
 #: A yes that is fetched later than this is no longer one.
 YES_SECONDS = 300

@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from core.checks import Check
-from gateway import doctor
+from gateway.services import doctor
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 FRESH_SECONDS = 600
 
 
-class Examination:
+class DoctorCache:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._task: asyncio.Task[list[Check]] | None = None

@@ -6,7 +6,7 @@ from core.config.schema import Config
 from core.errors import GatehouseError
 from core.home import Home
 from core.people import Person
-from gateway.allowlists import ANYONE, prepared, split
+from gateway.access.allowlists import ANYONE, prepared, split
 from pairing import ids
 
 

@@ -9,18 +9,18 @@ from aiohttp import web
 
 from core.config.schema import Config
 from core.errors import GatehouseError
-from gateway.console import rendering
-from gateway.console.sessions import Session
+from gateway.services.console import rendering
+from gateway.services.console.sessions import Session
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
-    from gateway.console.site import Site
+    from gateway.services.console.site import Site
 
 MAX_FIELD = 300
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     site: "Site"
     gateway: "Gateway"
     config: Config

@@ -10,12 +10,12 @@ from aiohttp import web
 
 from adapters.console import transcript
 from core.errors import GatehouseError
-from gateway.console import address, links
+from gateway.services.console import address, links
 
 if TYPE_CHECKING:
     from adapters.console.adapter import ConsoleAdapter
     from gateway.app import Gateway
-    from gateway.console.site import Site
+    from gateway.services.console.site import Site
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -33,7 +33,7 @@ HEADERS = {
 _NOT_SERVED = "The console is not served at this address. `gatehouse console` prints a link."
 
 
-class Door:
+class RequestFilter:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._site: Site | None = None
@@ -81,7 +81,9 @@ class Door:
         if not request.path.startswith(address.PATH):
             raise web.HTTPFound(address.PATH)
         if self._site is None:
-            module = await asyncio.to_thread(importlib.import_module, "gateway.console.site")
+            module = await asyncio.to_thread(
+                importlib.import_module, "gateway.services.console.site"
+            )
             self._site = self._site or module.Site(self._gateway, self.adapter)
         return await self._site.serve(request, origin)
 

@@ -13,7 +13,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from core.people import Person
-from gateway.console.links import digest
+from gateway.services.console.links import digest
 
 SESSION_SECONDS = 12 * 3600
 MAX_SESSIONS = 20

@@ -12,17 +12,17 @@ from aiohttp import web
 
 from adapters.console import transcript
 from adapters.console.adapter import MAX_FILE_BYTES, OWNER, ConsoleAdapter
-from approvals import sql as requests
+from approvals.requests import sql as requests
 from core import audit
-from core.alarm import Alarm
 from core.errors import GatehouseError, StoreError
-from gateway.console import address, links, rendering
-from gateway.console.chain import Chain
-from gateway.console.examination import Examination
-from gateway.console.pages import approvals, chat, health, history, people, policy
-from gateway.console.sessions import ATTEMPT_SECONDS, SESSION_SECONDS, Attempts, Sessions
-from gateway.console.visit import Visit
-from gateway.http import MAX_BODY
+from core.wakeup import Wakeup
+from gateway.runtime.http import MAX_BODY
+from gateway.services.console import address, links, rendering
+from gateway.services.console.chain import Chain
+from gateway.services.console.doctor_cache import DoctorCache
+from gateway.services.console.page_request import PageRequest
+from gateway.services.console.pages import approvals, chat, health, history, people, policy
+from gateway.services.console.sessions import ATTEMPT_SECONDS, SESSION_SECONDS, Attempts, Sessions
 from pairing import codes
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ MAX_STREAMS = 50
 _LOOK_SECONDS = 1
 _KEEP_ALIVE_SECONDS = 20
 _STATIC = {each.name: each for each in Path(__file__).with_name("static").iterdir()}
-Handler = Callable[[Visit], Awaitable[web.StreamResponse]]
+Handler = Callable[[PageRequest], Awaitable[web.StreamResponse]]
 
 
 class Site:
@@ -44,8 +44,8 @@ class Site:
         self._sessions = Sessions()
         # Counted apart, so that strangers at the proxy cannot lock out the machine's own operator.
         self._attempts: dict[bool, Attempts] = defaultdict(Attempts)
-        self._streams: set[Alarm] = set()
-        self.chain, self.examination = Chain(gateway), Examination(gateway)
+        self._streams: set[Wakeup] = set()
+        self.chain, self.examination = Chain(gateway), DoctorCache(gateway)
         self._routes: dict[str, Handler] = {
             "GET events": self._events,
             "POST sign-out": self._sign_out,
@@ -82,7 +82,7 @@ class Site:
             status = 503 if isinstance(error, StoreError) else 400
             return web.Response(status=status, text=self._gateway.mask(str(error)))
 
-    async def _visit(self, request: web.Request, origin: str) -> Visit:
+    async def _visit(self, request: web.Request, origin: str) -> PageRequest:
         key, fields = request.headers.get(KEY_HEADER), None
         if key is None and request.method == "POST":
             fields = await _form(request)  # A download is a plain form, which sets no header.
@@ -94,7 +94,7 @@ class Site:
         if fields is None and request.method == "POST":
             fields = await _form(request.clone(client_max_size=MAX_FILE_BYTES + MAX_BODY))
         gateway = self._gateway
-        return Visit(
+        return PageRequest(
             self, gateway, gateway.source.current, request, session, fields or request.query
         )
 
@@ -130,7 +130,7 @@ class Site:
         )
         return response
 
-    async def _sign_out(self, visit: Visit) -> web.Response:
+    async def _sign_out(self, visit: PageRequest) -> web.Response:
         self._sessions.end(visit.session)
         self._gateway.copies.watched_until = self._sessions.last_expiry
         self._wake()
@@ -141,14 +141,14 @@ class Site:
         response.del_cookie(_cookie_name(visit.session.origin), path=address.PATH)
         return response
 
-    async def _events(self, visit: Visit) -> web.StreamResponse:
+    async def _events(self, visit: PageRequest) -> web.StreamResponse:
         """Server-sent events. Each says how things stand, and the page fetches what has changed."""
         if len(self._streams) >= MAX_STREAMS:
             raise web.HTTPTooManyRequests(text=f"{MAX_STREAMS} pages are open. Close some.")
         response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         )
-        self._streams.add(alarm := Alarm())
+        self._streams.add(wakeup := Wakeup())
         try:
             await response.prepare(visit.request)
             sent, sent_at = "", 0.0
@@ -156,14 +156,14 @@ class Site:
                 if (state := self._state(now)) != sent or now - sent_at > _KEEP_ALIVE_SECONDS:
                     await response.write(f"data: {state}\n\n".encode())
                     sent, sent_at = state, now
-                await alarm.sleep(_LOOK_SECONDS)
+                await wakeup.sleep(_LOOK_SECONDS)
         except (ConnectionError, StoreError):
             response.force_close()  # The page connects again, and is then told what is wrong.
         finally:
-            self._streams.remove(alarm)
+            self._streams.remove(wakeup)
         return response
 
-    def _may_stream(self, visit: Visit, now: float) -> bool:
+    def _may_stream(self, visit: PageRequest, now: float) -> bool:
         served = self._gateway.source.current.gateway.console
         return served and self._sessions.is_live(visit.session, now)
 
@@ -182,8 +182,8 @@ class Site:
         )
 
     def _wake(self) -> None:
-        for alarm in self._streams:
-            alarm.ring()
+        for wakeup in self._streams:
+            wakeup.ring()
 
 
 def _cookie_name(origin: str) -> str:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from core.database import Db
 from core.people import Chat, Conversation, Person
-from gateway import targets
-from gateway.cron.schedule import JobError, Schedule
+from gateway.access import targets
+from gateway.services.cron.schedule import JobError, Schedule
 
 KIND = "job"  # Of its runs.
 MAX_PROMPT = 20_000

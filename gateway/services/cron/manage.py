@@ -6,19 +6,19 @@ import msgspec
 from msgspec import Struct
 
 from agent import history
-from approvals import job_grants
+from approvals.standing import job_grants
 from core import audit
 from core.config.schema import Config
 from core.database import Db
 from core.people import Chat, Person, Role
 from core.redaction import mask
-from gateway import targets
-from gateway.allowlists import LOCAL_PLATFORMS
-from gateway.authorization import authorize
-from gateway.cron import jobs, schedule
-from gateway.cron.jobs import Job
-from gateway.cron.schedule import JobError
-from gateway.runs import sql as runs
+from gateway.access import targets
+from gateway.access.allowlists import LOCAL_PLATFORMS
+from gateway.access.authorization import authorize
+from gateway.services.cron import jobs, schedule
+from gateway.services.cron.jobs import Job
+from gateway.services.cron.schedule import JobError
+from gateway.services.runs import sql as runs
 from pairing import ids
 
 MAX_JOBS_FOR_A_USER = 20

@@ -3,18 +3,18 @@
 import time
 from typing import TYPE_CHECKING
 
-from approvals import job_grants
+from approvals.standing import job_grants
 from core.database import Db
 from core.errors import GatehouseError
 from core.events import Press
 from core.people import Chat, Role
 from core.replies import Block, Button, Reply
 from core.visible import visible_line
-from gateway import authorization, targets
-from gateway.allowlists import LOCAL_PLATFORMS
-from gateway.cron import manage, status
-from gateway.cron.jobs import Job
-from gateway.desk.audience import MAX_COPIES
+from gateway.access import authorization, targets
+from gateway.access.allowlists import LOCAL_PLATFORMS
+from gateway.cards.audience import MAX_COPIES
+from gateway.services.cron import manage, status
+from gateway.services.cron.jobs import Job
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

@@ -3,22 +3,22 @@
 import time
 from typing import TYPE_CHECKING
 
-from approvals import job_grants
 from approvals.actions import Caller, Surface
+from approvals.standing import job_grants
 from core import audit
-from core.alarm import Alarm
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Chat, Person
 from core.replies import Block, Reply
 from core.visible import visible_line
-from gateway.cron import jobs, manage
-from gateway.cron.jobs import Job
-from gateway.cron.notices import Notices
-from gateway.cron.schedule import JobError
-from gateway.runs import sql as runs
-from gateway.runs.runner import Order, Result, Runner
-from gateway.runs.sql import Run
+from core.wakeup import Wakeup
+from gateway.services.cron import jobs, manage
+from gateway.services.cron.jobs import Job
+from gateway.services.cron.notices import Notices
+from gateway.services.cron.schedule import JobError
+from gateway.services.runs import sql as runs
+from gateway.services.runs.runner import Order, Result, Runner
+from gateway.services.runs.sql import Run
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -34,7 +34,7 @@ class Scheduler:
 
     def __init__(self, gateway: "Gateway", runner: Runner, notices: Notices) -> None:
         self._gateway, self._runner, self._notices = gateway, runner, notices
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
 
     async def keep_time(self) -> None:
         store = self._gateway.store
@@ -43,14 +43,14 @@ class Scheduler:
             if due is not None and due <= time.time():
                 await store.write(self.tick, time.time())
             else:
-                await self._alarm.sleep(due and min(due - time.time(), _LONGEST_SLEEP))
+                await self._wakeup.sleep(due and min(due - time.time(), _LONGEST_SLEEP))
 
     async def follow(self) -> None:
         """Jobs, or someone's rights, may have changed."""
         store = self._gateway.store
         if await store.scan(lambda db: any(self._lapsed(db, jobs.every(db)))):
             await store.write(lambda db: self._end_lapsed(db, jobs.every(db), time.time()))
-        self._alarm.ring()
+        self._wakeup.ring()
         self._runner.wake()
 
     def tick(self, db: Db, now: float) -> None:
@@ -112,7 +112,7 @@ class Scheduler:
         audit.record(
             db, "job_run", now=now, person=job.creator.key, outcome=outcome, details=details
         )
-        self._gateway.store.after_commit(self._alarm.ring)
+        self._gateway.store.after_commit(self._wakeup.ring)
 
     def cut_off(self, db: Db, run: Run) -> None:
         """A job counts as completed from its last run's start, so `follow` passes that one by."""

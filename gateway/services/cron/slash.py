@@ -8,12 +8,12 @@ import msgspec
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.replies import Reply
-from gateway import lock
-from gateway.cron import status
-from gateway.cron.manage import Fields, Manager
-from gateway.cron.notices import Notices
-from gateway.cron.schedule import FORMS, JobError
-from gateway.slash.base import Invocation
+from gateway.chat.slash.base import Invocation
+from gateway.runtime import lock
+from gateway.services.cron import status
+from gateway.services.cron.manage import Fields, Manager
+from gateway.services.cron.notices import Notices
+from gateway.services.cron.schedule import FORMS, JobError
 
 _MAX_LISTED = 40
 _USAGE = f"""\

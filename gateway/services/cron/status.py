@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
-from approvals import job_grants
 from approvals.actions import Place
+from approvals.standing import job_grants
 from core.config.schema import Config
 from core.database import Db
 from core.redaction import mask
 from core.replies import Block, Reply
 from core.visible import visible, visible_line
-from gateway.cron import jobs
-from gateway.cron.jobs import Job
-from gateway.runs import sql as runs
+from gateway.services.cron import jobs
+from gateway.services.cron.jobs import Job
+from gateway.services.runs import sql as runs
 
 NO_GATEWAY = "No gateway is running, so it waits for `gatehouse gateway run`."
 _SHOWN_RUNS = 5

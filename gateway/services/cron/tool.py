@@ -7,15 +7,15 @@ import msgspec
 
 from agent.models.base import ToolSpec
 from agent.tools.base import ToolContext, ToolResult
-from approvals import job_grants
 from approvals.actions import Action, Effect, Finding, Kind, Surface
 from approvals.grant import Grant
+from approvals.standing import job_grants
 from core.database import Db
 from core.replies import Block, Reply
-from gateway.cron import status
-from gateway.cron.jobs import Job
-from gateway.cron.manage import Fields, Manager
-from gateway.cron.schedule import Schedule
+from gateway.services.cron import status
+from gateway.services.cron.jobs import Job
+from gateway.services.cron.manage import Fields, Manager
+from gateway.services.cron.schedule import Schedule
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

@@ -12,7 +12,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
-from gateway.doctor import access, files, parts, upkeep
+from gateway.services.doctor import access, files, parts, upkeep
 
 
 async def examine(home: Home, *, offline: bool = False) -> list[Check]:

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from approvals import policy
-from approvals.rules import RULE_KEYS
+from approvals.classifier import policy
+from approvals.classifier.rules import RULE_KEYS
 from core.checks import Check
 from core.config.schema import Config
 from core.database import Db
 from core.errors import ConfigError
-from gateway import access_warnings, authorization
-from gateway.completions import server
-from gateway.doctor.wording import finding
+from gateway.access import access_warnings, authorization
 from gateway.platforms import check_platforms
-from gateway.webhooks import routes
+from gateway.services.doctor.wording import finding
+from gateway.services.openai_api import server
+from gateway.services.webhooks import routes
 from pairing import codes
 
 _EDIT = "Change it with `gatehouse config edit`."

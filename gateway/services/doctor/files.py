@@ -16,9 +16,9 @@ from core.database import Db, reading
 from core.errors import StoreError
 from core.home import Home
 from core.redaction import mask_known
-from gateway.doctor.wording import finding
-from gateway.health.snapshot import MIN_FREE_BYTES
-from sandbox.folders import Folders, within
+from gateway.services.doctor.wording import finding
+from gateway.services.health.snapshot import MIN_FREE_BYTES
+from sandbox.base.folders import Folders, within
 
 LOW_SPACE_BYTES = 500 * 2**20
 _RESTORE = "Stop the gateway, and run `gatehouse restore` with your latest backup."

@@ -5,16 +5,16 @@ import os
 import shutil
 
 from agent.models.catalog import Models
-from approvals.tirith import Tirith
+from approvals.scanners.tirith import Tirith
 from core.checks import Check
 from core.config.platforms import PlatformSettings
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import GatehouseError
-from gateway.doctor.wording import finding
-from gateway.health.report import Health
 from gateway.platforms import adapter_class
-from sandbox.machine import Machine
+from gateway.services.doctor.wording import finding
+from gateway.services.health.report import Health
+from sandbox.backends import Backends
 
 PLATFORM_SECONDS = 30
 _SANDBOX_FIX = "Set terminal.sandbox to required, or terminal.backend to docker."
@@ -58,14 +58,14 @@ async def model(config: Config) -> list[Check]:
 
 
 async def sandbox(source: ConfigSource, health: Health | None) -> list[Check]:
-    machine = Machine(source)
+    backends = Backends(source)
     try:
-        await machine.start()
-        description, warnings = machine.description, machine.warnings
+        await backends.start()
+        description, warnings = backends.description, backends.warnings
     except GatehouseError as error:
         return [finding("sandbox", "failure", str(error), _SANDBOX_FIX)]
     finally:
-        await machine.close()
+        await backends.close()
     by_choice = source.current.terminal.sandbox == "off"
     found = []
     for text in warnings:

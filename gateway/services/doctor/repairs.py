@@ -4,12 +4,12 @@ import asyncio
 import os
 from collections.abc import Iterator
 
-from approvals import tirith
+from approvals.scanners import tirith
 from core.checks import Check
 from core.config.source import load
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
-from gateway.doctor import files
+from gateway.services.doctor import files
 
 
 def repair(home: Home) -> Iterator[Check]:

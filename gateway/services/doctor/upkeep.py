@@ -15,12 +15,12 @@ from core.config.schema import Config
 from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
-from gateway import authorization
-from gateway.cron.schedule import JobError, time_zone
-from gateway.cron.status import statuses
-from gateway.doctor.wording import finding
-from gateway.health import client
-from gateway.health.report import Health
+from gateway.access import authorization
+from gateway.services.cron.schedule import JobError, time_zone
+from gateway.services.cron.status import statuses
+from gateway.services.doctor.wording import finding
+from gateway.services.health import client
+from gateway.services.health.report import Health
 
 #: This many crashes in ten minutes make a loop, even if it is up just now.
 CRASH_LOOP = 3

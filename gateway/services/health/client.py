@@ -12,8 +12,8 @@ import msgspec
 
 from core.errors import GatehouseError
 from core.home import Home
-from gateway import lock
-from gateway.health.report import Health
+from gateway.runtime import lock
+from gateway.services.health.report import Health
 
 ANSWER_SECONDS = 10
 POLL_SECONDS = 0.2

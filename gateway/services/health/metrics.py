@@ -7,7 +7,7 @@ from typing import TypeVar
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from gateway.health.report import Health
+from gateway.services.health.report import Health
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
 

@@ -12,9 +12,9 @@ import msgspec
 from aiohttp import web
 
 from core.errors import GatehouseError
-from gateway import restart
-from gateway.health import snapshot
-from gateway.running import SHARED
+from gateway.foreground import SHARED
+from gateway.services import restart
+from gateway.services.health import snapshot
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -51,7 +51,9 @@ class Routes:
         return web.json_response(body, status=200 if health.ready else 503)
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        metrics = await asyncio.to_thread(importlib.import_module, "gateway.health.metrics")
+        metrics = await asyncio.to_thread(
+            importlib.import_module, "gateway.services.health.metrics"
+        )
         body = metrics.render(await snapshot.take(self._gateway))
         kind = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=body, headers={"Content-Type": kind})

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from core.database import explained
 from core.errors import StoreError
-from gateway.health import sql
-from gateway.health.report import Counts, Health, PlatformHealth
+from gateway.services.health import sql
+from gateway.services.health.report import Counts, Health, PlatformHealth
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -47,7 +47,7 @@ async def take(gateway: "Gateway") -> Health:
         stopping=gateway.stopping.is_set(),
         tasks=len(asyncio.all_tasks()),
         model=gateway.mask(gateway.model_name()),
-        runs_in=gateway.machine.description,
+        runs_in=gateway.backends.description,
         platforms=platforms,
         counts=counts,
         store_fault=fault,

@@ -1,10 +1,10 @@
 """The daemon's runs, and the totals that health reports."""
 
-from approvals import sql as requests
+from approvals.requests import sql as requests
 from core.database import Db
 from core.people import Chat
-from gateway.health.report import Counts
-from gateway.mail import inbox, outbox
+from gateway.delivery import inbox, outbox
+from gateway.services.health.report import Counts
 
 RECENT_SECONDS = 600
 _KEPT_RUNS = 100

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from agent.models.base import Completion
-from core.alarm import Alarm
 from core.database import Db
 from core.redaction import mask_known, secret_values
 from core.replies import Reply
-from gateway.quiet import QuietListener
+from core.wakeup import Wakeup
+from gateway.chat.quiet import QuietListener
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -19,7 +19,7 @@ class Exchange(QuietListener):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__()
         self._store, self._config = gateway.store, gateway.source.current
-        self.news = Alarm()
+        self.news = Wakeup()
         self.on_a_person = self.over = False
         self.input_tokens = self.output_tokens = 0
         self._ready: list[str] = []

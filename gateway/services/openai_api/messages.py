@@ -11,7 +11,7 @@ from msgspec import Struct
 from agent.instructions import untrusted
 from agent.models.base import Entry, Image
 from core.json_bodies import in_utf8, mended
-from gateway.side_server import Rejected
+from gateway.runtime.side_server import Rejected
 
 MAX_MESSAGES = 2000
 MAX_TEXT = 1_000_000  # Characters in all.

@@ -12,10 +12,10 @@ from aiohttp import web
 from adapters.listener import same_secret
 from core.config.schema import Config
 from core.errors import ConfigError, GatehouseError
-from gateway.completions import messages
-from gateway.completions.exchange import Exchange
-from gateway.completions.turns import Turns
-from gateway.side_server import Binding, Rejected, body_of
+from gateway.runtime.side_server import Binding, Rejected, body_of
+from gateway.services.openai_api import messages
+from gateway.services.openai_api.exchange import Exchange
+from gateway.services.openai_api.turns import Turns
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

@@ -12,14 +12,14 @@ from msgspec import structs
 from agent import history
 from agent.base import Prompt
 from agent.tools.base import ToolContext
-from approvals import sql as requests
 from approvals.actions import Caller, Surface
+from approvals.requests import sql as requests
 from core.database import Db
 from core.people import Chat, Conversation, Person, Role
 from core.redaction import mask_known
-from gateway.completions.exchange import Exchange
-from gateway.completions.messages import Request
-from gateway.side_server import Rejected
+from gateway.runtime.side_server import Rejected
+from gateway.services.openai_api.exchange import Exchange
+from gateway.services.openai_api.messages import Request
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

@@ -12,17 +12,17 @@ from agent import history
 from agent.base import Prompt
 from agent.skills.library import load_skills
 from agent.tools.base import ToolContext
-from approvals import sql as requests
 from approvals.actions import Action, Caller
-from core.alarm import Alarm
+from approvals.requests import sql as requests
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Chat
 from core.replies import Reply
-from gateway.quiet import QuietListener
-from gateway.runs import sql
-from gateway.runs.sql import Outcome, Run
-from gateway.tasks import cancel, persistently
+from core.wakeup import Wakeup
+from gateway.chat.quiet import QuietListener
+from gateway.runtime.tasks import cancel, retry_on_store_error
+from gateway.services.runs import sql
+from gateway.services.runs.sql import Outcome, Run
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -119,11 +119,11 @@ class Runner:
         self.gateway = gateway
         self.kinds: dict[str, Kind] = {}
         self._active: dict[tuple[str, str], tuple[_Listener, asyncio.Task[None]]] = {}
-        self._alarm, self._settled = Alarm(), Alarm()
+        self._wakeup, self._settled = Wakeup(), Wakeup()
 
     def wake(self) -> None:
         """Call after a run is queued or cancelled, or anyone's rights may have changed."""
-        self._alarm.ring()
+        self._wakeup.ring()
         self._settled.ring()
 
     async def instructions(self, context: ToolContext) -> str:
@@ -138,7 +138,7 @@ class Runner:
             await self._start_more()
             if store.peek(sql.orphaned_requests):
                 await store.write(self._cancel_orphaned_cards)
-            await self._alarm.sleep(None)
+            await self._wakeup.sleep(None)
 
     async def drain(self) -> None:
         while any(not listener.on_a_person for listener, _ in self._active.values()):
@@ -180,7 +180,7 @@ class Runner:
     async def _take(self, listener: _Listener) -> None:
         store = self.gateway.store
         try:
-            await persistently(lambda: self._attempt(listener))
+            await retry_on_store_error(lambda: self._attempt(listener))
             return
         except asyncio.CancelledError:
             await store.write(sql.forgive_crashes, listener.run.id)
@@ -192,7 +192,7 @@ class Runner:
             text = "Something went wrong inside the gateway. Its log has the details."
         began = store.peek(history.last_turn, listener.caller.conversation.key) == listener.run.turn
         listener.last, listener.acted = Reply.plain(text), began or listener.run.crashes > 0
-        await persistently(lambda: store.write(listener.finish, True))
+        await retry_on_store_error(lambda: store.write(listener.finish, True))
 
     async def _attempt(self, listener: _Listener) -> None:
         gateway, run, caller = self.gateway, listener.run, listener.caller
@@ -204,7 +204,7 @@ class Runner:
         await gateway.agent.reset(caller)
         text = order.text
         if order.skills:  # Also on a resumed run: what a skill opens is held in memory.
-            workspace = gateway.machine.workspace(caller.conversation, caller.role)
+            workspace = gateway.backends.workspace(caller.conversation, caller.role)
             home, config = gateway.source.home, gateway.source.current
             skills = await load_skills(order.skills, home, config, workspace, caller.role)
             text = f"{skills}\n\n{text}"

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from core.json_bodies import in_utf8, mended
-from gateway.side_server import Rejected
+from gateway.runtime.side_server import Rejected
 
 MAX_VALUE = 20_000  # Characters that one placeholder stands for.
 MAX_FIELDS = 1000  # Of a form.

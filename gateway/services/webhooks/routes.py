@@ -12,12 +12,12 @@ from core.database import Db
 from core.errors import ConfigError
 from core.people import Chat, Conversation, Person, Role
 from core.replies import Block, Reply
-from gateway import targets
-from gateway.runs import sql as runs
-from gateway.runs.runner import Order, Result
-from gateway.runs.sql import Run
-from gateway.side_server import Binding
-from gateway.targets import TargetError
+from gateway.access import targets
+from gateway.access.targets import TargetError
+from gateway.runtime.side_server import Binding
+from gateway.services.runs import sql as runs
+from gateway.services.runs.runner import Order, Result
+from gateway.services.runs.sql import Run
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

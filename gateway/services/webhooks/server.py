@@ -14,11 +14,11 @@ from core.config.platforms import WebhookRoute
 from core.database import Db
 from core.errors import StoreError
 from core.replies import Reply
-from gateway.runs import sql as runs
-from gateway.runs.runner import Runner
-from gateway.side_server import Rejected, body_of
-from gateway.targets import TargetError
-from gateway.webhooks import payloads, routes, signatures
+from gateway.access.targets import TargetError
+from gateway.runtime.side_server import Rejected, body_of
+from gateway.services.runs import sql as runs
+from gateway.services.runs.runner import Runner
+from gateway.services.webhooks import payloads, routes, signatures
 
 if TYPE_CHECKING:
     from gateway.app import Gateway

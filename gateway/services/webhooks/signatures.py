@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from adapters.listener import same_secret
-from gateway.side_server import Rejected
+from gateway.runtime.side_server import Rejected
 
 TOLERANCE_SECONDS = 300
 _GITHUB, _GITLAB = "X-Hub-Signature-256", "X-Gitlab-Token"

@@ -12,7 +12,7 @@ from pathlib import Path
 from core.database import reading, transaction
 from core.home import Home
 from core.people import Person
-from gateway.cron import jobs, schedule
+from gateway.services.cron import jobs, schedule
 from pairing import codes
 from tests.harness import make_world
 

@@ -6,15 +6,15 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from adapters.console.adapter import OWNER
-from approvals import sql as requests
-from approvals.broker import MAX_REASON
-from approvals.requests import Choice, Request, Vote
+from approvals.requests import sql as requests
+from approvals.requests.broker import MAX_REASON
+from approvals.requests.request import Choice, Request, Vote
 from core import audit
 from core.database import Db
 from core.errors import GatehouseError
-from gateway.console.visit import Visit
-from gateway.desk import cards
-from gateway.desk.answers import NEEDS_NAMES, at_console
+from gateway.cards import card_text
+from gateway.cards.answers import NEEDS_NAMES, at_console
+from gateway.services.console.page_request import PageRequest
 
 MAX_SHOWN = 50
 _RECENT = 6
@@ -28,7 +28,7 @@ class Card(NamedTuple):
     votes: list[Vote]
 
 
-async def _page(visit: Visit) -> web.Response:
+async def _page(visit: PageRequest) -> web.Response:
     def read(db: Db) -> dict[str, object]:
         waiting = sorted(requests.pending(db), key=lambda request: request.created_at)
         return {
@@ -44,7 +44,7 @@ async def _page(visit: Visit) -> web.Response:
     )
 
 
-def _card(db: Db, visit: Visit, request: Request) -> Card:
+def _card(db: Db, visit: PageRequest, request: Request) -> Card:
     audience = visit.gateway.copies.audience(db, request)
     choices = [
         choice
@@ -54,10 +54,10 @@ def _card(db: Db, visit: Visit, request: Request) -> Card:
         and (approver.is_owner or choice is not Choice.ALWAYS)
     ]
     votes = requests.votes(db, request.id)
-    return Card(request, cards.where(request), choices, audience.quorum, votes)
+    return Card(request, card_text.where(request), choices, audience.quorum, votes)
 
 
-async def _answer(visit: Visit) -> web.Response:
+async def _answer(visit: PageRequest) -> web.Response:
     request_id, choice = visit.text("request"), visit.text("choice")
     if choice not in list(Choice):
         raise GatehouseError("Choose once, session, always or deny.")

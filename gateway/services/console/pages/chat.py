@@ -9,21 +9,21 @@ from adapters.console import markup, transcript
 from adapters.console.adapter import MAX_FILE_BYTES
 from core.errors import GatehouseError
 from core.replies import File
-from gateway.attachments import safe_name
-from gateway.console.visit import Visit
-from gateway.router import MAX_MESSAGE
+from gateway.chat.attachments import safe_name
+from gateway.chat.router import MAX_MESSAGE
+from gateway.services.console.page_request import PageRequest
 
 
-async def _page(visit: Visit) -> web.Response:
+async def _page(visit: PageRequest) -> web.Response:
     return await visit.show("chat", model=visit.gateway.model_name())
 
 
-async def _messages(visit: Visit) -> web.Response:
+async def _messages(visit: PageRequest) -> web.Response:
     lines = await visit.gateway.store.scan(transcript.since, visit.number("after"))
     return await visit.show("messages", lines=lines, html=markup.html)
 
 
-async def _say(visit: Visit) -> web.Response:
+async def _say(visit: PageRequest) -> web.Response:
     key, text, upload = (
         visit.text("id"),
         visit.text("message", MAX_MESSAGE),
@@ -42,12 +42,12 @@ async def _say(visit: Visit) -> web.Response:
     return visit.tell()
 
 
-async def _press(visit: Visit) -> web.Response:
+async def _press(visit: PageRequest) -> web.Response:
     await visit.site.adapter.press(visit.text("message"), visit.text("data"))
     return visit.tell()
 
 
-async def _file(visit: Visit) -> web.Response:
+async def _file(visit: PageRequest) -> web.Response:
     file = await visit.gateway.store.scan(transcript.file, str(visit.number("message")))
     if file is None:
         raise GatehouseError(f"Only the latest {transcript.KEPT_FILES} files are kept here.")

@@ -14,8 +14,8 @@ from core import audit, audit_export
 from core.database import Db, reading
 from core.errors import GatehouseError
 from core.home import Home
-from gateway.console.chain import FRESH_SECONDS
-from gateway.console.visit import Visit
+from gateway.services.console.chain import FRESH_SECONDS
+from gateway.services.console.page_request import PageRequest
 
 PAGE = 50
 CHART_DAYS = 30
@@ -30,7 +30,7 @@ _EXPORTS = {
 }
 
 
-async def _page(visit: Visit) -> web.Response:
+async def _page(visit: PageRequest) -> web.Response:
     filters, before = _filters(visit), visit.number("before") or None
     end = filters["until"] or (time.time() // _DAY + 1) * _DAY
     start = end - CHART_DAYS * _DAY
@@ -51,7 +51,7 @@ async def _page(visit: Visit) -> web.Response:
     return await visit.show("history", typed=typed, query=query, paged=bool(before), **facts)
 
 
-def _filters(visit: Visit) -> dict[str, Any]:
+def _filters(visit: PageRequest) -> dict[str, Any]:
     since, until = _midnight(visit, "since"), _midnight(visit, "until")
     if since is not None and until is not None and since > until:
         raise GatehouseError("The first day is after the last. Swap them.")
@@ -59,7 +59,7 @@ def _filters(visit: Visit) -> dict[str, Any]:
     return {**names, "since": since, "until": None if until is None else until + _DAY}
 
 
-def _midnight(visit: Visit, name: str) -> float | None:
+def _midnight(visit: PageRequest, name: str) -> float | None:
     if not (text := visit.text(name).strip()):
         return None
     try:
@@ -93,18 +93,18 @@ def _asking_rules(db: Db, start: float, end: float) -> list[tuple[str, int]]:
     return [(rule, total) for rule, total in rows]
 
 
-async def _chain(visit: Visit) -> web.Response:
+async def _chain(visit: PageRequest) -> web.Response:
     chain = visit.site.chain
     chain.check(unless_newer_than=time.time() - FRESH_SECONDS)
     return await visit.show("chain", running=chain.running, result=chain.result, head=chain.head)
 
 
-async def _verify(visit: Visit) -> web.Response:
+async def _verify(visit: PageRequest) -> web.Response:
     visit.site.chain.check()
     return visit.tell()
 
 
-async def _export(visit: Visit) -> web.StreamResponse:
+async def _export(visit: PageRequest) -> web.StreamResponse:
     if (form := visit.text("format")) not in _EXPORTS:
         raise GatehouseError("The format is jsonl or csv.")
     chunks = _chunks(visit.gateway.source.home, form, _filters(visit))

@@ -6,22 +6,22 @@ import time
 from aiohttp import web
 
 from adapters.console.adapter import CHAT, OWNER
-from approvals import grants_listing
+from approvals.standing import grants_listing
 from core import audit
 from core.database import Db
 from core.errors import GatehouseError
 from core.events import Press
 from core.people import Person, Role
-from gateway import authorization, strangers
-from gateway.console import listed
-from gateway.console.visit import Visit
+from gateway.access import authorization, strangers
+from gateway.services.console import listed
+from gateway.services.console.page_request import PageRequest
 from pairing import codes
 from pairing.errors import PairingError
 
 MAX_SHOWN = 500
 
 
-async def _page(visit: Visit) -> web.Response:
+async def _page(visit: PageRequest) -> web.Response:
     config, now, wanted = visit.config, time.time(), visit.text("find").strip()
 
     def read(db: Db) -> dict[str, object]:
@@ -42,7 +42,7 @@ async def _page(visit: Visit) -> web.Response:
     return await visit.show("people", find=wanted, platforms=config.enabled_platforms(), **facts)
 
 
-async def _pair(visit: Visit) -> web.Response:
+async def _pair(visit: PageRequest) -> web.Response:
     gateway, config, now = visit.gateway, visit.config, time.time()
     request_id, verb = visit.text("request"), visit.text("verb")
 
@@ -58,7 +58,7 @@ async def _pair(visit: Visit) -> web.Response:
     return visit.tell(await gateway.store.write(decide))
 
 
-def _pair_without_owners(db: Db, visit: Visit, waiting: codes.Pending, now: float) -> str:
+def _pair_without_owners(db: Db, visit: PageRequest, waiting: codes.Pending, now: float) -> str:
     may_own = authorization.may_own(visit.config)
     paired = codes.attempt(
         db, waiting.platform, waiting.request_id, by=OWNER.key, now=now, may_own=may_own
@@ -69,7 +69,7 @@ def _pair_without_owners(db: Db, visit: Visit, waiting: codes.Pending, now: floa
     return "They were admitted" + (", and are the owner." if paired.owner else ".")
 
 
-async def _revoke(visit: Visit) -> web.Response:
+async def _revoke(visit: PageRequest) -> web.Response:
     gateway, person = visit.gateway, Person(visit.text("platform"), visit.text("user"))
     was = await gateway.store.write(
         codes.revoke, person.platform, person.id, by=OWNER.key, now=time.time()

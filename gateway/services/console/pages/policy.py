@@ -6,26 +6,26 @@ import time
 from aiohttp import web
 
 from adapters.console.adapter import OWNER
-from approvals import grants_listing
 from approvals.policy_verdict import verdict
-from approvals.suggest import Proposal, propose
-from approvals.suggest_history import from_file
+from approvals.standing import grants_listing
+from approvals.standing.suggest import Proposal, propose
+from approvals.standing.suggest_history import from_file
 from core import audit
 from core.config.editing import add_to_list
 from core.errors import GatehouseError
-from gateway.console.visit import Visit
-from gateway.router import MAX_MESSAGE
-from sandbox.sites import default_site
+from gateway.chat.router import MAX_MESSAGE
+from gateway.services.console.page_request import PageRequest
+from sandbox.base.sites import default_site
 
 SUGGEST_DAYS = 90
 
 
-async def _page(visit: Visit) -> web.Response:
+async def _page(visit: PageRequest) -> web.Response:
     grants = await visit.gateway.store.scan(grants_listing.listing, visit.config, time.time())
     return await visit.show("policy", grants=grants, settings=visit.config.approvals)
 
 
-async def _check(visit: Visit) -> web.Response:
+async def _check(visit: PageRequest) -> web.Response:
     command, config = visit.text("command", MAX_MESSAGE), visit.config
     if not command.strip():
         raise GatehouseError("Type a command first.")
@@ -34,7 +34,7 @@ async def _check(visit: Visit) -> web.Response:
     return await visit.show("verdict", verdict=result)
 
 
-async def _revoke(visit: Visit) -> web.Response:
+async def _revoke(visit: PageRequest) -> web.Response:
     home, grant = visit.gateway.source.home, visit.text("grant")
     await asyncio.to_thread(
         grants_listing.withdraw, home, visit.config, grant, by=OWNER.key, now=time.time()
@@ -42,12 +42,12 @@ async def _revoke(visit: Visit) -> web.Response:
     return visit.tell("Revoked.")
 
 
-async def _suggestions(visit: Visit) -> web.Response:
+async def _suggestions(visit: PageRequest) -> web.Response:
     proposals = await asyncio.to_thread(_proposals, visit)
     return await visit.show("suggestions", proposals=proposals, days=SUGGEST_DAYS)
 
 
-async def _accept(visit: Visit) -> web.Response:
+async def _accept(visit: PageRequest) -> web.Response:
     """Takes an id, so that nothing but a present suggestion can be added."""
     proposal = (await asyncio.to_thread(_proposals, visit)).get(visit.text("suggestion"))
     if proposal is None:
@@ -60,7 +60,7 @@ async def _accept(visit: Visit) -> web.Response:
     return visit.tell(f"Added to command_allowlist: {entry}")
 
 
-def _proposals(visit: Visit) -> dict[str, Proposal]:
+def _proposals(visit: PageRequest) -> dict[str, Proposal]:
     home = visit.gateway.source.home
     history = from_file(home.database, time.time() - SUGGEST_DAYS * 86_400)
     found = propose(history, default_site(visit.config, home), visit.config)

@@ -3,9 +3,9 @@
 import pytest
 import structlog
 
-from gateway import router
-from gateway.intake import MAX_BOT_TURNS
-from gateway.refusal_log import LINES_A_MINUTE
+from gateway.access.refusal_log import LINES_A_MINUTE
+from gateway.chat import router
+from gateway.chat.intake import MAX_BOT_TURNS
 from tests.support import until
 
 

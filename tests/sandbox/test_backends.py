@@ -8,12 +8,13 @@ from approvals.actions import Place
 from core.config.schema import Config
 from core.errors import ConfigError
 from core.people import Role
-from sandbox import bubblewrap, confinement, workspaces
-from sandbox.backend import BackendError
-from sandbox.confinement import Mechanism
-from sandbox.local import LocalBackend
-from sandbox.script import InvalidAction
-from sandbox.sites import default_site
+from sandbox.base import workspaces
+from sandbox.base.backend import BackendError
+from sandbox.base.sites import default_site
+from sandbox.commands.script import InvalidAction
+from sandbox.local import bubblewrap, confinement
+from sandbox.local.backend import LocalBackend
+from sandbox.local.confinement import Mechanism
 from tests.sandbox.driver import BOT_TOKEN, configure, conversation, driving
 from tests.support import ROOT, need_root, program, until
 
@@ -29,7 +30,7 @@ from tests.support import ROOT, need_root, program, until
 async def test_a_weak_sandbox_warns_and_does_not_satisfy_required(home, monkeypatch, found, cause):
     monkeypatch.setattr(confinement, "detect", lambda: found)
     async with driving(home) as box:
-        assert cause in box.machine.warnings[0]
+        assert cause in box.backends.warnings[0]
         configure(home, {"sandbox": "required"})
         with pytest.raises(BackendError, match=cause):
             await box.run("true")
@@ -53,13 +54,13 @@ async def test_a_workspace_in_the_home_stops_the_start(home):
 async def test_without_a_sandbox_there_is_only_the_host(home):
     async with driving(home, {"sandbox": "off"}) as box:
         assert (box.site.place, box.site.has_host) == (Place.HOST, False)
-        assert box.machine.warnings[0].startswith("NO SANDBOX")
+        assert box.backends.warnings[0].startswith("NO SANDBOX")
 
 
 async def test_a_failing_backend_never_falls_back(home, tmp_path):
     async with driving(home, {"backend": "ssh"}) as box:  # No host is named.
-        assert box.machine.description == "ssh (not working)"
-        assert box.machine.warnings[0].startswith("No command can run")
+        assert box.backends.description == "ssh (not working)"
+        assert box.backends.warnings[0].startswith("No command can run")
         with pytest.raises(BackendError):
             await box.run(f"touch {tmp_path}/ran", directory="/")
     assert not (tmp_path / "ran").exists()
@@ -74,7 +75,7 @@ async def test_changed_settings_apply_to_later_commands(home, tmp_path, mechanis
         for_the_sandbox = box.grant("touch ~/escaped")
         configure(home, {"sandbox": "off"})
         with pytest.raises(BackendError, match="another place"):
-            await box.machine.run(for_the_sandbox, box.workspace)
+            await box.backends.run(for_the_sandbox, box.workspace)
 
 
 async def test_a_user_can_be_the_first_to_run_anything(home, mechanism):
@@ -124,7 +125,7 @@ async def test_text_that_cannot_be_an_argument_is_refused(home, text):
 
 async def test_endless_output_is_capped_and_others_carry_on(home):
     async with driving(home) as box:
-        flood = await box.machine.launch(box.grant("yes"), box.workspace, timeout=None)
+        flood = await box.backends.launch(box.grant("yes"), box.workspace, timeout=None)
         await until(lambda: flood.output.size > 10 << 20)
         assert await box.of("2").output("echo served") == "served"
         await flood.stop()
@@ -144,7 +145,7 @@ async def test_an_idle_workspace_is_released_but_never_a_busy_one(home, monkeypa
 
     monkeypatch.setattr(LocalBackend, "release", release)
     async with driving(home, {"lifetime_seconds": 0.01}) as box:
-        busy = await box.machine.launch(box.grant("sleep 60"), box.workspace, timeout=None)
+        busy = await box.backends.launch(box.grant("sleep 60"), box.workspace, timeout=None)
         await box.output("true")
         await box.of("2").output("true")
         await until(lambda: released)
@@ -160,7 +161,7 @@ async def test_workspaces_cost_no_disk_and_bounded_memory(home, tmp_path, monkey
         first = box.of("0").workspace
         for number in range(1, 30):
             box.of(str(number))
-            assert box.machine.workspace(conversation(), Role.OWNER) is box.workspace
+            assert box.backends.workspace(conversation(), Role.OWNER) is box.workspace
         assert box.of("0").workspace is not first and box.of("0").workspace == first
     assert [path.name for path in tmp_path.iterdir()] == [".gatehouse"]
 
@@ -242,4 +243,4 @@ async def test_root_is_warned_of_a_workspace_that_another_user_owns(home, tmp_pa
         for writable in (False, True):
             site.chmod(0o777 if writable else 0o755)
             assert ((await box.run("touch new")).status == 0) == writable
-            assert any("cannot write in" in each for each in box.machine.warnings) != writable
+            assert any("cannot write in" in each for each in box.backends.warnings) != writable

@@ -1,0 +1,1 @@
+"""What an action holds: the shell parser, the rules and the operator's patterns."""

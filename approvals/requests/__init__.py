@@ -1,0 +1,1 @@
+"""Open questions: a request's states, and the broker that stores them."""

@@ -1,0 +1,1 @@
+"""Second opinions on a command: tirith and the risk model."""

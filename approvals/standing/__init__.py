@@ -1,0 +1,1 @@
+"""Answers that last: Session, Always, the allowlist and a job's grants."""

@@ -1,0 +1,1 @@
+"""Who may talk, and in which role."""

@@ -1,0 +1,1 @@
+"""From an event to a turn: intake, routing, conversations and slash commands."""

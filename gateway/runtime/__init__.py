@@ -1,0 +1,1 @@
+"""The process itself: tasks, the lock, signals and listening sockets."""

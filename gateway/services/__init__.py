@@ -1,0 +1,1 @@
+"""What is optional: jobs, webhooks, the HTTP APIs, the console, health and upkeep."""

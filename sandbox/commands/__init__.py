@@ -1,0 +1,1 @@
+"""One run of a command: its environment, its shell, its output and its outcome."""

@@ -1,0 +1,1 @@
+"""This machine: its sandbox and its host."""

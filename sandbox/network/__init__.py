@@ -1,0 +1,1 @@
+"""Where the gateway and its commands may connect."""
