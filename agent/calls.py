@@ -138,15 +138,14 @@ class Calls:
         earlier = self.gate.store.peek(sql.for_call, name)
         action = earlier.question.action if earlier else await tool.plan(arguments, context)
         try:
-            with self.backends.expecting(action, context.workspace):
-                grant = await self.gate.grant_for(
-                    name,
-                    context.caller,
-                    action,
-                    lambda: self.backends.site(context.workspace),
-                    judge=self.judge,
-                    watcher=self.listener,
-                )
+            grant = await self.gate.grant_for(
+                name,
+                context.caller,
+                action,
+                lambda: self.backends.site(context.workspace),
+                judge=self.judge,
+                watcher=self.listener,
+            )
         except Refused as refusal:
             self._note(action, refusal)
             raise

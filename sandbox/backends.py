@@ -3,9 +3,8 @@
 import asyncio
 import importlib
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
@@ -30,7 +29,6 @@ from sandbox.files.access import Files
 from sandbox.files.path_guard import PathGuard, Target
 from sandbox.local import confinement
 from sandbox.local.backend import LocalBackend, MissingDirectory
-from sandbox.spare import Spare, Spares, suits
 
 PROBE_SECONDS = 15
 _REMOTE = {
@@ -62,7 +60,6 @@ class Backends:
         self._current: _Setup | None = None
         self._workspaces = Workspaces()
         self._running: set[Running] = set()
-        self._spares = Spares()
         self._closing: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
@@ -80,7 +77,7 @@ class Backends:
         self._started = False
         await asyncio.gather(*(running.stop() for running in list(self._running)))
         self._retire()
-        await asyncio.gather(self._spares.close(), *self._closing)
+        await asyncio.gather(*self._closing)
 
     def mask(self, text: str) -> str:
         return redaction.mask(text, self._source.current)
@@ -119,19 +116,6 @@ class Backends:
         usual = [f"{site.user_home}/{folder}/{name}" for folder in USUAL_HOMES for name in lent]
         readable = tuple(dict.fromkeys((*site.readable, *usual)))
         return replace(site, directory=directory, gateway_paths=paths, readable=readable)
-
-    def expecting(self, action: Action, workspace: Workspace) -> AbstractContextManager[None]:
-        """Wrap the wait for a decision in this, and a sandbox may be ready when it comes."""
-
-        def build() -> Spare | None:
-            setup = self._setup
-            backend = setup.leases.backend if setup.leases and setup.probed else None
-            if not (self._started and isinstance(backend, LocalBackend) and backend.can_wait):
-                return None
-            launcher = partial(self._describe, setup.config, action, workspace)
-            return Spare(backend, action, workspace, launcher)
-
-        return self._spares.during_wait(build) if suits(action) else nullcontext()
 
     async def run(
         self, grant: Grant, workspace: Workspace, *, timeout: float | None = None
@@ -200,19 +184,12 @@ class Backends:
         self, config: Config, backend: Backend, grant: Grant, workspace: Workspace
     ) -> tuple[Process, Script]:
         action, script = grant.action, Script()
-        launcher = partial(self._describe, config, action, workspace)
-        if in_spare := await self._spares.run(backend, grant, workspace, launcher):
-            return in_spare
         bash = backend.bash if isinstance(backend, LocalBackend) else ""
         shell = action.kind is Kind.COMMAND
         argv = script.argv(action.text, bash) if shell else python_argv(action.text)
-        return await backend.start(grant, workspace, launcher(argv)), script
-
-    def _describe(
-        self, config: Config, action: Action, workspace: Workspace, argv: Sequence[str]
-    ) -> Launch:
-        env = passed_through(config, workspace, terminal=action.kind is Kind.COMMAND)
-        return Launch(tuple(argv), env, mounts(config, self._source.home, workspace))
+        env = passed_through(config, workspace, terminal=shell)
+        launch = Launch(argv, env, mounts(config, self._source.home, workspace))
+        return await backend.start(grant, workspace, launch), script
 
     async def read_file(self, grant: Grant, workspace: Workspace, limit: int) -> bytes:
         """Read `arguments["path"]`. Raises `OSError` as `open` would, and EFBIG past `limit`."""
@@ -346,7 +323,6 @@ class Backends:
         return setup.config, setup.leases
 
     def _retire(self) -> None:
-        self._spares.drop()
         if self._current and self._current.leases:
             task = asyncio.create_task(self._current.leases.close())
             self._closing.add(task)

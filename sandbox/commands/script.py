@@ -14,15 +14,6 @@ _ANY_SHELL = (
     'command -v bash >/dev/null && exec bash --norc -c "$0" bash "$1"; exec sh -c "$0" sh "$1"'
 )
 _ANY_PYTHON = 'exec "$(command -v python3 || command -v python || echo python3)" -u -c "$1"'
-STILL_SOUND = b"sound"
-#: Replacing a hidden file on the host takes off the mount that hid it, so the mounts are compared.
-#: All on one line, since bash counts lines in its error messages.
-_WAITS = (
-    "IFS= read -rd '' _then </proc/self/mountinfo; read -r _now || exit; "
-    "IFS= read -rd '' _now </proc/self/mountinfo; "
-    f'[[ $_now && $_now = "$_then" && . -ef $PWD ]] || exit; printf {STILL_SOUND.decode()}; '
-    "IFS= read -rd '' _run || exit; exec </dev/null; unset _then _now; SECONDS=0"
-)
 
 
 class InvalidAction(GatehouseError):
@@ -83,10 +74,6 @@ class Script:
         if bash:
             return (bash, "--norc", "-c", script, "bash", command)
         return ("sh", "-c", _ANY_SHELL, script, command)
-
-    def waiting_argv(self, bash: str) -> tuple[str, ...]:
-        """A shell that takes its command from standard input: see `sandbox.spare`."""
-        return (bash, "--norc", "-c", f"{_WAITS}; {self._runs()}", "bash")
 
     def _runs(self) -> str:
         # Descriptor 7 still reaches us after `exec >file`. The braces keep `set -x` quiet.

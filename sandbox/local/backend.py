@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
@@ -84,27 +83,6 @@ class LocalBackend(Backend):
             return await supervise(Entrance(launch.argv, "/"), env, sweep=False)
         entrance, env = await asyncio.to_thread(self._for_host, grant, workspace, launch)
         return await supervise(entrance, env, sweep=bool(grant.action.arguments.get("background")))
-
-    @property
-    def can_wait(self) -> bool:
-        """Only bubblewrap keeps other commands from a waiting shell's input."""
-        return self.sandboxed and self._mechanism.name == "bubblewrap" and bool(self.bash)
-
-    async def start_waiting(
-        self, action: Action, workspace: Workspace, launch: Launch, stdin: IO[bytes]
-    ) -> tuple[Process, object]:
-        """Start `Script.waiting_argv` where the action would run. Also returns its `blueprint`."""
-        entrance, env = await asyncio.to_thread(self._for_sandbox, action, workspace, launch)
-        if "BASH_ENV" in env:
-            entrance.abandon()
-            raise BackendError("Its shell would run a start-up file before anyone has said yes.")
-        return await supervise(entrance, env, sweep=False, stdin=stdin), (entrance.argv, env)
-
-    async def blueprint(self, action: Action, workspace: Workspace, launch: Launch) -> object:
-        """All that a sandbox would be built from, with the disk as it is now."""
-        entrance, env = await asyncio.to_thread(self._for_sandbox, action, workspace, launch)
-        entrance.abandon()
-        return entrance.argv, env
 
     async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
         if self._in_sandbox(grant):

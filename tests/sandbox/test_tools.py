@@ -119,7 +119,7 @@ GATEWAY = """
 import asyncio, sys
 from approvals.actions import Place
 from core.home import Home
-from sandbox import confinement
+from sandbox.local import confinement
 from tests.sandbox.driver import driving
 
 async def main():
