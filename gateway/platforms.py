@@ -14,6 +14,7 @@ from core.config.platforms import PlatformSettings
 from core.config.schema import Config
 from core.errors import ConfigError
 from core.events import Event
+from core.pacing import pauses
 from core.people import Chat, Conversation, Person
 from core.redaction import mask
 from core.wakeup import Wakeup
@@ -114,7 +115,7 @@ class AdapterRunner:
         self.troubles = dict([*self.troubles.items()][-2:]) | {problem: time.time()}
 
     async def supervise(self) -> None:
-        pause = _FIRST_PAUSE
+        pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
         while True:
             began = time.time()
             try:
@@ -130,9 +131,8 @@ class AdapterRunner:
                 self.state = "retrying"
                 self.warn(str(error) or f"no answer for {SILENCE_SECONDS} s")
             if time.time() - began > _LONGEST_PAUSE:
-                pause = _FIRST_PAUSE
-            await self.retry_now.sleep(_FATAL_PAUSE if self.state == "failed" else pause)
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+                pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
+            await self.retry_now.sleep(_FATAL_PAUSE if self.state == "failed" else next(pause))
 
     async def _run(self) -> None:
         if self.settings is None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
 
 import msgspec
@@ -28,6 +28,7 @@ from core.checks import Check
 from core.config.platforms import EmailSettings
 from core.errors import StoreError
 from core.events import Attachment, Message
+from core.pacing import RateWindow
 from core.people import Chat, Person
 from core.replies import Block, Reply
 from pairing import ids
@@ -46,22 +47,6 @@ _REQUIRED = ("address", "password", "imap_host", "smtp_host", "authserv_id")
 _FORWARD = re.compile(r"(?i)(?:fwd?|wg|tr|rv|enc)\s?:")
 
 
-class _Hourly:
-    """Counts the last hour's mails for each address."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._times: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=limit))
-
-    def note(self, address: str, now: float) -> None:
-        self._times[address].append(now)
-
-    def wait(self, address: str, now: float) -> float:
-        """Seconds until there is room for another."""
-        times = self._times.get(address, ())
-        return max(0, min(times) + _HOUR - now) if len(times) >= self._limit else 0
-
-
 class EmailAdapter(Adapter):
     name = PLATFORM
     limits = Limits(body.MAX_TEXT_CHARS, MAX_FILE_BYTES, answers_approvals=False, notices=False)
@@ -70,8 +55,8 @@ class EmailAdapter(Adapter):
         self._settings = settings
         self._address = ids.normalize(PLATFORM, settings.address)
         self._sink: Sink | None = None
-        self._taken = _Hourly(settings.mails_per_hour)
-        self._sent = _Hourly(settings.mails_per_hour * SENT_PER_TAKEN)
+        self._taken = defaultdict[str, RateWindow](lambda: RateWindow(_HOUR))
+        self._sent = defaultdict[str, RateWindow](lambda: RateWindow(_HOUR))
 
     async def run(self, sink: Sink) -> None:
         self._check_settings()
@@ -103,6 +88,10 @@ class EmailAdapter(Adapter):
         if not screening.is_plain_address(self._settings.address):
             raise Fatal("EMAIL_ADDRESS is not a bare address. Write it as bot@example.org.")
 
+    def _wait_to_take(self, address: str, now: float) -> float:
+        window = self._taken.get(address)  # A stranger's address must not take up memory.
+        return window.wait(self._settings.mails_per_hour, now) if window else 0
+
     async def _take(self, sink: Sink, mailbox: Mailbox, uid: int, summary: Summary) -> None:
         try:
             headers, sender, doubt = await asyncio.to_thread(self._screen, summary)
@@ -111,7 +100,7 @@ class EmailAdapter(Adapter):
         except Ignored as why:
             return _ignore(sink, uid, screening.mentioned_senders(summary.headers), str(why))
         admitted, now = sink.admits(sender), summary.arrived_at
-        if not doubt and self._taken.wait(sender.id, now):
+        if not doubt and self._wait_to_take(sender.id, now):
             # Dropping one, not delaying it, is what ends a loop with an unmarked auto-responder.
             doubt = "it is over EMAIL_MAILS_PER_HOUR"
         if doubt:
@@ -134,7 +123,7 @@ class EmailAdapter(Adapter):
             text = f"[This mail could not be read, since {error}. Tell its sender so.]"
             message = msgspec.structs.replace(message, text=text)
         await sink.receive([message])
-        self._taken.note(sender.id, now)
+        self._taken[sender.id].note(now)
         return await imap(mailbox.mark_read, uid)
 
     def _screen(self, summary: Summary) -> tuple[Headers, Person, str]:
@@ -192,9 +181,11 @@ class EmailAdapter(Adapter):
             thread = await self._thread(chat) if chat.thread else None
         except StoreError as error:
             raise Unavailable(str(error)) from None
-        if seconds := self._sent.wait(recipient, now):
+        if seconds := self._sent[recipient].wait(
+            self._settings.mails_per_hour * SENT_PER_TAKEN, now
+        ):
             raise RetryAfter(seconds)
-        if seconds := self._taken.wait(recipient, now):
+        if seconds := self._wait_to_take(recipient, now):
             full = f"That was this hour's last mail. I take more in {seconds // 60 + 1:.0f} min."
             part = Reply((*part.blocks, Block("plain", full)), file=part.file)
         address = self._settings.address
@@ -202,7 +193,7 @@ class EmailAdapter(Adapter):
             threads.compose, address, recipient, chat.thread, thread, part, key
         )
         await asyncio.to_thread(servers.submit, self._settings, recipient, mail)
-        self._sent.note(recipient, now)
+        self._sent[recipient].note(now)
         return key
 
     async def _thread(self, chat: Chat) -> Thread | None:

@@ -18,6 +18,7 @@ from core import extras
 from core.config.schema import Config
 from core.config.web import McpServer
 from core.errors import GatehouseError
+from core.pacing import pauses
 from core.redaction import MASK, mask
 from core.wakeup import Wakeup
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 MAX_LIST_PAGES = 20
-LONGEST_PAUSE = 300
+FIRST_PAUSE, LONGEST_PAUSE = 2, 300
 _CREDENTIAL = re.compile(
     r"\b(?:ghp_|sk-)[\w-]+|(?i:Bearer\s+\S+|(?:token|API_KEY|key|password|secret)=[^\s&,;\"']+)"
 )
@@ -102,12 +103,12 @@ class Server:
         return self._client
 
     async def _keep(self) -> None:
-        pause = 1
+        pause = pauses(FIRST_PAUSE, LONGEST_PAUSE)
         while True:
             errors = bytearray()
             try:
                 await self._connect(errors)
-                pause = 1
+                pause = pauses(FIRST_PAUSE, LONGEST_PAUSE)
             except Exception as error:
                 said = redact(errors.decode(errors="replace"), self._config()).strip()[-300:]
                 problem = f"{self._explain(error)} {said}".strip()
@@ -116,7 +117,7 @@ class Server:
                 self.problem = problem
                 self.settled.set()
                 if not self._stopping:
-                    await self._retry.sleep(pause := min(pause * 2, LONGEST_PAUSE))
+                    await self._retry.sleep(next(pause))
             if self._stopping:
                 return
 

@@ -19,6 +19,7 @@ from adapters.base import (
     ThreadGone,
 )
 from core.database import Db
+from core.pacing import pauses
 from core.people import Chat
 from core.replies import Block, Reply
 from core.store import Store
@@ -80,13 +81,13 @@ class Sender:
             del self._lanes[chat]
 
     async def _empty(self, chat: Chat) -> None:
-        pause = _FIRST_PAUSE
+        pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
         while (adapter := self._adapter_for(chat)) and (
             letter := self._store.peek(outbox.next_for, chat)
         ):
             try:
                 await self._deliver(adapter, letter)
-                pause = _FIRST_PAUSE
+                pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
             except Held:
                 return  # The next message for this chat, or the next start, takes it up.
             except RetryAfter as error:
@@ -94,8 +95,7 @@ class Sender:
                 await asyncio.sleep(error.seconds)
             except SendError as error:
                 log.warning("a send will be retried", chat=chat.key, error=str(error))
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                await asyncio.sleep(next(pause))
 
     async def _deliver(self, adapter: Adapter, letter: Outgoing) -> None:
         """Send it or give up on it. Raises the `SendError`s that are worth another try."""

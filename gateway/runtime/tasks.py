@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import structlog
 
 from core.errors import StoreError
+from core.pacing import pauses
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -58,7 +59,7 @@ async def retry_on_store_error(
     attempt: Callable[[], Awaitable[T]], on_fault: Callable[[StoreError], object] | None = None
 ) -> T:
     """Repeat `attempt` until the database works again. `on_fault` hears of the first failure."""
-    pause = 0.25
+    pause = pauses(0.25, _LONGEST_STORE_PAUSE)
     while True:
         try:
             return await attempt()
@@ -67,5 +68,4 @@ async def retry_on_store_error(
             if on_fault:
                 on_fault(error)
                 on_fault = None
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, _LONGEST_STORE_PAUSE)
+        await asyncio.sleep(next(pause))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from aiohttp import web
 from adapters.listener import read_body
 from core.database import Db
 from core.errors import StoreError
+from core.pacing import RateWindow
 from gateway.services.approval_api import sql, tokens
 from gateway.services.approval_api.client_requests import ClientRequests
 from gateway.services.approval_api.shapes import Asked, Problem, Status
@@ -36,8 +38,7 @@ class _Rejected(Exception):
 class Routes:
     def __init__(self, gateway: "Gateway", judging: ClientRequests) -> None:
         self._store, self._judging = gateway.store, judging
-        self._minute = 0
-        self._calls: dict[str, int] = {}
+        self._calls = defaultdict[str, RateWindow](lambda: RateWindow(60))
 
     def table(self) -> list[web.RouteDef]:
         return [
@@ -79,13 +80,11 @@ class Routes:
         if token is None:
             text = "The token is missing, wrong or revoked. `gatehouse token create` makes one."
             raise _Rejected(401, text, WWW_Authenticate="Bearer")
-        minute, second = divmod(int(time.time()), 60)
-        if minute != self._minute:
-            self._minute, self._calls = minute, {}
-        self._calls[token.id] = self._calls.get(token.id, 0) + 1
-        if self._calls[token.id] > CALLS_A_MINUTE:
+        calls, now = self._calls[token.id], time.monotonic()
+        if seconds := calls.wait(CALLS_A_MINUTE, now):
             text = f"A token may make {CALLS_A_MINUTE} calls a minute."
-            raise _Rejected(429, text, Retry_After=str(60 - second))
+            raise _Rejected(429, text, Retry_After=str(math.ceil(seconds)))
+        calls.note(now)
         return token
 
     async def _create(self, request: web.Request, token: Token) -> str:

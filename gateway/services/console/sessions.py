@@ -9,7 +9,6 @@ Sessions end with the process: once the port is free, an open tab sends both to 
 
 import hmac
 import secrets
-from collections import deque
 from dataclasses import dataclass
 
 from core.people import Person
@@ -60,22 +59,3 @@ class Sessions:
 
     def end(self, session: Session) -> None:
         self._open.pop(session.id, None)
-
-
-class Attempts:
-    """Sign-ins that failed, or are still being checked."""
-
-    def __init__(self) -> None:
-        self._moments: deque[float] = deque()
-
-    def begin(self, now: float) -> bool:
-        while self._moments and self._moments[0] <= now - ATTEMPT_SECONDS:
-            self._moments.popleft()
-        if len(self._moments) >= MAX_ATTEMPTS:
-            return False
-        self._moments.append(now)
-        return True
-
-    def succeeded(self) -> None:
-        if self._moments:
-            self._moments.pop()

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from adapters.console.adapter import MAX_FILE_BYTES, OWNER, ConsoleAdapter
 from approvals.requests import sql as requests
 from core import audit
 from core.errors import GatehouseError, StoreError
+from core.pacing import RateWindow
 from core.wakeup import Wakeup
 from gateway.runtime.http import MAX_BODY
 from gateway.services.console import address, links, rendering
@@ -22,7 +22,12 @@ from gateway.services.console.chain import Chain
 from gateway.services.console.doctor_cache import DoctorCache
 from gateway.services.console.page_request import PageRequest
 from gateway.services.console.pages import approvals, chat, health, history, people, policy
-from gateway.services.console.sessions import ATTEMPT_SECONDS, SESSION_SECONDS, Attempts, Sessions
+from gateway.services.console.sessions import (
+    ATTEMPT_SECONDS,
+    MAX_ATTEMPTS,
+    SESSION_SECONDS,
+    Sessions,
+)
 from pairing import codes
 
 if TYPE_CHECKING:
@@ -43,7 +48,7 @@ class Site:
         self._gateway, self._attach = gateway, attach
         self._sessions = Sessions()
         # Counted apart, so that strangers at the proxy cannot lock out the machine's own operator.
-        self._attempts: dict[bool, Attempts] = defaultdict(Attempts)
+        self._attempts = {secure: RateWindow(ATTEMPT_SECONDS) for secure in (False, True)}
         self._streams: set[Wakeup] = set()
         self.chain, self.examination = Chain(gateway), DoctorCache(gateway)
         self._routes: dict[str, Handler] = {
@@ -102,17 +107,18 @@ class Site:
         gateway, secure = self._gateway, origin.startswith("https:")
         secret = str((await _form(request)).get("secret"))
         attempts, now = self._attempts[secure], time.time()
-        if not attempts.begin(now):
+        if attempts.wait(MAX_ATTEMPTS, now):
             raise web.HTTPTooManyRequests(
                 text="Too many wrong links were tried. Open yours again in a minute.",
                 headers={"Retry-After": str(ATTEMPT_SECONDS)},
             )
+        attempts.note(now)  # It counts as wrong while it is being checked.
         link = await gateway.store.write(
             links.spend, secret, now, not_before=gateway.started_at, person=OWNER.key
         )
         if link is None:
             raise web.HTTPUnauthorized(text="That link has been used, or has expired.")
-        attempts.succeeded()
+        attempts.take_back()
         cookie, key = self._sessions.begin(origin, link.approver, now)
         gateway.copies.watched_until = self._sessions.last_expiry
         for listeners in (gateway.copies.on_change, self.adapter.on_change):

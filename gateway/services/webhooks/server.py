@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import structlog
@@ -13,6 +13,7 @@ from agent.instructions import untrusted
 from core.config.platforms import WebhookRoute
 from core.database import Db
 from core.errors import StoreError
+from core.pacing import RateWindow
 from core.replies import Reply
 from gateway.access.targets import TargetError
 from gateway.runtime.side_server import Rejected, body_of
@@ -33,7 +34,7 @@ _MINUTE = 60
 class Receiver:
     def __init__(self, gateway: "Gateway", runner: Runner) -> None:
         self._gateway, self._runner = gateway, runner
-        self._accepted: defaultdict[str, deque[float]] = defaultdict(deque)
+        self._accepted = defaultdict[str, RateWindow](lambda: RateWindow(_MINUTE))
         self._forgery_noted: dict[str, float] = {}
         self.routes = [web.route("*", "/{path:(?s:.*)}", self._handle)]
 
@@ -105,10 +106,7 @@ class Receiver:
     def _count(self, name: str, now: float) -> None:
         """Only signed deliveries count, so that forged ones cannot use up a route's allowance."""
         limit = self._gateway.source.current.platforms.webhook.rate_limit
-        recent = self._accepted[name]
-        while recent and recent[0] <= now - _MINUTE:
-            recent.popleft()
-        if len(recent) >= limit:
-            wait = {"Retry-After": str(math.ceil(recent[0] + _MINUTE - now))}
+        if seconds := self._accepted[name].wait(limit, now):
+            wait = {"Retry-After": str(math.ceil(seconds))}
             raise Rejected(429, f"This route takes {limit} deliveries a minute.", wait)
-        recent.append(now)
+        self._accepted[name].note(now)
