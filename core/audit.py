@@ -10,6 +10,8 @@ from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.visible import visible_line
 
+#: A statement and its values, which sqlite3 and aiosqlite both take.
+Query = tuple[str, Sequence[object]]
 MAX_NAME = 256  # Characters of an event, person, outcome or rule: these are indexed.
 MAX_TEXT = 262_144  # Characters of a conversation, a subject, or the details as JSON.
 _DAY = 86_400
@@ -151,8 +153,46 @@ def _verify_chain(db: Db, anchor: Head | None) -> Head:
     return last
 
 
-def search(
-    db: Db,
+def search(db: Db, **filters: Any) -> list[Entry]:
+    """The entries that `newest` finds."""
+    return [entry(row) for row in db.execute(*newest(**filters))]
+
+
+def stream(db: Db, **filters: Any) -> Iterator[Entry]:
+    """The entries that `oldest_first` finds, in constant memory."""
+    return map(entry, db.execute(*oldest_first(**filters)))
+
+
+def per_day(db: Db, *, since: float | None = None, until: float | None = None) -> list[DayCount]:
+    return [DayCount(*row) for row in db.execute(*day_counts(since, until))]
+
+
+def newest(*, limit: int = 50, **filters: Any) -> Query:
+    """The latest entries that match `_matching_ids`' filters. Page on with `before_id`."""
+    ids, values = _matching_ids(**filters)
+    return (
+        f"SELECT {_COLUMNS} FROM audit WHERE id IN ({ids} ORDER BY id DESC LIMIT ?) "
+        "ORDER BY id DESC",
+        (*values, min(max(limit, 0), _LAST_ID)),
+    )
+
+
+def oldest_first(**filters: Any) -> Query:
+    """Every entry that matches `_matching_ids`' filters."""
+    ids, values = _matching_ids(**filters)
+    return f"SELECT {_COLUMNS} FROM ({ids}) CROSS JOIN audit USING (id) ORDER BY id", values
+
+
+def day_counts(since: float | None, until: float | None) -> Query:
+    """Counts by event and outcome for each whole UTC day that the range touches, oldest first."""
+    return (
+        f"SELECT day * {_DAY}, event, outcome, total FROM audit_days "
+        "WHERE day BETWEEN ? AND ? ORDER BY day, event, outcome",
+        _days(since, until),
+    )
+
+
+def _matching_ids(
     *,
     person: str | None = None,
     rule: str | None = None,
@@ -161,67 +201,29 @@ def search(
     since: float | None = None,
     until: float | None = None,
     before_id: int | None = None,
-    limit: int = 50,
-) -> list[Entry]:
-    """Matching entries, newest first, with `since <= at < until`. Page on with `before_id`."""
-    names = {"rule": rule, "person": person, "outcome": outcome, "event": event}
-    ids, values = _matching_ids(db, names, since, until, before_id)
-    rows = db.execute(
-        f"SELECT {_COLUMNS} FROM audit WHERE id IN ({ids} ORDER BY id DESC LIMIT ?) "
-        "ORDER BY id DESC",
-        (*values, min(max(limit, 0), _LAST_ID)),
-    )
-    return [_entry(row) for row in rows]
-
-
-def stream(
-    db: Db, *, since: float | None = None, until: float | None = None, **names: str | None
-) -> Iterator[Entry]:
-    """Every entry that matches `search`'s filters, oldest first, in constant memory."""
-    ids, values = _matching_ids(db, names, since, until, None)
-    for (number,) in db.execute(f"{ids} ORDER BY id", values):
-        if row := db.execute(f"SELECT {_COLUMNS} FROM audit WHERE id = ?", (number,)).fetchone():
-            yield _entry(row)
-
-
-def per_day(db: Db, *, since: float | None = None, until: float | None = None) -> list[DayCount]:
-    """Counts by event and outcome for each whole UTC day that the range touches, oldest first."""
-    rows = db.execute(
-        f"SELECT day * {_DAY}, event, outcome, total FROM audit_days "
-        "WHERE day BETWEEN ? AND ? ORDER BY day, event, outcome",
-        _days(since, until),
-    )
-    return [DayCount(*row) for row in rows]
-
-
-def _matching_ids(
-    db: Db,
-    names: Mapping[str, str | None],
-    since: float | None,
-    until: float | None,
-    before_id: int | None,
-) -> tuple[str, list[object]]:
-    """A query that one index can answer by itself, and its values."""
-    tests: dict[str, object] = {}
+) -> Query:
+    """A query that one index can answer by itself. It matches `since <= at < until`."""
+    tests: dict[str, Sequence[object]] = {}
     source = ""
-    for column in ("rule", "person", "outcome", "event"):
-        if (value := names.get(column)) is not None:
-            tests[f"{column} = ?"] = _fit(value, MAX_NAME)
+    names = {"rule": rule, "person": person, "outcome": outcome, "event": event}
+    for column, value in names.items():
+        if value is not None:
+            tests[f"{column} = ?"] = [_fit(value, MAX_NAME)]
             index = "audit_rules" if column == "rule" else f"audit INDEXED BY audit_by_{column}"
             source = source or index
-    first, last = 0, _LAST_ID
-    if since is not None or until is not None:
+    last = _LAST_ID if before_id is None else max(0, min(_LAST_ID, before_id - 1))
+    if since is None and until is None:
+        tests["id BETWEEN 0 AND ?"] = [last]
+    else:
         # The clock can step back, so ids are not in time order; each day knows its own ids.
-        first, last = db.execute(
-            "SELECT ifnull(min(first_id), 0), ifnull(max(last_id), 0) FROM audit_days "
-            "WHERE day BETWEEN ? AND ?",
-            _days(since, until),
-        ).fetchone()
-    if before_id is not None:
-        last = max(0, min(last, before_id - 1))
-    tests |= {"id >= ?": first, "id <= ?": last, "at >= ?": since, "at < ?": until}
-    tests = {test: value for test, value in tests.items() if value is not None}
-    return f"SELECT id FROM {source or 'audit'} WHERE {' AND '.join(tests)}", [*tests.values()]
+        days = "FROM audit_days WHERE day BETWEEN ? AND ?"
+        tests[f"id >= (SELECT min(first_id) {days})"] = _days(since, until)
+        tests[f"id <= min(?, (SELECT max(last_id) {days}))"] = (last, *_days(since, until))
+    for test, moment in (("at >= ?", since), ("at < ?", until)):
+        if moment is not None:
+            tests[test] = [moment]
+    values = [value for each in tests.values() for value in each]
+    return f"SELECT id FROM {source or 'audit'} WHERE {' AND '.join(tests)}", values
 
 
 def _days(since: float | None, until: float | None) -> tuple[int, int]:
@@ -229,7 +231,7 @@ def _days(since: float | None, until: float | None) -> tuple[int, int]:
     return first, _LAST_ID if until is None else math.ceil(until / _DAY) - 1
 
 
-def _entry(row: Sequence[Any]) -> Entry:
+def entry(row: Sequence[Any]) -> Entry:
     try:
         rules, details = tuple(json.loads(row[7])), dict(json.loads(row[8]))
         texts = (*row[2:7], row[9], *rules)

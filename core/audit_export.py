@@ -22,9 +22,10 @@ def json_lines(entries: Iterable[Entry]) -> Iterator[str]:
     return (json.dumps(entry._asdict()) + "\n" for entry in entries)
 
 
-def csv_lines(entries: Iterable[Entry]) -> Iterator[str]:
+def csv_lines(entries: Iterable[Entry], *, heading: bool = True) -> Iterator[str]:
     """For spreadsheets: hidden characters become escapes, and a `'` keeps text as text."""
-    yield _csv_line(Entry._fields)
+    if heading:
+        yield _csv_line(Entry._fields)
     for entry in entries:
         at = datetime.fromtimestamp(entry.at, UTC).isoformat(timespec="milliseconds")
         texts = (

@@ -1,13 +1,20 @@
-"""The daemon's way into `state.db`: transactions run on one thread and share their commits."""
+"""The daemon's way into `state.db`.
+
+Writes run on one thread of their own and share their commits. They do not use aiosqlite, because
+one await for each statement made a grouped commit nine times slower.
+"""
 
 import asyncio
 import contextvars
 import queue
+import sqlite3
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import aiosqlite
 
 from core.database import Db, connect, explained
 from core.errors import StoreError
@@ -29,20 +36,19 @@ class _Job:
 
 
 class Store:
-    """Every method takes a plain function whose first argument is the connection."""
+    """`write`, `peek` and `scan` take a plain function whose first argument is the connection."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._writer, self._reader, self._scanner = connect(home), connect(home), connect(home)
-        for db in (self._reader, self._scanner):
-            db.execute("PRAGMA query_only = ON")
+        self._writer, self._reader = connect(home), connect(home)
+        self._reader.execute("PRAGMA query_only = ON")
+        self._read_only = f"{home.database.absolute().as_uri()}?mode=ro"
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._running: _Job | None = None
         self._closed = False
         self._watchers: list[Callable[[], object]] = []
         self._outside_version = self._data_version()
-        self._scans = ThreadPoolExecutor(1, "store-scan")
         # Turns are started from this thread's callbacks, and must log as their own profile.
         in_context = contextvars.copy_context().run
         self._thread = threading.Thread(
@@ -73,14 +79,27 @@ class Store:
         with explained(self.home.database):
             return work(self._reader, *args, **kwargs)
 
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[aiosqlite.Connection]:
+        """One consistent view for searches, exports and totals, which holds up nothing else."""
+        with explained(self.home.database):
+            async with aiosqlite.connect(self._read_only, uri=True) as db:
+                await db.execute("BEGIN")
+                yield db
+
     async def scan(
         self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Read any number of rows, off the event loop."""
+        """Like `reading`, for a plain function that transactions or the command line share."""
+
+        def read() -> T:
+            with closing(sqlite3.connect(self._read_only, uri=True)) as db:
+                db.row_factory = sqlite3.Row
+                db.execute("BEGIN")
+                return work(db, *args, **kwargs)
+
         with explained(self.home.database):
-            return await self._loop.run_in_executor(
-                self._scans, lambda: work(self._scanner, *args, **kwargs)
-            )
+            return await asyncio.to_thread(read)
 
     def watch(self, callback: Callable[[], object]) -> None:
         """Call this on the event loop soon after another process changes the database."""
@@ -90,8 +109,7 @@ class Store:
         self._closed = True
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
-        await asyncio.to_thread(self._scans.shutdown)
-        for db in (self._reader, self._scanner, self._writer):
+        for db in (self._reader, self._writer):
             db.close()
 
     def _serve(self) -> None:

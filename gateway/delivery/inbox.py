@@ -62,7 +62,3 @@ def unfinished(db: Db) -> list[Item[Event]]:
 
 def set_crashes(db: Db, item: Item[Event], crashes: int) -> None:
     db.execute("UPDATE inbox SET crashes = ? WHERE id = ?", (crashes, item.id))
-
-
-def depth(db: Db) -> int:
-    return int(db.execute("SELECT count(*) FROM inbox WHERE event IS NOT NULL").fetchone()[0])

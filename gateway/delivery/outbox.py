@@ -111,7 +111,3 @@ def receipt(db: Db, letter_id: int) -> Receipt:
     chat = Chat(row["platform"], row["chat"], row["thread"])
     ids = [message_id for message_id, _ in json.loads(row["shown"])]
     return Receipt(chat, ids, row["delivered_at"], row["failure"])
-
-
-def depth(db: Db) -> int:
-    return int(db.execute("SELECT count(*) FROM outbox WHERE reply IS NOT NULL").fetchone()[0])

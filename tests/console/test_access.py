@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import aiohttp
 import pexpect
@@ -89,7 +90,8 @@ async def test_wrong_links_lock_signing_in_for_a_while_and_spend_nothing(world, 
         assert (await client.post("sign-in", secret="wrong")).status == 401
     assert (await client.sign_in(link)).status == 429
     assert await inside.waiting() == []
-    monkeypatch.setattr(sessions, "ATTEMPT_SECONDS", 0)
+    later = SimpleNamespace(time=lambda: time.time() + sessions.ATTEMPT_SECONDS)
+    monkeypatch.setattr("gateway.services.console.site.time", later)
     assert (await client.sign_in(link)).status == 200
 
 

@@ -1,12 +1,10 @@
 """Checks the audit log's chain in the background, since that reads every entry."""
 
-import asyncio
 import time
-from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
 from core import audit
-from core.database import Db, connect, explained
+from core.database import Db
 from core.errors import StoreError
 
 if TYPE_CHECKING:
@@ -36,10 +34,7 @@ class Chain:
 
     async def _check(self) -> None:
         try:
-            db = await asyncio.to_thread(connect, self._gateway.source.home)
-            # A stop must not wait for the whole log.
-            db.set_progress_handler(self._gateway.stopping.is_set, 100_000)
-            self.head = await asyncio.to_thread(self._verify, db)
+            self.head = await self._gateway.store.scan(self._verify)
             self.result = Result(time.time(), "intact", "")
         except audit.Tampered as error:
             self.result = Result(time.time(), "altered", str(error))
@@ -49,6 +44,6 @@ class Chain:
             self.running = False
 
     def _verify(self, db: Db) -> audit.Head:
-        with closing(db), explained(self._gateway.source.home.database):
-            db.execute("BEGIN")
-            return audit.verify(db, self.head)
+        # A stop must not wait for the whole log.
+        db.set_progress_handler(self._gateway.stopping.is_set, 100_000)
+        return audit.verify(db, self.head)

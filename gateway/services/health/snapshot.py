@@ -21,7 +21,8 @@ MIN_FREE_BYTES = 2**20
 async def take(gateway: "Gateway") -> Health:
     home, counts, fault = gateway.source.home, Counts(), ""
     try:
-        counts = await gateway.store.scan(sql.counts, time.time())
+        async with gateway.store.reading() as db:
+            counts = await sql.counts(db, time.time())
         with explained(home.database):
             if shutil.disk_usage(home.path).free < MIN_FREE_BYTES:
                 fault = f"The disk that holds {home.path} is full. Free some space."

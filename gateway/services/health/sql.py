@@ -1,9 +1,9 @@
 """The daemon's runs, and the totals that health reports."""
 
-from approvals.requests import sql as requests
+from aiosqlite import Connection
+
 from core.database import Db
 from core.people import Chat
-from gateway.delivery import inbox, outbox
 from gateway.services.health.report import Counts
 
 RECENT_SECONDS = 600
@@ -29,18 +29,24 @@ def take_restart_requests(db: Db) -> list[Chat]:
     return [Chat(*row) for row in rows]
 
 
-def counts(db: Db, now: float) -> Counts:
+async def counts(db: Connection, now: float) -> Counts:
     decisions: dict[str, dict[str, int]] = {}
-    for event, outcome, total in db.execute(
+    for event, outcome, total in await db.execute_fetchall(
         "SELECT event, outcome, sum(total) FROM audit_days GROUP BY 1, 2"
     ):
         decisions.setdefault(event, {})[outcome] = total
-    (crashes,) = db.execute(
+    [(crashes,)] = await db.execute_fetchall(
         "SELECT count(*) FROM daemon_runs"
         " WHERE started_at > ? AND id < (SELECT max(id) FROM daemon_runs)"
         " AND id > (SELECT ifnull(max(id), 0) FROM daemon_runs WHERE stopped)",
         (now - RECENT_SECONDS,),
-    ).fetchone()
-    use = db.execute("SELECT total(calls), total(input_tokens), total(output_tokens) FROM usage")
-    queues = inbox.depth(db), outbox.depth(db), requests.count_pending(db)
-    return Counts(*queues, crashes, decisions, *map(int, use.fetchone()))
+    )
+    [use] = await db.execute_fetchall(
+        "SELECT total(calls), total(input_tokens), total(output_tokens) FROM usage"
+    )
+    [(received, unsent, pending)] = await db.execute_fetchall(
+        "SELECT (SELECT count(*) FROM inbox WHERE event IS NOT NULL),"
+        " (SELECT count(*) FROM outbox WHERE reply IS NOT NULL),"
+        " (SELECT count(*) FROM requests WHERE state = 'pending')"
+    )
+    return Counts(received, unsent, pending, crashes, decisions, *map(int, use))

@@ -1,19 +1,16 @@
 """The audit log. Its days and times are UTC, as the log counts them."""
 
 import asyncio
-import itertools
 import time
 from collections import Counter
-from collections.abc import Generator
 from datetime import UTC, date, datetime
 from typing import Any
 
 from aiohttp import web
+from aiosqlite import Connection, Cursor
 
 from core import audit, audit_export
-from core.database import Db, reading
 from core.errors import GatehouseError
-from core.home import Home
 from gateway.services.console.chain import FRESH_SECONDS
 from gateway.services.console.page_request import PageRequest
 
@@ -24,28 +21,25 @@ COUNTED_REQUESTS = 5000
 _DAY = 86_400
 _NAMES = ("person", "rule", "outcome")
 _SERIES = ("allowed", "approved", "denied", "blocked")
-_EXPORTS = {
-    "jsonl": (audit_export.json_lines, "application/jsonl"),
-    "csv": (audit_export.csv_lines, "text/csv; charset=utf-8"),
-}
+_EXPORTS = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
+_EXPORT_BATCH = 200
 
 
 async def _page(visit: PageRequest) -> web.Response:
     filters, before = _filters(visit), visit.number("before") or None
     end = filters["until"] or (time.time() // _DAY + 1) * _DAY
     start = end - CHART_DAYS * _DAY
-
-    def read(db: Db) -> dict[str, object]:
-        entries = audit.search(db, **filters, before_id=before, limit=PAGE + 1)
-        return {
+    async with visit.gateway.store.reading() as db:
+        rows = await db.execute_fetchall(*audit.newest(**filters, before_id=before, limit=PAGE + 1))
+        entries = [audit.entry(row) for row in rows]
+        outcomes = await db.execute_fetchall("SELECT DISTINCT outcome FROM audit_days")
+        facts = {
             "entries": entries[:PAGE],
             "older": entries[PAGE - 1].id if len(entries) > PAGE else 0,
-            "days": _days(db, start, end),
-            "rules": _asking_rules(db, start, end),
-            "outcomes": [row[0] for row in db.execute("SELECT DISTINCT outcome FROM audit_days")],
+            "days": await _days(db, start, end),
+            "rules": await _asking_rules(db, start, end),
+            "outcomes": [outcome for (outcome,) in outcomes],
         }
-
-    facts = await visit.gateway.store.scan(read)
     typed = {name: visit.text(name).strip() for name in (*_NAMES, "since", "until")}
     query = {name: value for name, value in typed.items() if value}
     return await visit.show("history", typed=typed, query=query, paged=bool(before), **facts)
@@ -69,22 +63,24 @@ def _midnight(visit: PageRequest, name: str) -> float | None:
     return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
 
 
-def _days(db: Db, start: float, end: float) -> dict[int, Counter[str]]:
+async def _days(db: Connection, start: float, end: float) -> dict[int, Counter[str]]:
     days = {day: Counter[str]() for day in range(int(start), int(end), _DAY)}
-    for count in audit.per_day(db, since=start, until=end):
+    for count in map(
+        audit.DayCount._make, await db.execute_fetchall(*audit.day_counts(start, end))
+    ):
         if count.event == "decision":
             days[count.day][count.outcome if count.outcome in _SERIES else "other"] += count.total
     return days
 
 
-def _asking_rules(db: Db, start: float, end: float) -> list[tuple[str, int]]:
+async def _asking_rules(db: Connection, start: float, end: float) -> list[tuple[str, int]]:
     """Counts cards only, not what was blocked or allowed without asking."""
-    first, last = db.execute(
+    [(first, last)] = await db.execute_fetchall(
         "SELECT min(first_id), max(last_id) FROM audit_days"
         " WHERE event = 'request' AND day >= ? AND day < ?",
         (start // _DAY, end // _DAY),
-    ).fetchone()
-    rows = db.execute(
+    )
+    rows = await db.execute_fetchall(
         "SELECT value, count(*) FROM (SELECT rules FROM audit INDEXED BY audit_by_event"
         " WHERE event = 'request' AND id BETWEEN ? AND ? AND json_valid(rules)"
         " ORDER BY id DESC LIMIT ?), json_each(rules) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 6",
@@ -107,28 +103,34 @@ async def _verify(visit: PageRequest) -> web.Response:
 async def _export(visit: PageRequest) -> web.StreamResponse:
     if (form := visit.text("format")) not in _EXPORTS:
         raise GatehouseError("The format is jsonl or csv.")
-    chunks = _chunks(visit.gateway.source.home, form, _filters(visit))
+    query = audit.oldest_first(**_filters(visit))
     disposition = f'attachment; filename="gatehouse-audit.{form}"'
     response = web.StreamResponse(
-        headers={"Content-Type": _EXPORTS[form][1], "Content-Disposition": disposition}
+        headers={"Content-Type": _EXPORTS[form], "Content-Disposition": disposition}
     )
-    chunk = await asyncio.to_thread(next, chunks, b"")
-    await response.prepare(visit.request)
     try:
-        while chunk:
-            await response.write(chunk)
-            chunk = await asyncio.to_thread(next, chunks, b"")
-    except (GatehouseError, ConnectionError):
+        async with visit.gateway.store.reading() as db, db.execute(*query) as rows:
+            chunk = await _next_chunk(rows, form, first=True)
+            await response.prepare(visit.request)
+            while chunk:
+                await response.write(chunk)
+                chunk = await _next_chunk(rows, form, first=False)
+    except GatehouseError:  # A lost connection arrives as a StoreError too.
+        if not response.prepared:
+            raise
         if visit.request.transport:
             visit.request.transport.abort()  # Half an export must not pass for a whole one.
     return response
 
 
-def _chunks(home: Home, form: str, filters: dict[str, Any]) -> Generator[bytes, None, None]:
-    with reading(home) as db:
-        lines = _EXPORTS[form][0](audit.stream(db, **filters))
-        while chunk := "".join(itertools.islice(lines, 200)):
-            yield chunk.encode()
+async def _next_chunk(rows: Cursor, form: str, *, first: bool) -> bytes:
+    entries = map(audit.entry, await rows.fetchmany(_EXPORT_BATCH))
+    lines = (
+        audit_export.csv_lines(entries, heading=first)
+        if form == "csv"
+        else audit_export.json_lines(entries)
+    )
+    return (await asyncio.to_thread("".join, lines)).encode()  # Long entries take a while.
 
 
 ROUTES = {"GET history": _page, "GET chain": _chain, "POST verify": _verify, "POST export": _export}
