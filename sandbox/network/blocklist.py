@@ -9,8 +9,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
 from core.config.security import WebsiteBlocklist
+from core.hosts import as_address, canonical, destination
 from core.textfiles import TextError, read_text
-from sandbox.network.hosts import as_address, canonical, destination
 
 MAX_FILE_BYTES = 8 * 1024 * 1024
 _SITE = re.compile(

@@ -13,13 +13,14 @@ import structlog
 from yarl import URL
 
 from approvals.actions import Effect, Finding
+from core import hosts
 from core.config.schema import Config
 from core.errors import GatehouseError
+from core.hosts import Address
 from core.redaction import mask_known
 from core.textfiles import TextError
-from sandbox.network import blocklist, hosts
+from sandbox.network import blocklist
 from sandbox.network.blocklist import Blocklist
-from sandbox.network.hosts import Address
 
 log = structlog.get_logger()
 MAX_URL_CHARACTERS = 8192

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core import hosts
 from core.config.schema import Config
 from core.config.security import SecuritySettings, WebsiteBlocklist
-from sandbox.network import hosts
 from sandbox.network.guarded_proxy import USER, Proxy
 from sandbox.network.url_guard import UrlBlocked, UrlGuard
 from tests.standins.internet import PUBLIC
