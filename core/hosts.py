@@ -6,8 +6,6 @@ import unicodedata
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Literal
 
-from yarl import URL
-
 Address = IPv4Address | IPv6Address
 
 # Listed here because the standard library's answers vary between Python releases.
@@ -26,6 +24,15 @@ _PRIVATE = [
         *("192.0.0.0/24", "168.63.129.16/32"),  # Oracle's and Azure's instance services.
     )
 ]
+#: Where clouds hand out a machine's credentials.
+_METADATA = [
+    ip_network(text)
+    for text in (
+        *("169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32"),
+        *("fd00:ec2::/32", "fd20:ce::254/128", "fd00:c1::a9fe:a9fe/128", "fe80::/10"),
+    )
+]
+_METADATA_NAME = re.compile(r"(?:^|\.)(?:metadata\.google\.internal|metadata\.goog)$")
 _GLOBAL_V6 = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 _PRIVATE_NAME = re.compile(r"(?:^|\.)(?:localhost|metadata\.google\.internal|metadata\.goog)$")
@@ -51,6 +58,8 @@ def canonical(host: str) -> str:
             raise ValueError("an address with a zone")
         return str(IPv6Address(host))
     if not host.isascii():
+        from yarl import URL
+
         host = URL.build(scheme="http", host=host).raw_host or ""
     host = host.lower().removesuffix(".")
     if not _NAME.fullmatch(host):
@@ -91,6 +100,13 @@ def reach(address: Address) -> Literal["public", "private", "reserved"]:
 
 def is_private_name(host: str) -> bool:
     return bool(_PRIVATE_NAME.search(host))
+
+
+def is_metadata(host: str) -> bool:
+    """Whether a canonical host is a cloud's instance service, or link-local as most of them are."""
+    if address := as_address(host):
+        return any(destination(address) in network for network in _METADATA)
+    return bool(_METADATA_NAME.search(host))
 
 
 def is_lookalike(host: str) -> bool:

@@ -76,6 +76,8 @@ def is_gateway_secret(name: str, config: Config) -> bool:
 def _is_own_name(name: str, config: Config) -> bool:
     if any(name == provider.key_env for provider in config.providers.values() if name):
         return True
+    if name in config.terminal.secrets:  # Only the network gate may send it anywhere.
+        return True
     name = name.upper()
     platforms = tuple(f"{platform.upper()}_" for platform in config.other_platforms)
     ours = _SERVICES.match(name) or name.startswith(platforms)

@@ -32,7 +32,8 @@ def warnings(config: Config, home: Home, mechanism: Mechanism) -> list[str]:
     if settings.sandbox == "off" or mechanism.name == "none":
         why = "terminal.sandbox is off." if settings.sandbox == "off" else mechanism.trouble
         return [f"NO SANDBOX: commands can read and change all that this user can. {why}", *found]
-    return [*_of_mechanism(mechanism, settings.network), *_of_folders(config, home), *found]
+    network = settings.network is True
+    return [*_of_mechanism(mechanism, network), *_of_folders(config, home), *found]
 
 
 def _of_mechanism(mechanism: Mechanism, network: bool) -> list[str]:

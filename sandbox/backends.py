@@ -161,7 +161,7 @@ class Backends:
                 return ""
             if action.place is Place.HOST:
                 return host_hint(status, output)
-            return sandbox_hint(site, config.terminal.network, status, output)
+            return sandbox_hint(site, config.terminal.network is True, status, output)
 
         give_back = await leases.take(workspace)
         try:
@@ -297,6 +297,11 @@ class Backends:
         if config.terminal.backend == "local":
             return LocalBackend(config, self._source.home, self._mechanism)
         module, name = _REMOTE[config.terminal.backend]
+        if config.terminal.network == "ask":
+            raise BackendError(
+                f"The {config.terminal.backend} backend cannot enforce `terminal.network: ask`. "
+                "Set it to true or false, or use the local backend."
+            )
         try:
             build = getattr(importlib.import_module(f"sandbox.remote.{module}"), name)
         except ImportError as error:

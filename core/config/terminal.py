@@ -1,10 +1,28 @@
 """The `terminal` section: where commands run."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from core import host_patterns
+
 _IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
+
+
+class SecretSettings(Struct, frozen=True, kw_only=True):
+    """Where the network gate may send one variable of `.env`, and for whom."""
+
+    hosts: tuple[str, ...]
+    users: tuple[str, ...] = ()  # Beside the owners, such as `telegram:1002`.
+
+    def __post_init__(self) -> None:
+        if not self.hosts:
+            raise ValueError("`hosts` is empty. Name the hosts that may be sent this secret.")
+        if any(pattern.name == "*" for pattern in host_patterns.parse_all("hosts", self.hosts)):
+            raise ValueError("`*` would send this secret to any host. Name its hosts.")
+        if bad := [user for user in self.users if not re.fullmatch(r"[\w-]+:\S+", user)]:
+            raise ValueError(f"`users` has {bad[0][:80]!r}. Write a person as telegram:1002.")
 
 
 class TerminalSettings(Struct, frozen=True, kw_only=True):
@@ -14,7 +32,10 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
     cwd: str = ""  # The owners' workspace.
     timeout: Annotated[float, Meta(gt=0, le=86400)] = 180
     sandbox: Literal["auto", "required", "off"] = "auto"
-    network: bool = True
+    network: bool | Literal["ask"] = True  # Compare with `is True`: "ask" is not an open network.
+    allowed_hosts: tuple[str, ...] = ()
+    denied_hosts: tuple[str, ...] = ()
+    secrets: dict[str, SecretSettings] = {}  # By the variable's name.
     writable: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     env_passthrough: tuple[str, ...] = ()
@@ -39,3 +60,9 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
     ssh_port: Annotated[int, Meta(ge=1, le=65535)] = 22
     ssh_key: str = ""
     ssh_known_hosts: str = ""  # Instead of the user's own file.
+
+    def __post_init__(self) -> None:
+        host_patterns.parse_all("allowed_hosts", self.allowed_hosts)
+        host_patterns.parse_all("denied_hosts", self.denied_hosts)
+        if bad := [name for name in self.secrets if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A)]:
+            raise ValueError(f"`secrets` has {bad[0][:80]!r}. Use a variable's name from .env.")

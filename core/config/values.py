@@ -40,7 +40,7 @@ def describe(kind: inspect.Type) -> str:
             members = [c for c in keys.choices(kind) if not isinstance(c, inspect.NoneType)]
             return " or ".join(map(describe, members))
         case inspect.LiteralType():
-            return "one of " + ", ".join(map(str, kind.values))
+            return "one of " * (len(kind.values) > 1) + ", ".join(map(str, kind.values))
         case inspect.BoolType():
             return "true or false"
         case inspect.IntType() | inspect.FloatType():

@@ -130,7 +130,8 @@ def build_view(
     for path in map(os.path.realpath, (home.root, home.path, home.env, home.config, home.database)):
         if os.path.exists(path):
             rules[path] = Access.HIDDEN
-    return View(rules, user_home, str(workspace.temporary), settings.network, tuple(plantable))
+    network = settings.network is True
+    return View(rules, user_home, str(workspace.temporary), network, tuple(plantable))
 
 
 def _other_workspaces(home: Home, folders: Folders, workspace: Workspace) -> Iterator[str]:

@@ -49,7 +49,8 @@ class LocalBackend(Backend):
 
     async def probe(self) -> None:
         settings = self._config.terminal
-        if settings.sandbox == "required" and (why := self._mechanism.shortfall(settings.network)):
+        network = settings.network is True
+        if settings.sandbox == "required" and (why := self._mechanism.shortfall(network)):
             raise BackendError(f"A sandbox is required, and none here is good enough. {why}")
         if fault := self._folders.fault(self._home):
             raise BackendError(fault)
