@@ -43,6 +43,14 @@ class Program(NamedTuple):
             return os.getcwd()
         return os.environ.get("CLAUDE_PROJECT_DIR", cwd) if self is CLAUDE else cwd
 
+    def allowing(self, call: Fields, reason: str) -> Fields:
+        """What passes a person's yes on. Codex rejects an allow here, and Gemini ignores one."""
+        # The card did not say that the command would leave Claude Code's own sandbox.
+        if self is not CLAUDE or call["tool_input"].get("dangerouslyDisableSandbox"):
+            return {}
+        said = {"permissionDecision": "allow", "permissionDecisionReason": f"gatehouse: {reason}"}
+        return {"hookSpecificOutput": {"hookEventName": self.event, **said}}
+
 
 def text_of(fields: Fields, key: str, default: str | None = None) -> str:
     value = default if fields.get(key) is None else fields[key]

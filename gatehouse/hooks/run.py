@@ -1,8 +1,8 @@
 """The hook itself. It starts before every tool call, so it imports little.
 
 These programs go ahead when a hook fails. The one refusal that all of them obey is status 2 with
-text on stderr, so every path but a yes ends there. A yes is silence, because Claude Code would take
-a spoken "allow" as leave to skip its own permission rules.
+text on stderr, so every path but a yes ends there. Claude Code takes a spoken "allow" as leave to
+skip its own question, so only a person's yes on a card is spoken. Any other yes is silence.
 """
 
 import json
@@ -31,9 +31,11 @@ class _Stopped(BaseException):
 def run(name: str, arguments: list[str]) -> NoReturn:
     try:
         try:
-            _judge(PROGRAMS[name], _options(arguments))
+            answer = _judge(PROGRAMS[name], _options(arguments))
         finally:
             signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        if answer:
+            os.write(1, json.dumps(answer).encode())
     except (GatehouseError, _Stopped) as error:
         _deny(str(error))
     except BaseException as error:
@@ -56,11 +58,12 @@ def _options(arguments: list[str]) -> dict[str, str]:
     return options
 
 
-def _judge(program: Program, options: dict[str, str]) -> None:
-    """Returns only if the call may go ahead."""
+def _judge(program: Program, options: dict[str, str]) -> Fields:
+    """Returns only if the call may go ahead, with what to tell the program."""
     _stop_in_time(int(options.get("--timeout", program.patience - MARGIN_SECONDS)))
     call, deeds = _read_call(program)
     client = _client(program, options, call)
+    on_cards = []
     for deed in deeds:
         if not (decision := _ask(client, deed)):
             # Why nobody could be asked names settings, which are not for the model.
@@ -69,6 +72,9 @@ def _judge(program: Program, options: dict[str, str]) -> None:
                 f"{decision.state.upper()}: {why} "
                 "Do not retry it, reword it or reach the same end another way."
             )
+        if decision.state == "approved":
+            on_cards.append(decision.reason)
+    return program.allowing(call, on_cards[0]) if 0 < len(on_cards) == len(deeds) else {}
 
 
 def _stop_in_time(seconds: int) -> None:

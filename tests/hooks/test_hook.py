@@ -66,6 +66,13 @@ async def refusal_of(process):
     return why.decode()
 
 
+async def spoken_by(process):
+    """What a hook that lets the call go ahead tells the program."""
+    said, why = await process.stdout.read(), await process.stderr.read()
+    assert (await process.wait(), why) == (0, b"")
+    return json.loads(said)["hookSpecificOutput"]["permissionDecision"] if said else ""
+
+
 async def denied_on_a_card(world, hook, call, text):
     process = await hook.start(call)
     card = await world.card(world.owner, text)
@@ -85,9 +92,17 @@ async def test_a_harmless_command_passes_in_silence_and_a_dangerous_one_asks(wor
     assert hook.program.title in card.text and str(world.workspace) in card.text
     assert "this session of the program" in card.text and "/new" not in card.text
     await world.chat.press(world.owner, card, "session")
-    assert await refusal_of(process) == await hook.refusal(hook.shell("rm -r build")) == ""
+    assert await spoken_by(process) == ("allow" if name == "claude" else "")
+    assert await hook.refusal(hook.shell("rm -r build")) == ""
     await until(lambda: not card.buttons)
     await denied_on_a_card(world, hook, hook.shell("rm -r build") | {"session_id": "two"}, "rm -r")
+
+
+async def test_a_yes_does_not_lift_claude_codes_sandbox_which_the_card_never_named(world):
+    hook = Hook(world.home, world.workspace)
+    process = await hook.start(hook.shell("rm -r build", dangerouslyDisableSandbox=True))
+    await world.chat.press(world.owner, await world.card(world.owner, "rm -r build"), "once")
+    assert await spoken_by(process) == ""
 
 
 async def test_each_of_claudes_tools_is_judged_and_its_change_shown(world):

@@ -76,11 +76,17 @@ async def test_nothing_runs_while_the_gateway_is_stopped_or_the_hook_is_gone(wor
     assert job.runs == 0 and not (world.workspace / "notes.txt").exists()
 
 
-async def test_a_harmless_call_leaves_claude_codes_own_rules_in_force(world):
-    coder = await hooked(world, Claude)
-    coder.arguments = coder.arguments[: coder.arguments.index("--allowedTools")]
-    coder.calls = [coder.shell("touch harmless")]
+async def test_only_a_persons_yes_spares_claude_codes_own_question(world):
+    coder, job, forbidden = await hooked(world, Claude), world.job(), world.job()
+    own_rules = ("--disallowedTools", "Bash(touch forbidden)")
+    coder.arguments = (*coder.arguments[: coder.arguments.index("--allowedTools")], *own_rules)
+    commands = ("touch harmless", job.command, f"touch forbidden; {forbidden.command}")
+    coder.calls = list(map(coder.shell, commands))
     async with coder.running():
         result = await returned(coder, 1)
-    assert world.query("SELECT state FROM client_requests") == [("allowed",)]
+        assert world.query("SELECT state FROM client_requests")[0] == ("allowed",)
+        for each in (job, forbidden):
+            await world.chat.press(world.owner, await world.card(world.owner, each.command), "once")
+        await returned(coder, 3)
     assert "gatehouse:" not in result and not (world.workspace / "harmless").exists()
+    assert (job.runs, forbidden.runs) == (1, 0), coder.results
