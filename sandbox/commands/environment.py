@@ -9,6 +9,7 @@ from core.config.schema import Config
 from core.redaction import is_gateway_secret
 from sandbox.base.backend import Workspace
 from sandbox.base.folders import within
+from sandbox.commands import unattended
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 
@@ -21,7 +22,7 @@ _NOT_INHERITED = re.compile(
 )
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|_KEY$|_KEY_ID$|_PASS$", re.I)
 _SECRET_FOR_CODE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|PASSWD|AUTH", re.I)
-_SAFE_FOR_CODE = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TERM|TZ|TMPDIR|LC_.*")
+_SAFE_FOR_CODE = re.compile(r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TZ|TMPDIR|LC_.*")
 _FOR_QUERIES = re.compile(
     r"HOME|USER|LOGNAME|LANG|LC_.*|TZ|XDG_RUNTIME_DIR|DBUS_SESSION_BUS_ADDRESS|DOCKER_HOST"
 )
@@ -29,7 +30,6 @@ _HOST_SERVICES = re.compile(
     r"SSH_AUTH_SOCK|GPG_AGENT_INFO|DBUS_.*|XDG_RUNTIME_DIR|(WAYLAND_)?DISPLAY|XAUTHORITY|TMUX"
 )
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
-_QUIET = {"PAGER": "cat", "GIT_PAGER": "cat", "SYSTEMD_PAGER": "", "GIT_TERMINAL_PROMPT": "0"}
 
 
 def shareable(config: Config, variables: Mapping[str, str]) -> dict[str, str]:
@@ -51,7 +51,8 @@ def passed_through(config: Config, workspace: Workspace, *, terminal: bool) -> d
         for name, value in config.env.items()
         if _matches(name, own) or (name in wanted and not _matches(name, reserved))
     }
-    return shareable(config, chosen)
+    waits = (*unattended.VARIABLES, *unattended.OUTRANKING)
+    return shareable(config, {name: chosen[name] for name in chosen if name not in waits})
 
 
 def inherited(config: Config) -> dict[str, str]:
@@ -61,9 +62,10 @@ def inherited(config: Config) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name not in config.env_file_names
+        and not unattended.CHOOSES_HELPER.fullmatch(name)
         and not (_NOT_INHERITED.fullmatch(name) or _SECRET.search(name) or _matches(name, reserved))
     }
-    return {"PATH": SYSTEM_PATH, **shareable(config, kept), **_QUIET}
+    return {"PATH": SYSTEM_PATH, **shareable(config, kept), **unattended.VARIABLES}
 
 
 def for_code(env: Mapping[str, str]) -> dict[str, str]:
@@ -71,12 +73,12 @@ def for_code(env: Mapping[str, str]) -> dict[str, str]:
         name: value
         for name, value in env.items()
         if _SAFE_FOR_CODE.fullmatch(name) and not _SECRET_FOR_CODE.search(name)
-    }
+    } | unattended.VARIABLES
 
 
 def for_query(env: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in env.items() if _FOR_QUERIES.fullmatch(name)}
-    return {**kept, **_QUIET, "PATH": SYSTEM_PATH}
+    return {**kept, **unattended.VARIABLES, "PATH": SYSTEM_PATH}
 
 
 def for_sandbox(env: Mapping[str, str], temporary: str, cache: str) -> dict[str, str]:

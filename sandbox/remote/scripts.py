@@ -4,6 +4,8 @@ import errno
 import shlex
 from collections.abc import Mapping, Sequence
 
+from sandbox.commands import unattended
+
 #: Ends each process whose environment holds the text, and its descendants.
 _SWEEP = r"""
 end() {
@@ -84,10 +86,12 @@ def supervised(
     """
     end_marked = f"sweep GATEHOUSE_RUN={run}"
     watcher = f"{{ trap '' HUP TERM; read -r _ <&3; {end_marked}; kill -KILL 0; }} >/dev/null &"
-    variables = shlex.join(f"{k}={v}" for k, v in {**exports, "GATEHOUSE_RUN": run}.items())
+    exports = {**unattended.VARIABLES, **exports, "GATEHOUSE_RUN": run}
+    variables = shlex.join(f"{k}={v}" for k, v in exports.items())
     command = f"export {variables}; cd {shlex.quote(directory)} && exec {shlex.join(argv)}"
     lines = (
         _SWEEP,
+        f"unset {' '.join(unattended.OUTRANKING)}",
         "exec 3<&0 2>/dev/null; trap : HUP INT TERM",
         watcher if lifeline else "",
         f"({command}) 2>&1 3<&- {'<' + shlex.quote(source) if source else ''}",

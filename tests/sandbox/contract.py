@@ -52,6 +52,10 @@ class BackendContract:
     async def test_the_command_arrives_unchanged_and_has_no_input(self, box):
         assert await box.output(f"cat <<'END'\n{AWKWARD}\nEND\ncat") == AWKWARD
 
+    async def test_an_editor_ends_at_once_and_says_what_to_do(self, box):
+        outcome = await box.run('sh -c "$VISUAL notes.txt"')
+        assert outcome.status == 1 and "Give the text in an option or a file" in outcome.output
+
     async def test_long_output_keeps_its_start_and_end(self, box):
         output = await box.output("seq 1 100000")
         assert output.startswith("1\n2\n") and output.endswith("99999\n100000")

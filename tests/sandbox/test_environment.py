@@ -7,7 +7,7 @@ from sandbox.base.mounts import refusal
 from tests.sandbox.driver import BOT_TOKEN, driving
 
 EXPORTED = {
-    "EDITOR": "vi",
+    "CFLAGS": "-O2",
     "OAUTH_MODE": "device",
     "OTHER_TOKEN": "exported-token",
     "OPENAI_API_KEY": "exported-provider-key",
@@ -38,7 +38,7 @@ async def seen(box, **how):
 
 @pytest.mark.parametrize("place", list(Place))
 async def test_the_terminal_gets_plain_exports_and_what_is_passed(box, place):
-    assert await seen(box, place=place) == {"EDITOR", "OAUTH_MODE", "MY_KEY"}
+    assert await seen(box, place=place) == {"CFLAGS", "OAUTH_MODE", "MY_KEY"}
 
 
 async def test_code_gets_only_what_is_passed(box):
