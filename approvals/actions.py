@@ -8,6 +8,10 @@ from msgspec import Struct
 
 from core.people import Conversation, Person, Role
 
+TIRITH = "tirith:"  # Begins the key of each finding of that scanner.
+UNSCANNED = f"{TIRITH}unavailable"  # Says nothing of the command, so nothing covers it.
+FILE_TOOLS = ("write_file", "patch")  # Their writes go to a file, on the backend in force.
+
 
 class Place(StrEnum):
     SANDBOX = "sandbox"  # The local sandbox, or a container or cloud backend.
@@ -49,6 +53,11 @@ class Action(Struct, frozen=True, omit_defaults=True):
     detail: str = ""  # Shown on the card below the text: a diff, a tool's arguments.
     arguments: dict[str, Any] = {}  # Whatever else the tool needs in order to do exactly this.
     findings: tuple[Finding, ...] = ()  # From the path and URL guards, or the tool itself.
+
+    @property
+    def rules(self) -> list[str]:
+        """The keys of its findings, each once."""
+        return list(dict.fromkeys(finding.rule for finding in self.findings))
 
 
 class Surface(StrEnum):

@@ -12,6 +12,7 @@ from agent.base import Agent
 from agent.builtin import BuiltinAgent
 from agent.models.base import ModelError
 from agent.models.catalog import Models
+from approvals import advice
 from approvals.classifier import policy
 from approvals.gate import Gate
 from approvals.requests.broker import Broker
@@ -129,7 +130,7 @@ class Gateway:
         config = self.source.current
         serving = self.daemon and config.enabled_platforms()
         access = self.store.peek(authorization.warnings, config) if serving else []
-        return [*config.warnings, *access, *policy.warnings(config), *self.backends.warnings]
+        return [*config.warnings, *access, *advice.warnings(config), *self.backends.warnings]
 
     def problems(self) -> list[str]:
         """What is degraded just now."""

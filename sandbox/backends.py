@@ -62,10 +62,14 @@ class Backends:
         self._running: set[Running] = set()
         self._closing: set[asyncio.Task[None]] = set()
 
-    async def start(self) -> None:
-        """Raises `ConfigError` if the local backend cannot be what the settings demand."""
+    async def find_sandbox(self) -> None:
+        """Enough for `site` to be right. It leaves nothing on disk, and contacts no backend."""
         self._mechanism = await asyncio.to_thread(confinement.detect)
         self._retire()
+
+    async def start(self) -> None:
+        """Raises `ConfigError` if the local backend cannot be what the settings demand."""
+        await self.find_sandbox()
         self._started = True
         try:
             await self._ready()

@@ -10,7 +10,6 @@ from approvals.classifier import globs, quorum
 from approvals.classifier.classify import classify
 from approvals.classifier.report import Report
 from approvals.classifier.rules import Rule, operator_rules
-from approvals.standing import allowlist
 from core.config.schema import Config
 
 _ASKED_FOR_HOST = "it was asked to run outside the sandbox"
@@ -68,26 +67,6 @@ def check(config: Config) -> None:
     """Raise `ConfigError` if one of the operator's rules or quorums is faulty."""
     _own_rules(config)
     quorum.check(config)
-
-
-def warnings(config: Config) -> list[str]:
-    """Entries that probably don't do what their author meant."""
-    own_keys = {str(value) for rule in config.approvals.rules for value in rule.values()}
-    found = [
-        f"command_allowlist: {entry!r} {doubt}"
-        for entry in config.command_allowlist
-        if entry not in own_keys and (doubt := allowlist.doubt(entry))
-    ]
-    for name, patterns in (("deny", config.approvals.deny), ("ask", config.approvals.ask)):
-        for pattern in patterns:
-            if not pattern.strip():
-                found.append(f"approvals.{name}: an empty pattern matches nothing. Remove it.")
-            elif allowlist.PROGRAM.fullmatch(pattern):
-                found.append(
-                    f"approvals.{name}: {pattern!r} matches that program only when it has no "
-                    f"arguments. Add '{pattern} *' to match the rest."
-                )
-    return found
 
 
 def _distinct(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

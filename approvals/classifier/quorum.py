@@ -1,25 +1,35 @@
 """How many different people must agree to an action."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
 
-from approvals.actions import Action, Kind
+from approvals.actions import TIRITH, UNSCANNED, Action, Kind
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE, operator_rules
+from core.config.approvals import ApprovalSettings
 from core.config.schema import Config
 from core.errors import ConfigError
 
 #: The keys of findings that come from tools and not from reading a command.
 _TOOL_KEYS = ("execute_code", "login-file", "scheduled job", "ssh-config", "system-file")
-_KEY_PREFIXES = ("mcp:", "tirith:", "arbitrary program execution via ")
+_KEY_PREFIXES = ("mcp:", TIRITH, "arbitrary program execution via ")
 
 
 def quorum_for(action: Action, config: Config) -> int:
-    quorum = config.approvals.quorum
-    if action.kind is Kind.CONFIRM:
-        return 1
-    if isinstance(quorum, int):
-        return quorum
-    found = {"*", *(_usual(finding.rule) for finding in action.findings)}
-    return max((count for key, count in quorum.items() if _usual(key) in found), default=1)
+    return 1 if action.kind is Kind.CONFIRM else quorum_of(action.rules, config.approvals)
+
+
+def quorum_of(rules: Iterable[str], settings: ApprovalSettings) -> int:
+    if isinstance(settings.quorum, int):
+        return settings.quorum
+    found = {"*", *map(_usual, rules)}
+    if UNSCANNED in found:  # Or a command that stalls the scanner would need fewer people.
+        found.update(key for key in settings.quorum if key.startswith(TIRITH))
+    return max((n for key, n in settings.quorum.items() if _usual(key) in found), default=1)
+
+
+def largest_quorum(settings: ApprovalSettings) -> int:
+    quorum = settings.quorum
+    return quorum if isinstance(quorum, int) else max(quorum.values(), default=1)
 
 
 def check(config: Config) -> None:

@@ -36,7 +36,7 @@ def record(
         conversation=caller.conversation.key,
         subject=mask(action.text, config),
         outcome=outcome,
-        rules=list(dict.fromkeys(finding.rule for finding in action.findings)),
+        rules=action.rules,
         details={
             name: mask(value, config) if isinstance(value, str) else value
             for name, value in facts.items()

@@ -10,9 +10,9 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from approvals.actions import Effect, Finding
+from approvals.actions import TIRITH, UNSCANNED, Effect, Finding
+from approvals.classifier.quorum import quorum_of
 from approvals.scanners.tirith_install import install, installed_path, target
-from approvals.standing.allowlist import TIRITH, UNSCANNED
 from core import programs
 from core.checks import Check
 from core.config.schema import Config
@@ -188,6 +188,7 @@ def _findings(code: int, output: bytes, config: Config, *, short: bool) -> tuple
     # One of each rule, so that repeats cannot crowd another rule off the card.
     by_rule = {item.rule_id: item for item in reversed(items) if not _is_noise(item, short)}
     findings = [_finding(item, config) for item in reversed(by_rule.values())]
+    findings.sort(key=lambda each: -quorum_of([each.rule], config.approvals))  # Nor off a quorum.
     return tuple(findings[:MAX_FINDINGS])
 
 

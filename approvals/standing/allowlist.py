@@ -2,24 +2,20 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from fnmatch import translate
 from functools import lru_cache
 
-from approvals.actions import Finding
+from approvals.actions import TIRITH, Finding
 from approvals.classifier.report import Part, Report
-from approvals.classifier.rules import RULE_KEYS, SAME_RULE
+from approvals.classifier.rules import SAME_RULE
 from approvals.standing.allowlist_aliases import OLD_NAMES
 
-TIRITH = "tirith:"  # Begins the key of each finding of that scanner.
-UNSCANNED = f"{TIRITH}unavailable"  # Says nothing of the command, so nothing covers it.
 MAX_HOST_PARTS = 200
 PROGRAM = re.compile(r"[\w./+-]+")
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
 _OPERATOR = re.compile(r"[\n;&|<>`]|\$\(")
 _ONLY_JOINS = re.compile(r"(?:[\s;&|(){}!]|\b(?:if|then|elif|else|fi)\b)*+")
-_KEY_TEMPLATES = ("arbitrary program execution via ", "plugin_rule:", "mcp:", "execute_code")
 # These rules say that a program is inline, and nothing of what it does.
 _INLINE_SCRIPT = "script execution via "
 
@@ -98,30 +94,6 @@ class Allowlist:
 @lru_cache(maxsize=4)
 def prepared(entries: tuple[str, ...]) -> Allowlist:
     return Allowlist(entries)
-
-
-def doubt(entry: str) -> str:
-    """What is probably wrong with an entry, as the rest of a sentence; or nothing."""
-    text = entry.strip()
-    if text.startswith(TIRITH):
-        return "does nothing: no rule key covers a tirith finding. List the exact command."
-    if text in RULE_KEYS or text in SAME_RULE or text.startswith(_KEY_TEMPLATES):
-        return ""
-    if not text:
-        return "is empty. Remove it."
-    if not text.strip("* "):
-        return "covers nearly every command, on the host too. Name the programs that you trust."
-    if text in OLD_NAMES:
-        keys = "; ".join(OLD_NAMES[text])
-        return f"is an old name that covers whole rules: {keys}. Write the keys that you mean."
-    if text.count("\\s") and "'" not in text and '"' not in text:
-        return "looks like a piece of a regular expression, and covers no rule. Use the rule's key."
-    if re.fullmatch(r"[A-Za-z][^*?|;&$'\"=]{,120}", text) and " " in text:
-        if near := get_close_matches(text, RULE_KEYS, n=1, cutoff=0.85):
-            return f"is no rule key, so it matches only as a command. Did you mean {near[0]!r}?"
-        if re.search(r" \(.*\)$| via ", text):
-            return "looks like a rule key, but no rule has it. `gatehouse check` shows the keys."
-    return ""
 
 
 def _each(covers: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

@@ -6,10 +6,9 @@ import secrets
 import sqlite3
 from dataclasses import dataclass
 
-from approvals.actions import Action, Caller, Finding, Kind, Place, Surface
+from approvals.actions import FILE_TOOLS, UNSCANNED, Action, Caller, Finding, Kind, Place, Surface
 from approvals.classifier.policy import Assessment
 from approvals.standing import allowlist
-from approvals.standing.allowlist import UNSCANNED
 from approvals.standing.grants_listing import (
     GrantInfo,
     end_session,
@@ -44,7 +43,6 @@ __all__ = [
 
 MAX_ALWAYS_CHARACTERS = 2000
 _LONGEST_IDLE_SECONDS = 30 * 86400
-_FILE_TOOLS = ("write_file", "patch")
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,7 @@ class Cover:
     reason: str  # Names each grant or entry and its source.
     sessions: tuple[str, ...] = ()
     entries: tuple[str, ...] = ()
+    job_grant: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def covering(
     `db` is None where there is no database yet.
     """
     action = assessment.action
-    if assessment.blocked or action.kind is Kind.CONFIRM or UNSCANNED in _rules(action):
+    if assessment.blocked or action.kind is Kind.CONFIRM or UNSCANNED in action.rules:
         return None
     known = known_entries(db, now) if db and config.command_allowlist else {}
     sessions = live_sessions(db, config, now, caller.conversation.key) if db and caller else []
@@ -149,6 +148,7 @@ def note_use(db: Db, cover: Cover, now: float) -> None:
     db.executemany(
         "UPDATE session_grants SET used_at = ? WHERE id = ?", [(now, id) for id in cover.sessions]
     )
+    db.execute("UPDATE job_grants SET used_at = ? WHERE id = ?", (now, cover.job_grant))
     db.execute("DELETE FROM allowlist_entries WHERE forget_at <= ?", (now,))
     db.executemany(
         "INSERT INTO allowlist_entries (entry, state, used_at) VALUES (?, 'written', ?)"
@@ -159,7 +159,7 @@ def note_use(db: Db, cover: Cover, now: float) -> None:
 
 def offers(assessment: Assessment, config: Config, surface: Surface = Surface.CHAT) -> Offers:
     action = assessment.action
-    rules = _rules(action)
+    rules = action.rules
     # A grant would not spare the next card if the card has some other cause.
     pointless = assessment.ask_rule or UNSCANNED in rules or not (rules or assessment.host_reason)
     if pointless or action.kind is Kind.CONFIRM or _once_only(assessment):
@@ -187,7 +187,7 @@ def grant_session(db: Db, action: Action, caller: Caller, *, by: str, now: float
         (now - _LONGEST_IDLE_SECONDS,),
     )
     on_host = action.place is Place.HOST
-    rules = _rules(action)
+    rules = action.rules
     for subject in [_subject(action)] if on_host else rules:
         db.execute(
             "REPLACE INTO session_grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
@@ -216,20 +216,16 @@ def record_always(db: Db, action: Action, *, by: str, now: float) -> str:
         raise ValueError(f"Always is not offered for {action.tool}")
     db.execute(
         "REPLACE INTO allowlist_entries VALUES (?, 'always', ?, ?, ?, ?, ?, ?, NULL, NULL)",
-        (entry, action.place, action.kind, _directory(action), json.dumps(_rules(action)), by, now),
+        (entry, action.place, action.kind, _directory(action), json.dumps(action.rules), by, now),
     )
     return entry
 
 
-def _rules(action: Action) -> list[str]:
-    return list(dict.fromkeys(finding.rule for finding in action.findings))
-
-
 def _entry(action: Action) -> str:
     """The allowlist entry that names just this action, if there is one."""
-    if action.kind is Kind.COMMAND or (action.kind is Kind.WRITE and action.tool in _FILE_TOOLS):
+    if action.kind is Kind.COMMAND or (action.kind is Kind.WRITE and action.tool in FILE_TOOLS):
         return action.text.strip(" \t\n") if action.kind is Kind.COMMAND else action.text
-    rules = _rules(action)
+    rules = action.rules
     if action.kind is Kind.EXTERNAL and len(rules) == 1 and rules[0].startswith("mcp:"):
         return rules[0]
     return ""
@@ -252,7 +248,7 @@ def _same_action(row: sqlite3.Row, action: Action) -> bool:
         row["place"] != Place.HOST or row["directory"] != _directory(action)
     ):
         return False
-    return row["kind"] == action.kind and set(_rules(action)) <= set(json.loads(row["rules"]))
+    return row["kind"] == action.kind and set(action.rules) <= set(json.loads(row["rules"]))
 
 
 def _once_only(assessment: Assessment) -> bool:

@@ -35,13 +35,11 @@ class Entry:
     used_at: float | None
 
 
-def covering(db: Db, job: str, seen: Assessment, config: Config) -> Entry | None:
+def covering(db: Db, job: str, seen: Assessment, config: Config) -> grants.Cover | None:
     found = _select(db, "job = ? AND digest = ? AND granted_by != ''", job, _digest(seen.action))
-    return found[0] if found and _grantable(seen, config) else None
-
-
-def note_use(db: Db, entry_id: str, now: float) -> None:
-    db.execute("UPDATE job_grants SET used_at = ? WHERE id = ?", (now, entry_id))
+    if not (found and _grantable(seen, config)):
+        return None
+    return grants.Cover(f"job grant {found[0].id} by {found[0].granted_by}", job_grant=found[0].id)
 
 
 def note_refusal(
@@ -111,7 +109,7 @@ def _fits(action: Action) -> bool:
 def _digest(action: Action) -> str:
     # A command's other arguments say only how long to wait for it.
     rest = None if action.kind is Kind.COMMAND else [action.detail, action.arguments]
-    rules = sorted({finding.rule for finding in action.findings})
+    rules = sorted(action.rules)
     facts = [action.kind, action.tool, action.text, action.directory, action.place, rules, rest]
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=repr).encode()).hexdigest()
 

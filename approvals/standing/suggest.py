@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.classifier.policy import Assessment, assess
+from approvals.classifier.quorum import largest_quorum, quorum_of
 from approvals.classifier.report import Report
 from approvals.standing.grants import covering
 from approvals.standing.suggest_history import Approved
@@ -66,6 +67,13 @@ def propose(
     ]
     proposals.sort(key=lambda each: (-each.count, each.pattern))
     return [each for each in proposals if each.count >= min_count][:limit]
+
+
+def lifts_a_quorum(proposal: Proposal, config: Config) -> bool:
+    """A glob may match commands of any rule, as `git push *` does a forced push."""
+    if proposal.kind == "glob":
+        return largest_quorum(config.approvals) > 1
+    return quorum_of([proposal.pattern], config.approvals) > 1
 
 
 def _eligible(assessment: Assessment, approved: Approved, config: Config) -> bool:

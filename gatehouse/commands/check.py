@@ -15,7 +15,7 @@ from core.home import Home
 from core.visible import visible_line
 
 if TYPE_CHECKING:
-    from approvals.policy_verdict import Verdict
+    from approvals.explanation import Explanation
     from core.config.schema import Config
 
 MAX_LINE_BYTES = 16 * 2**20
@@ -38,27 +38,28 @@ def command(as_json: bool, words: tuple[str, ...]) -> None:
     """
     import shlex
 
+    from approvals import advice
     from approvals.classifier import policy
-    from approvals.policy_verdict import verdict
-    from core.config.source import load
+    from approvals.explanation import explain
+    from core.config.source import ConfigSource
     from core.database import connect
-    from sandbox.base.sites import default_site
+    from sandbox.owner_site import site_from_shell
 
     if not (words or as_json):
         raise click.UsageError("Give a command in quotes, or use --json and write to the input.")
     home = Home.find()
-    config = load(home)
-    policy.check(config)
-    for warning in (*config.warnings, *policy.warnings(config)):
+    source = ConfigSource(home, check=policy.check)
+    config = source.current
+    for warning in (*config.warnings, *advice.warnings(config)):
         click.echo(f"warning: {visible_line(warning)}", err=True)
-    site = default_site(config, home, _directory())
+    site = site_from_shell(source, _directory())
 
     with ExitStack() as stack:
         wanted = config.command_allowlist and home.database.exists()
         db = stack.enter_context(closing(connect(home))) if wanted else None
         if words:
             text = words[0] if len(words) == 1 else shlex.join(words)
-            result = verdict(db, text, site, config, time.time())
+            result = explain(db, text, site, config, time.time())
             click.echo(_json(result) if as_json else "\n".join(_explanation(result, config)))
             return
         for number, line in enumerate(_lines(), 1):
@@ -70,7 +71,7 @@ def command(as_json: bool, words: tuple[str, ...]) -> None:
                 refusal = {"verdict": "block", "rules": [], "place": site.place}
                 print(json.dumps({**refusal, "error": f"line {number}: {error}"}), flush=True)
             else:
-                print(_json(verdict(db, text, site, config, time.time())), flush=True)
+                print(_json(explain(db, text, site, config, time.time())), flush=True)
 
 
 def _directory() -> str:
@@ -103,12 +104,12 @@ def _command_in(line: bytes | None) -> str:
     raise ValueError(expected)
 
 
-def _json(result: "Verdict") -> str:
+def _json(result: "Explanation") -> str:
     place = result.assessment.action.place
     return json.dumps({"verdict": result.effect, "rules": result.rules, "place": place})
 
 
-def _explanation(result: "Verdict", config: "Config") -> Iterator[str]:
+def _explanation(result: "Explanation", config: "Config") -> Iterator[str]:
     from core.redaction import mask
 
     def row(name: str, value: str) -> str:

@@ -197,7 +197,7 @@ def edit(variables: bool) -> None:
 @_json_option
 def check(as_json: bool) -> None:
     """Check both files. Exits with status 78 if a gateway would refuse them."""
-    from approvals.classifier import policy
+    from approvals import advice
     from core.config.source import load
     from core.visible import visible_line
     from gatehouse import preflight
@@ -214,7 +214,7 @@ def check(as_json: bool) -> None:
         raise
     doubts = (
         *config.warnings,
-        *policy.warnings(config),
+        *advice.warnings(config),
         *about_entries(config),
         _zone_fault(config.timezone),
     )

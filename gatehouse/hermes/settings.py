@@ -12,8 +12,9 @@ from dotenv.parser import parse_stream
 
 from agent.models.base import ModelError
 from agent.models.endpoints import choose
+from approvals.advice import doubt
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE
-from approvals.standing.allowlist import PROGRAM, doubt
+from approvals.standing.allowlist import PROGRAM
 from approvals.standing.allowlist_aliases import OLD_NAMES
 from core.config import keys, layout, loading, variables
 from core.config.documents import Entry, escape, parse_yaml

@@ -10,6 +10,7 @@ from agent.images import MAX_IMAGE_BYTES, image_type
 from agent.instructions import untrusted
 from agent.models.base import Image, ModelError
 from approvals.actions import Action, Kind
+from approvals.requests.refusals import Refused
 from core.errors import GatehouseError, StoreError
 from core.events import Attachment
 from core.people import Role
@@ -89,7 +90,10 @@ async def _save(call: Invocation, name: str, content: bytes) -> str:
     root = site.writable[0] if site.writable else site.directory
     path = f"{root}/{FOLDER}/{name}"
     action = Action(Kind.WRITE, "attachment", f"save {path}", root, site.place, "", {"path": path})
-    grant = await gateway.gate.admit_attachment(caller, action)
+    try:
+        grant = await gateway.gate.admit(caller, action, site, "an attachment")
+    except Refused as refusal:
+        raise GatehouseError(refusal.why) from refusal
     await gateway.backends.write_file(grant, workspace, content)
     return path
 

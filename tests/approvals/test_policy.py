@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from approvals import advice
 from approvals.actions import Action, Effect, Finding, Kind, Place
 from approvals.classifier import policy
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE
@@ -156,17 +157,17 @@ def test_a_faulty_operator_rule_is_a_config_error_every_time():
     ],
 )
 def test_doubtful_allowlist_entries_are_reported(entry, words):
-    (warning,) = policy.warnings(configured([entry]))
+    (warning,) = advice.warnings(configured([entry]))
     assert words in warning
 
 
 def test_sound_entries_raise_no_warning():
     entries = ["rm", "podman *", "git push origin main", "recursive delete", "mcp:files:delete"]
-    assert policy.warnings(configured(entries, deny=["sudo *"])) == []
+    assert advice.warnings(configured(entries, deny=["sudo *"])) == []
 
 
 def test_a_deny_rule_that_is_a_bare_program_is_reported():
-    (warning,) = policy.warnings(configured(deny=["sudo"]))
+    (warning,) = advice.warnings(configured(deny=["sudo"]))
     assert "'sudo *'" in warning
 
 

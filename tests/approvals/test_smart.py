@@ -5,6 +5,8 @@ import pytest
 
 from approvals.actions import Action, Effect, Finding, Kind
 from approvals.classifier.policy import assess
+from approvals.decision import Facts, decide
+from approvals.explanation import OWNER
 from approvals.scanners import smart
 from tests.policy_support import SITE, assessed, configured
 
@@ -54,12 +56,17 @@ async def test_a_silent_model_passes_it_on(monkeypatch):
     ],
 )
 async def test_a_model_can_deny_but_never_allow_what_leaves_the_workspace(assessment):
-    assert (await smart.judge(assessment, Model("APPROVE"))).verdict == "pass"
-    assert (await smart.judge(assessment, Model("DENY"))).verdict == "deny"
+    assert await decided(assessment, "APPROVE") is Effect.ASK
+    assert await decided(assessment, "DENY") is Effect.BLOCK
 
 
 async def test_a_model_may_allow_a_delete_inside_the_workspace():
-    assert (await smart.judge(assessed("rm -rf build"), Model("APPROVE"))).verdict == "allow"
+    assert await decided(assessed("rm -rf build"), "APPROVE") is Effect.ALLOW
+
+
+async def decided(assessment, answer):
+    opinion = (await smart.judge(assessment, Model(answer))).verdict
+    return decide(Facts(assessment, OWNER, SITE, configured().approvals, opinion=opinion)).effect
 
 
 async def test_the_command_stands_only_between_marks_that_it_cannot_know():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from approvals import advice
 from approvals.classifier import policy
 from approvals.classifier.rules import RULE_KEYS
 from core.checks import Check
@@ -101,7 +102,7 @@ def approvals(config: Config) -> Iterator[Check]:
     if not loose:
         yield Check("approvals", "ok", f"mode {chosen.mode}; nothing is approved unattended")
 
-    doubts = policy.warnings(config)
+    doubts = advice.warnings(config)
     yield from (finding("command allowlist", "warning", text, _EDIT) for text in doubts)
     entries = config.command_allowlist
     broad = [e for e in entries if e in RULE_KEYS or _RUNS_ANYTHING.fullmatch(e.strip())]

@@ -6,9 +6,9 @@ import time
 from aiohttp import web
 
 from adapters.console.adapter import OWNER
-from approvals.policy_verdict import verdict
+from approvals.explanation import explain
 from approvals.standing import grants_listing
-from approvals.standing.suggest import Proposal, propose
+from approvals.standing.suggest import Proposal, lifts_a_quorum, propose
 from approvals.standing.suggest_history import from_file
 from core import audit
 from core.config.editing import add_to_list
@@ -16,6 +16,7 @@ from core.errors import GatehouseError
 from gateway.chat.router import MAX_MESSAGE
 from gateway.services.console.page_request import PageRequest
 from sandbox.base.sites import default_site
+from sandbox.owner_site import owner_site
 
 SUGGEST_DAYS = 90
 
@@ -29,8 +30,8 @@ async def _check(visit: PageRequest) -> web.Response:
     command, config = visit.text("command", MAX_MESSAGE), visit.config
     if not command.strip():
         raise GatehouseError("Type a command first.")
-    site = await asyncio.to_thread(default_site, config, visit.gateway.source.home)
-    result = await visit.gateway.store.scan(verdict, command, site, config, time.time())
+    site = owner_site(visit.gateway.backends)
+    result = await visit.gateway.store.scan(explain, command, site, config, time.time())
     return await visit.show("verdict", verdict=result)
 
 
@@ -52,6 +53,11 @@ async def _accept(visit: PageRequest) -> web.Response:
     proposal = (await asyncio.to_thread(_proposals, visit)).get(visit.text("suggestion"))
     if proposal is None:
         raise GatehouseError("That is no longer suggested. Nothing was added.")
+    if lifts_a_quorum(proposal, visit.config):
+        raise GatehouseError(
+            "This entry could cover what approvals.quorum keeps for several people, so one "
+            "sign-in cannot add it. Write it in config.yaml. Nothing was added."
+        )
     entry, gateway = proposal.pattern, visit.gateway
     await gateway.store.write(
         audit.record, "grant", now=time.time(), person=OWNER.key, subject=entry, outcome="added"

@@ -1,0 +1,109 @@
+"""What `decide` makes of an owner's command, in words, for `check` and the console.
+
+No person, model or scanner is asked, and nothing is recorded.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from approvals.actions import Action, Caller, Effect, Kind, Site, Surface
+from approvals.classifier.policy import Assessment, assess
+from approvals.decision import Decision, Facts, decide
+from approvals.standing.grants import covering, uncovered
+from core.config.approvals import ApprovalSettings
+from core.config.schema import Config
+from core.database import Db
+from core.people import Chat, Conversation, Person, Role
+
+_CONVERSATION = Conversation(Chat("terminal", "check"), "check")
+OWNER = Caller(Person("terminal", "check"), Role.OWNER, _CONVERSATION, Surface.CHAT, "check")
+
+
+@dataclass(frozen=True)
+class Explanation:
+    effect: Effect  # From the findings alone, whatever the mode and the place.
+    rules: list[str]
+    decided_by: str
+    assessment: Assessment
+    decision: Decision  # The gate's own, with the real mode and place.
+    notes: tuple[tuple[str, str], ...]  # That decision, in words.
+
+
+def explain(db: Db | None, command: str, site: Site, config: Config, now: float) -> Explanation:
+    seen = assess(Action(Kind.COMMAND, "terminal", command, site.directory), site, config)
+    cover = covering(db, seen, None, config, now)
+    real = Facts(seen, OWNER, site, config.approvals, config.approvals.yolo, cover=cover)
+
+    stays = replace(seen, host_reason="")
+    cover = covering(db, stays, None, config, now) if seen.host_reason else cover
+    manual = ApprovalSettings(mode="manual")
+    verdict = decide(Facts(stays, OWNER, replace(site, isolated=False), manual, cover=cover))
+
+    rules = seen.action.rules
+    if seen.blocked:
+        why = _blocking_rule(seen.blocked.rule, config)
+    elif glob := seen.deny_rule or seen.ask_rule:
+        name = "approvals.deny" if seen.deny_rule else "approvals.ask"
+        why = f"{name} {glob!r} ({_source(name, config)}), in every mode"
+        rules = [f"{name}: {glob}", *rules]
+    elif verdict.effect is Effect.ASK:
+        why = _not_covered(db, stays, config, now)
+    else:
+        why = verdict.reason if verdict.cover else "no rule matches"
+    decision = decide(real)
+    notes = tuple(_notes(real, decision, verdict, config))
+    return Explanation(verdict.effect, rules, why, seen, decision, notes)
+
+
+def _not_covered(db: Db | None, seen: Assessment, config: Config, now: float) -> str:
+    if not config.command_allowlist:
+        return "the rules below, since command_allowlist is empty"
+    findings = uncovered(db, seen, config, now)
+    left = ", ".join(dict.fromkeys(repr(each.rule) for each in findings))
+    return f"command_allowlist ({_source('command_allowlist', config)}) does not cover {left}"
+
+
+def _notes(
+    facts: Facts, decision: Decision, verdict: Decision, config: Config
+) -> Iterator[tuple[str, str]]:
+    mode = f"approvals.mode is {config.approvals.mode} ({_source('approvals.mode', config)})"
+    yolo = f"on ({_source('approvals.yolo', config)})"
+    if verdict.effect is Effect.ALLOW:
+        if not facts.assessment.host_reason:
+            return
+        if decision.cover:
+            yield "Host", f"covered by {decision.reason}"
+        elif decision.host_query:
+            yield "Host", "a read-only query, which an owner runs unasked"
+        elif decision.effect is Effect.ASK:
+            yield "Host", "leaving the sandbox needs approval"
+
+    if decision.step == 5:
+        if decision.reason == "YOLO":
+            yield "YOLO", f"{yolo}: an owner runs it unasked"
+        elif config.approvals.mode == "off":
+            yield "Mode", f"{mode}: it runs unasked"
+        else:
+            yield "Backend", f"{facts.site.backend} is isolated: it runs unasked"
+    elif decision.wants_opinion:
+        if decide(replace(facts, opinion="allow")).effect is Effect.ALLOW:
+            yield "Mode", f"{mode}: a model may allow or deny it first; otherwise a person is asked"
+        else:
+            yield "Mode", f"{mode}: a model may deny it first; only a person can allow it"
+    elif decision.effect is Effect.ASK and decision.quorum > 1:
+        people = f"{decision.quorum} different people are asked"
+        yield "Quorum", f"approvals.quorum applies: {people}, none of them the requester"
+        if facts.yolo:
+            yield "YOLO", f"{yolo}, but it does not lift a quorum"
+    elif decision.step == 9:
+        yield "Mode", f"{mode}: a person is asked"
+
+
+def _blocking_rule(key: str, config: Config) -> str:
+    if any(key in rule.values() for rule in config.approvals.rules):
+        return f"approvals.rules {key!r} ({_source('approvals.rules', config)}), in every mode"
+    return f"the built-in rule {key!r}, which no setting lifts"
+
+
+def _source(key: str, config: Config) -> str:
+    return config.sources.get(key, "the default")
