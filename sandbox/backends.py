@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from core.people import Conversation, Role
 from sandbox import advice
-from sandbox.base.backend import Backend, BackendError, Launch, Process, Workspace
+from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, Workspace
 from sandbox.base.folders import Folders
 from sandbox.base.mounts import USUAL_HOMES, mounts
 from sandbox.base.sites import default_site, gateway_paths
@@ -28,7 +28,8 @@ from sandbox.files import fileops
 from sandbox.files.access import Files
 from sandbox.files.path_guard import PathGuard, Target
 from sandbox.local import confinement
-from sandbox.local.backend import LocalBackend, MissingDirectory
+from sandbox.local.backend import LocalBackend
+from sandbox.local.entering import MissingDirectory
 
 PROBE_SECONDS = 15
 _REMOTE = {
@@ -130,22 +131,11 @@ class Backends:
         """
         seconds = timeout or self._source.current.terminal.timeout
         running = await self.launch(grant, workspace, timeout=seconds)
-        outcome = await running.outcome()
-        # Only the shell reports its start, so only then is it certain that nothing has run.
-        if (
-            grant.action.kind is Kind.COMMAND
-            and running.never_began
-            and _mask_failed(outcome.output)
-        ):
-            return await (await self._launch(grant, workspace, seconds)).outcome()
-        return outcome
+        return await running.outcome()
 
     async def launch(self, grant: Grant, workspace: Workspace, *, timeout: float | None) -> Running:
         """Start a command or code. Without a timeout it runs until it ends or is stopped."""
         grant.spend()
-        return await self._launch(grant, workspace, timeout)
-
-    async def _launch(self, grant: Grant, workspace: Workspace, timeout: float | None) -> Running:
         action = grant.action
         if action.kind not in (Kind.COMMAND, Kind.CODE):
             raise ValueError(f"a grant to {action.kind} runs nothing")
@@ -157,7 +147,7 @@ class Backends:
 
         def conclude(status: int | None, output: str) -> str:
             if shell and status and not script.directories:  # The shell never started.
-                return "" if _mask_failed(output) else _leave(workspace, action.directory)
+                return _leave(workspace, action.directory)
             lasts = status is not None and not (grant.host_query or background)
             if lasts and (directory := script.moved_to):
                 workspace.directory = directory
@@ -239,23 +229,16 @@ class Backends:
             shown = mounts(self._source.current, self._source.home, workspace)
             yield Files(backend, grant, workspace, guard, shown)
 
-    async def child_command(
-        self,
-        workspace: Workspace,
-        argv: Sequence[str],
-        *,
-        readable: Iterable[str] = (),
-        writable: Iterable[str] = (),
-    ) -> tuple[list[str], dict[str, str]]:
-        """The arguments and environment for a long-lived child, such as an ACP agent.
+    async def start_child(self, workspace: Workspace, child: Child) -> Process:
+        """Start a long-lived program in `workspace.root`.
 
-        Start it in `workspace.root`. It is as confined as this workspace's commands are, so not
-        at all where no sandbox is in force. Raises `BackendError` on any backend but the local.
+        It is as confined as this workspace's commands are, so not at all where no sandbox is in
+        force. Raises `BackendError` on any backend but the local.
         """
         backend = (await self._ready())[1].backend
         if not isinstance(backend, LocalBackend):
             raise BackendError("An outside agent can only be started on the local backend.")
-        return await asyncio.to_thread(backend.child_command, workspace, argv, readable, writable)
+        return await backend.start_child(workspace, child)
 
     @asynccontextmanager
     async def _file(self, grant: Grant, workspace: Workspace) -> AsyncIterator[tuple[Backend, str]]:
@@ -337,11 +320,6 @@ class Backends:
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
         self._current = None
-
-
-def _mask_failed(output: str) -> bool:
-    """Another program's socket went away between being listed and being hidden."""
-    return output.startswith(("bwrap: Can't create file", "bwrap: Can't mkdir"))
 
 
 def _leave(workspace: Workspace, directory: str) -> str:

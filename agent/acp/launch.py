@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from approvals.actions import Place
 from core.config.schema import Config
@@ -13,7 +13,7 @@ from core.errors import ConfigError
 from core.people import Person
 from core.redaction import is_gateway_secret
 from sandbox.backends import Backends
-from sandbox.base.backend import BackendError, Workspace
+from sandbox.base.backend import BackendError, Child, Process, Workspace
 from sandbox.base.folders import safe_name
 
 # Copied inside the sandbox, where a link that the agent has left in its folder leads nowhere.
@@ -46,18 +46,19 @@ class Launch:
         )
         return cls(settings, config.terminal, own, env)
 
-    async def command(self, backends: Backends) -> tuple[list[str], dict[str, str]]:
-        """The arguments and the environment. Raises `GatehouseError`."""
+    async def start(self, backends: Backends, stdin: IO[bytes], stderr: int) -> Process:
+        """Raises `GatehouseError`."""
         argv, readable = self._program()
-        argv, env = await backends.child_command(self.workspace, argv, readable=readable)
-        if backends.site(self.workspace).place is Place.HOST and self.terminal.sandbox != "off":
+        wanted = self.terminal.backend == "local" and self.terminal.sandbox != "off"
+        if wanted and backends.site(self.workspace).place is Place.HOST:
             raise BackendError(
                 "An outside agent needs the sandbox, and none works here. `gatehouse doctor` says "
                 "why. To run it with all the gateway's rights, set terminal.sandbox to off."
             )
         # These would send the agent's state to the operator's folders, which it cannot write.
         elsewhere = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
-        return argv, {name: env[name] for name in env if name not in elsewhere} | self.env
+        env = dict.fromkeys(elsewhere) | self.env
+        return await backends.start_child(self.workspace, Child(argv, stdin, stderr, env, readable))
 
     def _program(self) -> tuple[list[str], list[str]]:
         """Its arguments, and the paths that it must be shown."""

@@ -6,17 +6,14 @@ The SDK's own would signal only the direct child, and take a line of any length.
 import asyncio
 import json
 import os
-import tempfile
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from sandbox.local.confinement import Entrance
-from sandbox.local.supervisor import supervise
+from agent.acp.launch import Launch
+from sandbox.backends import Backends
 
 MAX_LINE_BYTES = 16 << 20
 _KEPT_ERROR_BYTES = 4000
-# The supervisor would merge standard error into the protocol.
-_SEPARATE = 'exec "$@" 2>"$0"'
 
 
 class Process:
@@ -33,11 +30,11 @@ class Process:
         cut = len(self._errors) == _KEPT_ERROR_BYTES
         return "\n".join(self._errors.decode(errors="replace").strip().splitlines()[cut:][-5:])
 
-    async def start(self, argv: list[str], env: dict[str, str], directory: str) -> None:
+    async def start(self, launch: Launch, backends: Backends) -> None:
         loop, cleanup = asyncio.get_running_loop(), self._cleanup
-        self._folder = tempfile.TemporaryDirectory(prefix="gatehouse-acp-")
-        os.mkfifo(errors := f"{cleanup.enter_context(self._folder)}/stderr", 0o600)
-        self._stderr = os.open(errors, os.O_RDWR | os.O_NONBLOCK)
+        self._stderr, errors = os.pipe()
+        os.set_blocking(self._stderr, False)
+        cleanup.callback(os.close, errors)  # Held open, so that the reader never sees an end.
         cleanup.callback(os.close, self._stderr)
         loop.add_reader(self._stderr, self._drain)
         cleanup.callback(loop.remove_reader, self._stderr)
@@ -48,13 +45,8 @@ class Process:
             pipe, _ = await loop.connect_write_pipe(lambda: protocol, os.fdopen(ours, "wb"))
             self._stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
             cleanup.callback(pipe.close)
-            entrance = Entrance(["/bin/sh", "-c", _SEPARATE, errors, *argv], directory)
-            self._child = await supervise(entrance, env, sweep=True, stdin=stdin)
+            self._child = await launch.start(backends, stdin, errors)
         cleanup.push_async_callback(self._child.kill)
-
-    def has_answered(self) -> None:
-        """It has its pipes open, so nothing need stay on disk for a crash to leave behind."""
-        self._folder.cleanup()
 
     async def send(self, message: dict[str, Any]) -> None:
         self._stdin.write(json.dumps(message).encode() + b"\n")

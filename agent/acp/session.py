@@ -75,12 +75,11 @@ class Session:
 
     async def _open(self) -> ClientSideConnection:
         directory = str(self._launch.workspace.root)
-        await self._process.start(*await self._launch.command(self._backends), directory)
+        await self._process.start(self._launch, self._backends)
         connection = ClientSideConnection(cast(Client, self._services), self._process)
         self._connection = connection
         async with asyncio.timeout(START_SECONDS):
             hello = await connection.initialize(PROTOCOL_VERSION, _CAPABILITIES)
-            self._process.has_answered()
             if hello.protocol_version != PROTOCOL_VERSION:
                 raise GatehouseError(
                     f"The agent speaks version {hello.protocol_version} of ACP, "

@@ -1,10 +1,10 @@
 """The interface that every place to run things implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from approvals.actions import Site
 from approvals.grant import Grant
@@ -37,6 +37,17 @@ class Launch:
     argv: tuple[str, ...]  # Built from the grant by `Backends`; never holds a secret.
     env: Mapping[str, str]  # Only the variables passed through on purpose.
     mounts: Mapping[Path, str]  # Read-only files and folders: path here -> path under the home.
+
+
+@dataclass(frozen=True)
+class Child:
+    """A long-lived program that the gateway talks to, such as an ACP agent."""
+
+    argv: Sequence[str]
+    stdin: IO[bytes]
+    stderr: int  # A pipe's descriptor. Only standard output is read through the `Process`.
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None takes a variable away.
+    readable: Sequence[str] = ()
 
 
 class Process(Protocol):

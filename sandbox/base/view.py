@@ -58,7 +58,7 @@ def root_secrets(folder: str = "/etc") -> Iterator[str]:
     for entry in entries(folder):
         try:
             status = entry.stat(follow_symlinks=False)
-        except FileNotFoundError:
+        except OSError:
             continue
         if status.st_mode & stat.S_IROTH:
             yield from root_secrets(entry.path) if stat.S_ISDIR(status.st_mode) else ()

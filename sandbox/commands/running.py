@@ -46,10 +46,6 @@ class Running:
         self._reading = asyncio.create_task(self._read())
         self.ended = asyncio.create_task(self._end(timeout))
 
-    @property
-    def never_began(self) -> bool:
-        return not self._script.directories
-
     async def outcome(self) -> Outcome:
         """Cancelling this stops the command."""
         try:

@@ -6,14 +6,14 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from approvals.actions import Kind
 from approvals.grant import Grant
 from core import secret_shapes
 from sandbox.base.backend import Backend, BackendError, Launch, Workspace
+from sandbox.commands.helpers import FILE_SECONDS, PYTHON, collect
 from sandbox.files.path_guard import PathGuard, Verb
-from sandbox.local.backend import FILE_SECONDS, PYTHON, LocalBackend, collect
 
 _MARK = "\x1e"  # Sets an answer apart from whatever a login script prints.
 #: Prints a path's real name, even if it is not there yet, and whether it has other names.
@@ -37,6 +37,15 @@ _ANY_PYTHON = (
 )
 
 
+@runtime_checkable
+class Operator(Protocol):
+    """A backend on this machine, where `fileops` can run."""
+
+    async def operate(
+        self, grant: Grant, workspace: Workspace, words: list[str], data: bytes
+    ) -> bytes: ...
+
+
 @dataclass(frozen=True)
 class Files:
     """Each method raises `OSError` as `open` would, or `BackendError`.
@@ -57,7 +66,7 @@ class Files:
 
     async def read(self, limit: int) -> bytes:
         """Raises EFBIG past `limit`, and EMLINK for a hard link, whose other name is unknown."""
-        if isinstance(self.backend, LocalBackend):
+        if isinstance(self.backend, Operator):
             return await self._operate(self.backend, "read", self.path, str(limit))
         verb: Verb = "Write" if self.grant.action.kind is Kind.WRITE else "Read"
         real, linked = await self._resolve(self.path, verb)
@@ -70,7 +79,7 @@ class Files:
 
     async def write(self, data: bytes) -> None:
         self._require_write()
-        if isinstance(self.backend, LocalBackend):
+        if isinstance(self.backend, Operator):
             await self._operate(self.backend, "write", self.path, data=data)
         else:
             real, _ = await self._resolve(self.path, "Write")
@@ -78,7 +87,7 @@ class Files:
 
     async def delete(self) -> None:
         self._require_write()
-        if isinstance(self.backend, LocalBackend):
+        if isinstance(self.backend, Operator):
             await self._operate(self.backend, "delete", self.path)
         else:
             await self._resolve(self.path, "Delete")
@@ -88,7 +97,7 @@ class Files:
         """To `arguments["to"]`, which must not exist."""
         self._require_write()
         to = self.grant.action.arguments["to"]
-        if isinstance(self.backend, LocalBackend):
+        if isinstance(self.backend, Operator):
             await self._operate(self.backend, "move", self.path, to)
         else:
             await self._resolve(self.path, "Move")
@@ -99,7 +108,7 @@ class Files:
         """Run `finder` beside the files, where a pattern that never ends can be killed."""
         script = await asyncio.to_thread(Path(__file__).with_name("finder.py").read_text)
         shapes = await asyncio.to_thread(Path(secret_shapes.__file__).read_text) if masked else ""
-        if isinstance(self.backend, LocalBackend):
+        if isinstance(self.backend, Operator):
             python, root = [PYTHON], self.path
         else:
             python, root = ["sh", "-c", _ANY_PYTHON, "sh"], (await self._resolve(self.path))[0]
@@ -114,7 +123,7 @@ class Files:
         if self.grant.action.kind is not Kind.WRITE:
             raise ValueError(f"a grant to {self.grant.action.kind} changes nothing")
 
-    async def _operate(self, backend: LocalBackend, *words: str, data: bytes = b"") -> bytes:
+    async def _operate(self, backend: Operator, *words: str, data: bytes = b"") -> bytes:
         return await backend.operate(self.grant, self.workspace, list(words), data)
 
     async def _resolve(self, path: str, verb: Verb = "Read") -> tuple[str, bool]:

@@ -15,10 +15,10 @@ from core.home import Home
 from sandbox.base.backend import Workspace
 from sandbox.base.folders import CREDENTIAL_STORES, SYSTEM_STORES, within
 from sandbox.base.mounts import USUAL_HOMES
+from sandbox.base.private_tmp import behind
 from sandbox.base.view import Access, View
 from sandbox.commands.script import absolute, check_path
 from sandbox.files import fileops
-from sandbox.local import bubblewrap
 
 Verb = Literal["Read", "Write", "Delete", "Move"]
 
@@ -145,7 +145,7 @@ class PathGuard:
 
     def on_disk(self, path: str) -> str:
         """Where the gateway finds a path of the sandbox's."""
-        return bubblewrap.behind(self._view, path) if self._view and self._private_tmp else path
+        return behind(self._view, path) if self._view and self._private_tmp else path
 
     def _change(self, raw: str, verb: Verb, given: str, real: str, attended: bool) -> list[Finding]:
         # The folder may be a link. If the file is one, its target is judged for what it is.
@@ -189,9 +189,9 @@ class PathGuard:
     def _resolve(self, path: str) -> str:
         if not self.local:
             return path
-        behind = self.on_disk(path)
-        real = os.path.realpath(behind)
-        if self._view and behind != path and within(real, [self._view.temporary]):
+        on_disk = self.on_disk(path)
+        real = os.path.realpath(on_disk)
+        if self._view and on_disk != path and within(real, [self._view.temporary]):
             real = "/tmp" + real.removeprefix(self._view.temporary)
         return absolute(real, "/", "")
 

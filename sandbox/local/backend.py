@@ -5,36 +5,31 @@ import errno
 import os
 import re
 import shutil
-import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import IO
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
 from core.config.schema import Config
 from core.home import Home
-from sandbox.base.backend import Backend, BackendError, Launch, Process, Workspace
+from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, Workspace
 from sandbox.base.folders import Folders, within
 from sandbox.base.mounts import mounts
+from sandbox.base.private_tmp import behind
 from sandbox.base.sites import default_site, gateway_paths
 from sandbox.base.view import Access, View, build_view, leaves_by_link, writable_folders
 from sandbox.commands import environment
+from sandbox.commands.helpers import FILE_SECONDS, PYTHON, collect
 from sandbox.files import fileops
 from sandbox.files.path_guard import PathGuard
-from sandbox.local import bubblewrap, enter, hostgit
+from sandbox.local import hostgit
 from sandbox.local.confinement import Entrance, Mechanism
-from sandbox.local.supervisor import supervise
-
-FILE_SECONDS = 60
-PYTHON = os.path.realpath(sys.executable)
-
-
-class MissingDirectory(BackendError):
-    """The working directory is not there, in the place where the command would run."""
+from sandbox.local.entering import MissingDirectory, enter
+from sandbox.local.supervisor import Supervised, supervise
 
 
 class LocalBackend(Backend):
@@ -76,9 +71,15 @@ class LocalBackend(Backend):
 
     async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:
         if self._in_sandbox(grant):
-            prepare = partial(self._for_sandbox, grant.action, workspace, launch)
-            entrance, env = await asyncio.to_thread(prepare)
-            return await supervise(entrance, env, sweep=self._mechanism.name == "Landlock")
+            action = grant.action
+            return await self._enter(
+                workspace,
+                launch.argv,
+                self._base_env(action, launch),
+                action.directory,
+                launch.mounts,
+                lasting=bool(action.arguments.get("background")),
+            )
         if grant.host_query:
             env = environment.for_query(self._inherited)
             return await supervise(Entrance(launch.argv, "/"), env, sweep=False)
@@ -118,22 +119,20 @@ class LocalBackend(Backend):
             site, config, home, workspace, local=True, view=view, private_tmp=private_tmp
         )
 
-    def child_command(
-        self,
-        workspace: Workspace,
-        argv: Sequence[str],
-        readable: Iterable[str],
-        writable: Iterable[str],
-    ) -> tuple[list[str], dict[str, str]]:
-        """See `Backends.child_command`. Blocks."""
-        self._make_folders(workspace)
+    async def start_child(self, workspace: Workspace, child: Child) -> Process:
+        """See `Backends.start_child`."""
         env = self._inherited | environment.passed_through(self._config, workspace, terminal=False)
-        if not self.sandboxed:
-            return list(argv), env
-        shown = [*self._folders.expand(readable), *self._mounted(workspace)]
-        view = self._view(workspace, shown, self._folders.expand(writable))
-        words = enter.command(self._mechanism, view, str(workspace.root), argv)
-        return words, self._sandbox_env(env, workspace)
+        # The supervisor would merge standard error into the output.
+        argv = ["/bin/sh", "-c", 'exec "$@" 2>"$0"', f"/dev/fd/{child.stderr}", *child.argv]
+        directory = str(workspace.root)
+        if self.sandboxed:
+            shown = [*self._folders.expand(child.readable), *self._mounted(workspace)]
+            return await self._enter(
+                workspace, argv, env, directory, shown, lasting=True, stdin=child.stdin, child=child
+            )
+        await asyncio.to_thread(self._make_folders, workspace)
+        entrance, env = Entrance(argv, directory), _changed(env, child.env)
+        return await supervise(entrance, env, sweep=True, stdin=child.stdin, keep=[child.stderr])
 
     async def release(self, workspace: Workspace) -> None:
         """Nothing is kept between commands."""
@@ -171,9 +170,7 @@ class LocalBackend(Backend):
             with suppress(FileExistsError):
                 link.symlink_to(self._folders.shared)
 
-    def _view(
-        self, workspace: Workspace, readable: Iterable[str | Path], writable: Iterable[str] = ()
-    ) -> View:
+    def _view(self, workspace: Workspace, readable: Iterable[str | Path]) -> View:
         self._make_folders(workspace)
         return build_view(
             self._config.terminal,
@@ -182,7 +179,6 @@ class LocalBackend(Backend):
             workspace,
             secrets=self._mechanism.secrets,
             readable=map(str, readable),
-            writable=writable,
         )
 
     def _base_env(self, action: Action, launch: Launch) -> dict[str, str]:
@@ -197,17 +193,35 @@ class LocalBackend(Backend):
         env = environment.without_folders(env, ["LD_LIBRARY_PATH"], self._plantable())
         return environment.for_sandbox(env, temporary, str(workspace.cache))
 
-    def _for_sandbox(
-        self, action: Action, workspace: Workspace, launch: Launch
-    ) -> tuple[Entrance, dict[str, str]]:
-        view, directory = self._view(workspace, launch.mounts), action.directory
-        mounted = self._mechanism.name == "bubblewrap"
-        real = os.path.realpath(bubblewrap.behind(view, directory) if mounted else directory)
-        if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:
-            raise MissingDirectory(f"There is no folder {directory} in the sandbox.")
-        lasting = bool(action.arguments.get("background"))
-        entrance = self._mechanism.enter(view, launch.argv, directory, lasting=lasting)
-        return entrance, self._sandbox_env(self._base_env(action, launch), workspace)
+    async def _enter(
+        self,
+        workspace: Workspace,
+        argv: Sequence[str],
+        env: dict[str, str],
+        directory: str,
+        shown: Iterable[str | Path],
+        *,
+        lasting: bool = False,
+        stdin: IO[bytes] | None = None,
+        child: Child | None = None,
+    ) -> Supervised:
+        mechanism = self._mechanism
+        mounted = mechanism.name == "bubblewrap"
+
+        def prepare(wary: bool) -> tuple[Entrance, dict[str, str]]:
+            view = self._view(workspace, shown)
+            real = os.path.realpath(behind(view, directory) if mounted else directory)
+            if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:
+                raise MissingDirectory(f"There is no folder {directory} in the sandbox.")
+            variables = _changed(self._sandbox_env(env, workspace), child.env if child else {})
+            return mechanism.enter(view, argv, directory, lasting=lasting, wary=wary), variables
+
+        async def attempt(wary: bool) -> Supervised:
+            entrance, variables = await asyncio.to_thread(prepare, wary)
+            keep = [child.stderr] if child else []
+            return await supervise(entrance, variables, sweep=not mounted, stdin=stdin, keep=keep)
+
+        return await enter(attempt)
 
     def _plantable(self) -> list[str]:
         """Every folder that some sandbox may have written to."""
@@ -249,34 +263,17 @@ class LocalBackend(Backend):
     async def _file_in_sandbox(self, workspace: Workspace, words: list[str], data: bytes) -> bytes:
         """Have a process in the sandbox do it, so that the kernel applies the view."""
 
-        def prepare() -> Entrance:
+        def prepare() -> tuple[str, list[str]]:
             source.write(data)
             source.seek(0)
-            view = self._view(workspace, self._mounted(workspace))
-            script = Path(fileops.__file__).read_text()
-            argv = [PYTHON, "-I", "-S", "-X", "utf8", "-c", script]
-            return self._mechanism.enter(view, [*argv, *words], "/", lasting=False)
+            return Path(fileops.__file__).read_text(), self._mounted(workspace)
 
         with tempfile.TemporaryFile() as source:
-            entrance = await asyncio.to_thread(prepare)
-            process = await supervise(entrance, {}, sweep=False, stdin=source)
+            script, shown = await asyncio.to_thread(prepare)
+            argv = [PYTHON, "-I", "-S", "-X", "utf8", "-c", script, *words]
+            process = await self._enter(workspace, argv, {}, "/", shown, stdin=source)
         return await collect(process, FILE_SECONDS)
 
 
-async def collect(process: Process, seconds: float) -> bytes:
-    """All that a helper prints. One that fails with `errno N` raises that `OSError`."""
-    try:
-        async with asyncio.timeout(seconds):
-            output = bytearray()
-            while piece := await process.read():
-                output += piece
-            status = await process.wait()
-    except TimeoutError:
-        raise BackendError(f"It took more than {seconds:g} s, and was stopped.") from None
-    finally:
-        await process.kill()
-    if not status:
-        return bytes(output)
-    if failure := re.search(rb"(?:\A|\n)errno (\d+)\n\Z", output[-30:]):
-        raise OSError(int(failure[1]), os.strerror(int(failure[1])))
-    raise BackendError(f"The file operation failed: {output[-300:].decode(errors='replace')}")
+def _changed(env: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**env, **changes}.items() if value is not None}

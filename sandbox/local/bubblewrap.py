@@ -1,21 +1,24 @@
 """Turning a view into bubblewrap's arguments."""
 
 import os
-import stat
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sandbox.base.folders import within
 from sandbox.base.view import Access, View, entries, parent
+from sandbox.local import patience
 
 
-def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
+def arguments(
+    view: View, directory: str, *, lasting: bool, sockets: Iterable[str] = ()
+) -> list[str]:
     """Everything between `bwrap` and the command. `lasting` also hides stores made later."""
     view = replace(view, rules=dict(view.rules))
-    view.rules.update(dict.fromkeys(_sockets(view), Access.HIDDEN))
+    view.rules.update(dict.fromkeys(sockets, Access.HIDDEN))
     links = _freeze_home(view) if lasting else []
+    _replace_unlistable(view)
     _add_ancestors(view)
     words = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
     # A new session has no terminal to push keystrokes into.
@@ -39,32 +42,9 @@ def arguments(view: View, directory: str, *, lasting: bool) -> list[str]:
     return [*words, *links, "--chdir", directory, "--"]
 
 
-def behind(view: View, path: str) -> str:
-    """Where a path in the sandbox really is."""
-    shown = [rule for rule, access in view.rules.items() if access and within(rule, ["/tmp"])]
-    if within(path, ["/tmp"]) and not within(path, shown):
-        return view.temporary + path.removeprefix("/tmp")
-    return path
-
-
-def _sockets(view: View) -> Iterator[str]:
-    """Other programs' sockets in plain sight: a read-only mount does not stop `connect`."""
-    with suppress(FileNotFoundError), open("/proc/net/unix", errors="surrogateescape") as table:
-        names = {line[line.index(" /") + 1 : -1] for line in table if " /" in line}
-        for name in names:
-            if view.access(name) == Access.HIDDEN:
-                continue
-            path = os.path.realpath(name)
-            named = path in view.rules or within(path, ["/dev", "/proc"])
-            with suppress(OSError):
-                is_socket = stat.S_ISSOCK(os.stat(path).st_mode)
-                if is_socket and not named and view.access(path) == Access.READ:
-                    yield path
-
-
 def _freeze_home(view: View) -> list[str]:
     """Show only the entries that exist now, in the folders where credential stores appear."""
-    links = []
+    links, mounted = [], _mount_points()
     for name in ("", "/.config"):
         folder = view.user_home + name
         if folder == "/" or os.path.islink(folder) or not os.path.isdir(folder):
@@ -74,10 +54,44 @@ def _freeze_home(view: View) -> list[str]:
         view.rules[folder] = Access.HIDDEN
         for entry in entries(folder):
             if entry.is_symlink():
-                links += ["--symlink", os.readlink(entry.path), entry.path]
-            else:
+                with suppress(OSError):  # It has just gone.
+                    links += ["--symlink", os.readlink(entry.path), entry.path]
+            elif entry.path not in mounted or _responds(entry.path):
                 view.rules.setdefault(entry.path, Access.READ)
     return links
+
+
+def _mount_points() -> set[str]:
+    table = Path("/proc/self/mountinfo").read_bytes()
+    escaped = (line.split(b" ")[4] for line in table.split(b"\n") if line)
+    return {
+        os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point))
+        for point in escaped
+    }
+
+
+def _responds(mount_point: str) -> bool:
+    """bubblewrap fails on a mount whose server has gone, and hangs on one that is silent."""
+    try:
+        patience.answer(mount_point, lambda: os.stat(mount_point))
+    except OSError:
+        return False
+    return True
+
+
+def _replace_unlistable(view: View) -> None:
+    """bubblewrap cannot mount beneath a folder that it may enter but not list, such as mode 0711.
+
+    An empty folder takes its place, and holds only the entries that lead to a rule.
+    """
+    steps = {step for path in view.rules for step in (path, *_parents(path))} - {"/"}
+    closed = {
+        folder
+        for folder in set(map(parent, steps)) - {"/"}
+        if view.access(folder) != Access.HIDDEN and not os.access(folder, os.R_OK)
+    }
+    view.rules.update({step: view.access(step) for step in steps if parent(step) in closed})
+    view.rules.update(dict.fromkeys(closed, Access.HIDDEN))
 
 
 def _add_ancestors(view: View) -> None:

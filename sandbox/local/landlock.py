@@ -1,6 +1,7 @@
 """Turning a view into a Landlock ruleset. Linux only."""
 
 import ctypes
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,12 +33,12 @@ def ruleset(view: View) -> Ruleset:
         scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL,
     )
     for path, access in _grants(view):
-        with suppress(FileNotFoundError, PermissionError):  # Then it stays out of reach.
+        with suppress(OSError):  # Then it stays out of reach.
             _allow(rules, view, path, access)
     for name in _DEVICES:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             rules.allow_path(f"/dev/{name}", _OF_FILES)
-    with suppress(FileNotFoundError):  # Semaphores, which Python's multiprocessing needs.
+    with suppress(OSError):  # Semaphores, which Python's multiprocessing needs.
         rules.allow_path("/dev/shm", _WRITE & ~(AccessFS.READ_DIR | AccessFS.RESOLVE_UNIX))
     rules.allow_path("/etc", AccessFS.READ_DIR)
     return rules
@@ -51,20 +52,21 @@ def drop_capabilities() -> None:
 
 
 def _allow(rules: Ruleset, view: View, path: str, access: Access) -> None:
-    if os.path.isdir(path):
-        rights = _WRITE if access == Access.WRITE else _READ
-    elif access == Access.WRITE:
-        rights = _OF_FILES
+    """Without `stat`, which would wait for the server of a mount."""
+    if access == Access.WRITE:
+        of_folder, of_file = _WRITE, _OF_FILES
     else:  # A socket is reachable only if it is listed itself.
-        rights = _READ_FILE | AccessFS.RESOLVE_UNIX if path in view.rules else _READ_FILE
-    if not path.startswith(view.plantable):
-        rules.allow_path(path, rights)
-        return
-    descriptor = os.open(path, os.O_PATH)
+        of_folder = _READ
+        of_file = _READ_FILE | AccessFS.RESOLVE_UNIX if path in view.rules else _READ_FILE
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    opened = f"/proc/self/fd/{descriptor}"
     try:
-        opened = f"/proc/self/fd/{descriptor}"
-        if os.readlink(opened) == path:  # Otherwise it has just been swapped for a link.
-            rules.allow_path(opened, rights)
+        if os.readlink(opened) == path:  # Otherwise a folder above has just become a link.
+            rules.allow_path(opened, of_folder)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        rules.allow_path(opened, of_file)
     finally:
         os.close(descriptor)
 

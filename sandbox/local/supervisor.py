@@ -12,7 +12,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO
@@ -55,12 +55,20 @@ _GRACE = 5  # Seconds for the shell to finish its sweep.
 
 
 async def supervise(
-    entrance: Entrance, env: Mapping[str, str], *, sweep: bool, stdin: IO[bytes] | None = None
+    entrance: Entrance,
+    env: Mapping[str, str],
+    *,
+    sweep: bool,
+    stdin: IO[bytes] | None = None,
+    keep: Sequence[int] = (),
 ) -> "Supervised":
-    """With `sweep`, what has left the process group is ended after a normal exit too."""
+    """With `sweep`, what has left the process group is ended after a normal exit too.
+
+    The program inherits the descriptors in `keep`.
+    """
     lifeline, theirs = socket.socketpair()
     try:
-        shell = await asyncio.to_thread(_spawn, entrance, env, stdin, theirs)
+        shell = await asyncio.to_thread(_spawn, entrance, env, stdin, keep, theirs)
         lifeline.send(b"go\n")
     except BaseException as error:
         lifeline.close()
@@ -71,7 +79,11 @@ async def supervise(
 
 
 def _spawn(
-    entrance: Entrance, env: Mapping[str, str], stdin: IO[bytes] | None, lifeline: socket.socket
+    entrance: Entrance,
+    env: Mapping[str, str],
+    stdin: IO[bytes] | None,
+    keep: Sequence[int],
+    lifeline: socket.socket,
 ) -> subprocess.Popen[bytes]:
     """Start the shell from a thread that has restricted itself, which the shell inherits.
 
@@ -90,6 +102,7 @@ def _spawn(
                 cwd=entrance.directory,
                 env={**env, "GATEHOUSE_SHELL": _SCRIPT},  # As an argument it would fill `ps`.
                 start_new_session=True,
+                pass_fds=keep,
             )
         except Exception as error:
             started.set_exception(error)
@@ -119,10 +132,23 @@ class Supervised:
         self._lifeline.setblocking(False)
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
+        self._ahead = b""
         self._left = 32  # Pieces still read after the end; a daemon may keep the pipe filled.
         self._status = asyncio.create_task(self._watch(sweep))
 
+    async def skip_past(self, mark: bytes) -> str | None:
+        """Drop the output up to the mark. If it ends without one, return how it ends."""
+        before = b""
+        while piece := await self.read():
+            before, found, self._ahead = (before[-_PIECE:] + piece).partition(mark)
+            if found:
+                return None
+        return before[-300:].decode(errors="replace").strip() or f"exit {await self.wait()}"
+
     async def read(self) -> bytes:
+        if self._ahead:
+            piece, self._ahead = self._ahead, b""
+            return piece
         while not self._output.closed:
             self._left -= self._status.done()
             try:

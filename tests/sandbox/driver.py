@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import tempfile
 from contextlib import asynccontextmanager
 
 from approvals.actions import Action, Kind
@@ -9,6 +11,8 @@ from approvals.grant import Grant
 from core.config.source import ConfigSource
 from core.people import Chat, Conversation, Role
 from sandbox.backends import Backends
+from sandbox.base.backend import Child
+from sandbox.commands.helpers import collect
 
 BOT_TOKEN = "123456:decoy-bot-token-for-tests"
 
@@ -59,6 +63,17 @@ class Driver:
     async def write(self, path, data, place=None):
         grant = self.grant("write", Kind.WRITE, place, path=str(path))
         await self.backends.write_file(grant, self.workspace, data)
+
+    async def child(self, script, given=b"", **how):
+        """Run a script as an outside agent is run. Returns its output and its errors."""
+        ours, theirs = os.pipe()
+        with tempfile.TemporaryFile() as stdin, open(ours) as errors:
+            stdin.write(given)
+            stdin.seek(0)
+            with open(theirs, "w"):
+                child = Child(["sh", "-c", script], stdin, theirs, **how)
+                process = await self.backends.start_child(self.workspace, child)
+            return (await collect(process, 90)).decode(), errors.read()
 
     async def until(self, command):
         """Wait for a command to succeed."""

@@ -12,7 +12,7 @@ from sandbox.base import workspaces
 from sandbox.base.backend import BackendError
 from sandbox.base.sites import default_site
 from sandbox.commands.script import InvalidAction
-from sandbox.local import bubblewrap, confinement
+from sandbox.local import confinement
 from sandbox.local.backend import LocalBackend
 from sandbox.local.confinement import Mechanism
 from tests.sandbox.driver import BOT_TOKEN, configure, conversation, driving
@@ -204,19 +204,6 @@ async def test_everyday_work_needs_no_setting(home, mechanism, monkeypatch):
             await box.write(name, text.encode())
         for command, last_line in steps.items():
             assert (await box.output(f"set -e; {command}")).splitlines()[-1] == last_line
-
-
-async def test_a_socket_that_vanishes_while_being_hidden_costs_the_command_nothing(
-    home, monkeypatch
-):
-    program("bwrap")
-    listings = iter([["/usr/gatehouse-vanished.sock"]])
-    async with driving(home) as box:
-        monkeypatch.setattr(bubblewrap, "_sockets", lambda view: next(listings, []))
-        assert (await box.run("echo x >> runs; cat runs")).text == "exit 0\nx"
-        pretending = 'echo x >> runs; echo "bwrap: Can\'t create file"; exit 1'
-        assert (await box.run(pretending)).status == 1
-        assert (await box.run("wc -l < runs")).text == "exit 0\n2"
 
 
 @pytest.mark.parametrize("sandbox", ["auto", "off"])

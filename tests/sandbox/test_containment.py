@@ -265,16 +265,12 @@ async def test_a_pipe_does_not_hang_a_read(box):
 
 
 async def test_a_long_lived_child_is_confined_too(box, own, user_home):
-    state, login = user_home / ".claude", decoy(user_home / ".codex/login", "login")
-    state.mkdir()
-    script = f"cat; cat {login}; echo x > {state}/saved; cat {own.env}; touch ~/planted; env"
-    argv, env = await box.backends.child_command(
-        box.workspace, ["sh", "-c", script], readable=["~/.codex"], writable=[str(state)]
-    )
-    done = subprocess.run(argv, env=env, input="hello ", capture_output=True, text=True)
-    assert done.stdout.startswith("hello login"), done.stderr
-    assert BOT_TOKEN not in done.stdout
-    assert (state / "saved").exists() and not (user_home / "planted").exists()
+    login = decoy(user_home / ".codex/login", "login")
+    script = f"cat; cat {login}; echo x > saved; cat {own.env}; touch {user_home}/planted; env"
+    output, errors = await box.child(script, b"hello ", readable=["~/.codex"])
+    assert output.startswith("hello login") and str(own.env) in errors
+    assert BOT_TOKEN not in output and str(own.env) not in output
+    assert (box.workspace.root / "saved").exists() and not (user_home / "planted").exists()
 
 
 @pytest.mark.slow
