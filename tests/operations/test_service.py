@@ -38,6 +38,8 @@ def test_systemd_accepts_every_unit(tmp_path, system, no_sudo):
     assert int(unit_words(text, "TimeoutStopSec")[0]) > 100
     assert ("NoNewPrivileges" in text) is no_sudo
     breaks_the_sandbox = "RestrictNamespaces|RestrictSUIDSGID|ProcSubset|ProtectHostname"
+    assert unit_words(text, "Delegate") == ["memory", "pids"]
+    assert "\nProtectControlGroups" not in text
     assert not re.search(rf"(?m)^({breaks_the_sandbox}|ProtectKernel(Tunables|Logs))=", text)
     if system and no_sudo:
         assert analyze("security", "--offline=true", "--threshold=50", unit).returncode == 0
