@@ -109,6 +109,10 @@ class Backends:
         """Forget where `cd` ended and what skills asked for. Files stay."""
         self._workspaces.reset(conversation)
 
+    def whereabouts(self, workspace: Workspace) -> str:
+        leases = self._setup.leases
+        return leases.backend.whereabouts(workspace) if leases else str(workspace.root)
+
     def site(self, workspace: Workspace) -> Site:
         setup, home = self._setup, self._source.home
         if not setup.leases:

@@ -10,6 +10,7 @@ from core.store import Store
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 IN_CI = bool(os.environ.get("CI"))
+collect_ignore = ["vm"]  # `make test-vm` runs those.
 
 # Under `nohup` or a script's `&` these come ignored, and every child would inherit that.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
@@ -38,9 +39,9 @@ async def store(home):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport():
     report = yield
-    if IN_CI and report.skipped and not item.get_closest_marker("needs_engine"):
+    if IN_CI and report.skipped:
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
     return report

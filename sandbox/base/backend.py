@@ -72,6 +72,10 @@ class Backend(ABC):
     def site(self, workspace: Workspace) -> Site:
         """Describe it to the gate and the card."""
 
+    def whereabouts(self, workspace: Workspace) -> str:
+        """Tell a person where the workspace's files are."""
+        return self.site(workspace).directory
+
     @abstractmethod
     async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:
         """Start in the grant's directory and place, with nothing on standard input."""

@@ -8,14 +8,16 @@ import shutil
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from approvals.actions import Site
 from core.config.schema import Config
 from core.home import Home
 from sandbox.base.backend import BackendError, Workspace
 from sandbox.base.folders import safe_name
-from sandbox.remote import sharing
-from sandbox.remote.base import RemoteBackend
+from sandbox.remote import owners_folder, sharing
+from sandbox.remote.base import WORKSPACE, RemoteBackend, person
 from sandbox.remote.program import BOOTSTRAP, Program
 from sandbox.remote.shell import Command, Job, Shell
 
@@ -27,6 +29,10 @@ class ContainerBackend(RemoteBackend):
         super().__init__(config, home)
         self.folder = home.path / "sandboxes" / self.name
         self.prefix = f"gatehouse-{safe_name(str(home.path))[-8:]}-"
+        self._wants_cwd = owners_folder.names_a_folder(self.settings)
+        self._obstacle = ""
+        if self._wants_cwd:
+            self._obstacle = owners_folder.obstacle(self.settings, home, self.folder / "owners")
 
     @abstractmethod
     async def names(self) -> list[str]:
@@ -41,6 +47,27 @@ class ContainerBackend(RemoteBackend):
     @abstractmethod
     def entering(self, name: str) -> list[str]:
         """The arguments that run a program in the container, with standard input attached."""
+
+    def site(self, workspace: Workspace) -> Site:
+        site = super().site(workspace)
+        if self.is_isolated(workspace):
+            return site
+        return replace(site, isolated=False, backend=f"{self.name}, not isolated")
+
+    def is_isolated(self, workspace: Workspace) -> bool:
+        return not self.works_in_cwd(workspace)
+
+    def works_in_cwd(self, workspace: Workspace) -> bool:
+        usable = self._wants_cwd and not self._obstacle and self.settings.container_persistent
+        return usable and person(workspace) == "owners"
+
+    def whereabouts(self, workspace: Workspace) -> str:
+        if not self.settings.container_persistent:
+            return f"{WORKSPACE} in the container, until it stops"
+        text = f"{self._workspace_folder(workspace)}, which commands see as {WORKSPACE}"
+        if self._obstacle and person(workspace) == "owners":
+            return f"{text}. terminal.cwd is not used, because {self._obstacle}."
+        return text
 
     async def probe(self) -> None:
         """Also removes what a gateway that was killed has left behind."""
@@ -64,13 +91,26 @@ class ContainerBackend(RemoteBackend):
             raise
         return container
 
+    async def make_workspace(self, workspace: Workspace) -> Path:
+        """The folder that a persistent container works in."""
+        folder = self._workspace_folder(workspace)
+        if not self._wants_cwd and person(workspace) == "owners":
+            await self.make(folder.with_name(owners_folder.FOLLOWS_CWD))
+        return await self.make(folder)
+
+    def _workspace_folder(self, workspace: Workspace) -> Path:
+        if self.works_in_cwd(workspace):
+            return workspace.root
+        return self.folder / person(workspace) / "workspace"
+
     async def make(self, folder: Path) -> Path:
-        """A folder that any user of the image can write. One further up keeps others out."""
+        """Any user of the image can write to gatehouse's own. One further up keeps others out."""
 
         def make() -> None:
             with suppress(FileExistsError):
                 folder.mkdir(parents=True)
-                folder.chmod(0o777)
+                if folder.is_relative_to(self.folder):
+                    folder.chmod(0o777)
 
         try:
             await asyncio.to_thread(make)

@@ -1,12 +1,11 @@
 """A hardened Docker container for each conversation."""
 
 import os
-from dataclasses import replace
+import re
 from pathlib import Path
 
 import structlog
 
-from approvals.actions import Site
 from core.config.schema import Config
 from core.home import Home
 from sandbox.base.backend import BackendError, Launch, Workspace
@@ -26,7 +25,7 @@ _HARDENING = (
     "--cap-add=FOWNER",
     "--security-opt=no-new-privileges",
     "--pids-limit=256",
-    "--tmpfs=/tmp:rw,nosuid,size=512m",
+    "--tmpfs=/tmp:rw,exec,nosuid,size=512m",
     "--tmpfs=/var/tmp:rw,noexec,nosuid,size=256m",
     "--tmpfs=/run:rw,noexec,nosuid,size=64m",
     "--init",
@@ -36,7 +35,18 @@ _EPHEMERAL = (
     f"--tmpfs={WORKSPACE}:rw,exec,nosuid,mode=1777,size=10g",
     f"--tmpfs={USER_HOME}:rw,exec,nosuid,mode=1777,size=1g",
 )
+_LENT = (SHARED, f"{USER_HOME}/.hermes")
 _LABEL = "gatehouse.home"
+#: Prints the gateway's user as the container sees it: under a rootless engine, that is root. Then
+#: gives that user a name, and whatever root has left where the arguments for `find` say.
+_SETTLE_IN = f"""
+user=$(stat -c %u:%g {SHARED}) || exit
+echo "user=$user"
+[ "$user" = 0:0 ] && exit
+grep -q "^[^:]*:[^:]*:${{user%:*}}:" /etc/passwd ||
+    echo "gatehouse:x:$user::{USER_HOME}:/bin/sh" >>/etc/passwd
+find "$@" -user 0 -exec chown -h "$user" {{}} + || :
+"""
 
 
 class DockerBackend(ContainerBackend):
@@ -46,12 +56,23 @@ class DockerBackend(ContainerBackend):
         super().__init__(config, home)
         self.program = Program(config, ["docker"], "DOCKER_.*", "Install Docker.")
         self._volumes = [os.path.expanduser(volume) for volume in self.settings.docker_volumes]
+        parts = (volume.split(":") for volume in self._volumes if ":" in volume)
+        self._sources = {target: source for source, target, *_ in parts}
+        self._users = [value for flag, value in flags(self.settings) if flag in ("-u", "--user")]
+        self._as_gateways_user: list[str] = []  # Known once a container has started.
         self._isolated = is_isolated(self.settings, self._volumes, home)
         self._disk = self.settings.container_disk
 
-    def site(self, workspace: Workspace) -> Site:
-        label = "docker" if self._isolated else "docker, not isolated"
-        return replace(super().site(workspace), isolated=self._isolated, backend=label)
+    def is_isolated(self, workspace: Workspace) -> bool:
+        return self._isolated and super().is_isolated(workspace)
+
+    def works_in_cwd(self, workspace: Workspace) -> bool:
+        return WORKSPACE not in self._sources and super().works_in_cwd(workspace)
+
+    def whereabouts(self, workspace: Workspace) -> str:
+        if source := self._sources.get(WORKSPACE):
+            return f"{source}, which commands see as {WORKSPACE}"
+        return super().whereabouts(workspace)
 
     def variables(self, launch: Launch) -> dict[str, str]:
         env, wanted = self.config.env, self.settings.docker_forward_env
@@ -75,17 +96,30 @@ class DockerBackend(ContainerBackend):
             status, output = await self.program.call(*words, *rest)
         if status:
             raise BackendError(f"Cannot start the container: {last_words(output)}")
+        if not self._users:
+            await self._settle_in(container, workspace)
 
     async def remove(self, name: str) -> None:
         await self.program.require("remove a container", "rm", "--force", "--volumes", name)
 
     def entering(self, name: str) -> list[str]:
-        return ["exec", "--interactive", name]
+        return ["exec", "--interactive", *self._as_gateways_user, name]
+
+    async def _settle_in(self, container: Container, workspace: Workspace) -> None:
+        """Commands run as the gateway's user, so that the person owns the files that they make."""
+        own = [USER_HOME] if self.works_in_cwd(workspace) else [USER_HOME, WORKSPACE]
+        search = [*own, "-xdev"]
+        for mounted in (*_LENT, *self._sources):
+            search += ["-path", mounted.rstrip("/"), "-prune", "-o"]
+        script = ("exec", "--user=0", container.name, "sh", "-c", _SETTLE_IN, "sh", *search)
+        output = await self.program.require("prepare the container", *script)
+        if not (user := re.search(r"(?m)^user=(\d+:\d+)$", output)):
+            raise BackendError(f"Cannot prepare the container: {last_words(output.encode())}")
+        self._as_gateways_user = [f"--user={user[1]}", f"--env=HOME={USER_HOME}"]
 
     def _limits(self) -> list[str]:
         settings = self.settings
-        users = [value for flag, value in flags(settings) if flag in ("-u", "--user")]
-        as_root = not users or users[-1].partition(":")[0] in ("0", "root")
+        as_root = not self._users or self._users[-1].partition(":")[0] in ("0", "root")
         words = [*_HARDENING, *(_TO_DROP_ROOT if as_root else ())]
         if settings.container_cpu:
             words.append(f"--cpus={settings.container_cpu}")
@@ -97,13 +131,14 @@ class DockerBackend(ContainerBackend):
     async def _mounts(self, container: Container, workspace: Workspace) -> list[str]:
         words = list(_EPHEMERAL)
         if self.settings.container_persistent:
-            own = self.folder / person(workspace)
-            words = [_bind(await self.make(own / "workspace"), WORKSPACE)]
-            words += [_bind(await self.make(own / "home"), USER_HOME)]
-        taken = [volume.split(":")[1] for volume in self._volumes if ":" in volume]
-        if WORKSPACE in taken:  # The operator's own folder is the workspace.
+            user_home = await self.make(self.folder / person(workspace) / "home")
+            for target in _LENT:  # The engine would make them root's.
+                await self.make(user_home / Path(target).name)
+            files = await self.make_workspace(workspace)
+            words = [_bind(files, WORKSPACE), _bind(user_home, USER_HOME)]
+        if WORKSPACE in self._sources:  # The operator's own folder is the workspace.
             del words[0]
-        for target in (SHARED, f"{USER_HOME}/.hermes"):
+        for target in _LENT:
             words.append(_bind(container.shared, target) + ",readonly")
         return [*words, *(f"--volume={volume}" for volume in self._volumes)]
 

@@ -1,6 +1,7 @@
 """An Apptainer or Singularity instance for each conversation."""
 
 import os
+from pathlib import Path
 
 import structlog
 
@@ -34,19 +35,20 @@ class SingularityBackend(ContainerBackend):
         self._limits = [f"--cpus={cpus}"] * bool(cpus) + [f"--memory={memory}m"] * bool(memory)
 
     async def names(self) -> list[str]:
-        if set(str(self.folder)) & set(",:"):
-            raise BackendError(f"Apptainer cannot mount {self.folder}: it has a comma or colon.")
+        _check_mountable(self.folder)
         return (await self.program.require("run Apptainer", "instance", "list")).split()
 
     async def create(self, container: Container, workspace: Workspace) -> None:
         settings = self.settings
         persistent = settings.container_persistent
         own = self.folder / person(workspace) if persistent else container.folder
+        files = await (self.make_workspace(workspace) if persistent else self.make(own / "work"))
+        _check_mountable(files)
         words = [
             *("instance", "start", *_CONTAINED),
             f"--workdir={await self.make(container.folder / 'scratch')}",
             f"--home={await self.make(own / 'home')}:{USER_HOME}",
-            f"--bind={await self.make(own / 'workspace')}:{WORKSPACE}",
+            f"--bind={files}:{WORKSPACE}",
             f"--bind={container.shared}:{SHARED}:ro",
             f"--overlay={await self.make(own / workspace.key)}"
             if persistent
@@ -68,3 +70,8 @@ class SingularityBackend(ContainerBackend):
     def entering(self, name: str) -> list[str]:
         # Without --cleanenv here too, the caller's variables go in.
         return ["exec", "--cleanenv", "--no-eval", "--no-privs", "--pwd=/", f"instance://{name}"]
+
+
+def _check_mountable(folder: Path) -> None:
+    if set(str(folder)) & set(",:"):
+        raise BackendError(f"Apptainer cannot mount {folder}: it has a comma or colon.")

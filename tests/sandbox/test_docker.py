@@ -1,4 +1,4 @@
-"""The docker backend: the real CLI against a stand-in, and against an engine if one is named."""
+"""The docker backend: the real CLI against a stand-in, which records what it is asked for."""
 
 import os
 from types import SimpleNamespace
@@ -8,13 +8,13 @@ import pytest
 from core.config.terminal import TerminalSettings
 from sandbox.base.backend import BackendError
 from sandbox.remote.docker_isolation import is_isolated
+from tests.harness import make_world
 from tests.sandbox.driver import BOT_TOKEN, driving
-from tests.sandbox.remote_contract import RemoteContract, SandboxContract
+from tests.sandbox.remote_contract import SandboxContract
 from tests.standins.docker import docker_engine
 from tests.standins.jail import Jail
-from tests.support import program
+from tests.support import ROOT, program
 
-NAMED_ENGINE = os.environ.get("GATEHOUSE_TEST_DOCKER_HOST")
 DOCKER = {"backend": "docker"}
 
 
@@ -45,25 +45,6 @@ class TestStandIn(SandboxContract):
         assert not list(box.source.home.path.glob("sandboxes/docker/running/*"))
 
 
-@pytest.mark.slow
-@pytest.mark.needs_engine
-@pytest.mark.skipif(not NAMED_ENGINE, reason="GATEHOUSE_TEST_DOCKER_HOST names no engine")
-class TestEngine(RemoteContract):
-    @pytest.fixture
-    def terminal(self):
-        return {**DOCKER, "docker_image": "busybox:1.37", "docker_network": False}
-
-    @pytest.fixture
-    def env(self):
-        return {"DOCKER_HOST": NAMED_ENGINE}
-
-    async def test_the_engine_enforces_the_hardening(self, box):
-        status = await box.output("cat /proc/self/status")
-        assert "NoNewPrivs:\t1" in status and "CapEff:\t00000000000000cb" in status
-        assert "eth0" not in await box.output("ls /sys/class/net")
-        assert (await box.run("cp /bin/busybox /var/tmp/ls && /var/tmp/ls")).status == 126
-
-
 async def asked_for(home, engine, **settings):
     async with driving(home, {**DOCKER, **settings}, engine.env) as box:
         await box.output("true")
@@ -80,7 +61,7 @@ async def test_every_container_is_hardened_and_limited(home, engine):
     assert capabilities(host) == {"DAC_OVERRIDE", "CHOWN", "FOWNER", "SETUID", "SETGID"}
     assert (host["SecurityOpt"], host["PidsLimit"]) == (["no-new-privileges"], 256)
     assert host["Tmpfs"] == {
-        "/tmp": "rw,nosuid,size=512m",
+        "/tmp": "rw,exec,nosuid,size=512m",
         "/var/tmp": "rw,noexec,nosuid,size=256m",
         "/run": "rw,noexec,nosuid,size=64m",
     }
@@ -153,6 +134,54 @@ async def test_a_failure_is_clear_and_nothing_runs_here(home, engine, tmp_path, 
 async def test_the_gate_is_told_of_a_writable_mount(home, engine):
     async with driving(home, {**DOCKER, "docker_volumes": ["~/a:/a"]}, engine.env) as box:
         assert (box.site.isolated, box.site.backend) == (False, "docker, not isolated")
+
+
+async def test_owners_work_in_the_chosen_folder_and_so_are_not_isolated(home, engine, tmp_path):
+    async with driving(home, {**DOCKER, "cwd": "~/project"}, engine.env) as box:
+        await box.output("echo made > file")
+        assert (tmp_path / "project/file").read_text() == "made\n"
+        assert not (tmp_path / "project").stat().st_mode & 0o002
+        assert (box.site.isolated, box.site.backend) == (False, "docker, not isolated")
+        other = box.of("2002")
+        assert await other.output("ls -A") == "" and other.site.isolated
+        assert "project" not in box.backends.whereabouts(other.workspace)
+
+
+@pytest.mark.parametrize("cwd", ["~", "~/.ssh/inner", "~/.config", "/", str(ROOT), "/workspace"])
+async def test_a_chosen_folder_never_brings_credentials_or_the_gateway_in(home, engine, cwd):
+    async with driving(home, {**DOCKER, "cwd": cwd}, engine.env) as box:
+        told = box.backends.whereabouts(box.workspace)
+        assert box.site.isolated and told.startswith(f"{home.path}/sandboxes/docker/owners/")
+        assert ("terminal.cwd is not used" in told) is (cwd != "/workspace")
+
+
+async def test_files_from_before_cwd_was_used_stay_in_sight_until_they_are_moved(home, engine):
+    earlier = home.path / "sandboxes/docker/owners/workspace/earlier"
+    earlier.mkdir(parents=True)
+    async with driving(home, {**DOCKER, "cwd": "~/project"}, engine.env) as box:
+        assert await box.output("ls") == "earlier" and box.site.isolated
+        assert "Move them" in box.backends.whereabouts(box.workspace)
+    earlier.rmdir()
+    async with driving(home, {**DOCKER, "cwd": "~/project"}, engine.env) as box:
+        assert box.backends.whereabouts(box.workspace).startswith(f"{box.workspace.root}, ")
+
+
+async def test_status_follows_the_files_when_a_folder_is_chosen(home, engine, monkeypatch):
+    for name, value in engine.env.items():
+        monkeypatch.setenv(name, value)
+    async with make_world(home, "telegram", terminal={**DOCKER, "cwd": ""}) as world:
+        await world.start()
+        await world.chat.say(world.owner, "!touch first")
+        await world.chat.sees(world.owner, "exit 0")
+        await world.chat.say(world.owner, "/status")
+        own = home.path / "sandboxes/docker/owners/workspace"
+        await world.chat.sees(world.owner, f"Files are in: {own}, ")
+        assert (own / "first").exists()
+        await world.stop()
+        world.configure(terminal={"cwd": str(world.workspace)})
+        await world.start()
+        await world.chat.say(world.owner, "/status")
+        await world.chat.sees(world.owner, f"Files are in: {world.workspace}, ")
 
 
 @pytest.mark.parametrize(

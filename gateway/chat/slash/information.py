@@ -27,9 +27,11 @@ async def _status(call: Invocation, _: str) -> None:
     gateway, caller = call.gateway, call.caller
     config, key = gateway.source.current, caller.conversation.key
     mode = "⚠ YOLO, no prompts here" if gateway.gate.is_yolo(caller) else config.approvals.mode
+    workspace = gateway.backends.workspace(caller.conversation, caller.role)
     lines = [
         f"Model: {gateway.model_name(gateway.store.peek(history.model_of, key))}",
         f"Commands run in: {gateway.backends.description}",
+        f"Files are in: {gateway.backends.whereabouts(workspace)}",
         f"Approvals: {mode}",
         f"Here: {gateway.conversations.turns_ahead(caller.conversation)} turn(s) in hand, "
         f"{len(gateway.store.peek(requests.open_in, key))} waiting for an answer",
