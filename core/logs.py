@@ -2,54 +2,53 @@
 
 import asyncio
 import atexit
-import json
 import logging
-import os
 import queue
 import sys
-import threading
-import time
 import traceback
 from collections.abc import AsyncIterator, Mapping, MutableMapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar, copy_context
+from copy import copy
 from datetime import UTC, datetime
-from logging.handlers import RotatingFileHandler
+from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
 from typing import Any
 
 import structlog
+from structlog.stdlib import ExtraAdder, ProcessorFormatter
 
+from core import log_outputs
 from core.config import keys
 from core.config.schema import Config
 from core.config.source import ConfigSource
-from core.errors import GatehouseError
-from core.log_lines import for_people
 from core.redaction import MASK, mask, mask_known
 
-MAX_FILE_BYTES = 10 << 20
-KEPT_FILES = 5
 MAX_FIELD_CHARS = 16_000
 MAX_WAITING = 20_000  # Beyond this, lines are counted and dropped, so that nobody waits.
-
-_LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
+_FINISH_SECONDS = 5
 
 Event = MutableMapping[str, Any]
-_writer: "_Writer | None" = None  # The process's own.
-#: Where several gateways share the process, the writer of the one whose code is running.
-_own: ContextVar["_Writer | None"] = ContextVar("log", default=None)
+_LEVELS = logging.getLevelNamesMapping()
+_OURS = logging.getLogger("gatehouse.events")
+_OURS.setLevel(logging.DEBUG)
+_OURS.propagate = False  # Its records are not masked yet, so no other handler may see them.
+_OURS.addHandler(logging.NullHandler())
+_main: "_Log | None" = None  # The process's own.
+#: Where several gateways share the process, the log of the one whose code is running.
+_own: ContextVar["_Log | None"] = ContextVar("log", default=None)
 _sharing: dict[Path, Config] = {}  # A line that is nobody's is masked for everybody.
 
 
 def setup(source: ConfigSource, *, name: str = "gateway", to_stderr: bool) -> None:
     """Send structlog and standard logging to `logs/<name>.log`, and log the config's warnings."""
-    _install(_Writer(source, source.home.logs / f"{name}.log", to_stderr))
+    _install(_Log(source, source.home.logs / f"{name}.log", to_stderr))
     _log_warnings(source)
 
 
 def setup_shared() -> None:
     """For a process that serves several homes. Lines that belong to none go to stderr alone."""
-    _install(_Writer(None, None, to_stderr=True))
+    _install(_Log(None, None, to_stderr=True))
 
 
 @asynccontextmanager
@@ -61,39 +60,41 @@ async def separate(source: ConfigSource) -> AsyncIterator[None]:
 
     note_secrets()
     source.on_change(note_secrets)
-    writer = _Writer(source, source.home.logs / "gateway.log", to_stderr=True)
-    token = _own.set(writer)
+    log = _Log(source, source.home.logs / "gateway.log", to_stderr=True)
+    token = _own.set(log)
     try:
         with structlog.contextvars.bound_contextvars(profile=source.home.profile):
             _log_warnings(source)
             yield
     finally:
         _own.reset(token)
-        await asyncio.to_thread(writer.finish)
+        await asyncio.to_thread(log.finish)
 
 
 @atexit.register
 def close() -> None:
     """Write what is waiting, and stop."""
-    global _writer
-    if _writer:
-        logging.getLogger().removeHandler(_FROM_LIBRARIES)
-        _writer.finish()
-        _writer = None
+    global _main
+    if _main:
+        _main.finish()
+        _main = None
 
 
-def _install(writer: "_Writer") -> None:
-    global _writer
+def _install(log: "_Log") -> None:
+    global _main
     close()
-    _writer = writer
+    _main = log
     structlog.configure(
-        processors=[structlog.contextvars.merge_contextvars, _take],
+        processors=[
+            _if_wanted,
+            structlog.contextvars.merge_contextvars,
+            ProcessorFormatter.wrap_for_formatter,
+        ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG),
-        logger_factory=structlog.ReturnLoggerFactory(),
+        logger_factory=lambda *_: _OURS,
     )
     # Below WARNING the SDKs log URLs, headers and message bodies, whatever our own level is.
     logging.getLogger().setLevel(logging.WARNING)
-    logging.getLogger().addHandler(_FROM_LIBRARIES)
     logging.captureWarnings(True)
 
 
@@ -102,130 +103,116 @@ def _log_warnings(source: ConfigSource) -> None:
         structlog.get_logger().warning("config warning", warning=warning)
 
 
-def _take(_logger: object, level: str, event: Event) -> Event:
-    """The last structlog processor."""
-    level = level if level in _LEVELS else "error"
-    if (writer := _own.get() or _writer) and _LEVELS[level] >= writer.lowest:
-        if event.get("exc_info") is True:
-            event["exc_info"] = sys.exception()
-        writer.put({"time": time.time(), "level": level, "event": ""}, event)
-    raise structlog.DropEvent
+def _if_wanted(_logger: object, level: str, event: Event) -> Event:
+    log = _own.get() or _main
+    if log is None or _LEVELS[level.upper()] < log.lowest:
+        raise structlog.DropEvent
+    if event.get("exc_info") is True:  # Only the caller's thread knows which.
+        event["exc_info"] = sys.exception()
+    return event
 
 
-class _FromLibraries(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            text = record.getMessage()
-        except (TypeError, ValueError):
-            text = str(record.msg)
-        if writer := _own.get() or _writer:
-            head = {"time": record.created, "level": record.levelname.lower()}
-            writer.put(head, {"event": text, "logger": record.name, "exc_info": record.exc_info})
+class _Log(QueueHandler):
+    """One home's log. It takes the records of the code that runs for that home."""
 
+    queue: queue.SimpleQueue[logging.LogRecord]
 
-_FROM_LIBRARIES = _FromLibraries(logging.WARNING)
-
-
-class _PrivateFile(RotatingFileHandler):
-    def _open(self) -> Any:
-        def private(path: str, flags: int) -> int:
-            descriptor = os.open(path, flags, 0o600)
-            os.fchmod(descriptor, 0o600)
-            _give_to_folder_owner(Path(path))
-            return descriptor
-
-        return open(self.baseFilename, "a", encoding="utf-8", opener=private)
-
-    def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk fails every line, so say it once."""
-        if not getattr(self, "_complained", False):
-            self._complained = True
-            print(f"gatehouse: cannot write {self.baseFilename}", file=sys.stderr)
-
-
-def _give_to_folder_owner(path: Path) -> None:
-    if os.geteuid() == 0:
-        folder = path.parent.stat()
-        os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
-
-
-def _open(path: Path) -> _PrivateFile:
-    try:
-        path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        _give_to_folder_owner(path.parent)
-        return _PrivateFile(path, maxBytes=MAX_FILE_BYTES, backupCount=KEPT_FILES)
-    except OSError as error:
-        raise GatehouseError(
-            f"{path} cannot be written: {error.strerror}. Check its folder's owner and mode."
-        ) from None
-
-
-class _Writer:
     def __init__(self, source: ConfigSource | None, path: Path | None, to_stderr: bool) -> None:
-        self._file = _open(path) if path else None
+        super().__init__(queue.SimpleQueue())
+        outputs: list[logging.Handler] = [log_outputs.open_file(path)] if path else []
+        if to_stderr:
+            outputs.append(log_outputs.Stderr())
         self._source = source
-        self._to_stderr = to_stderr
-        self._waiting: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-        self._dropped = 0
         self._follow_level()
         if source:
             source.on_change(self._follow_level)
-        context = copy_context()
-        context.run(_own.set, self)  # Reading the config may itself log a change.
-        self._thread = threading.Thread(
-            target=context.run, args=(self._run,), name="logs", daemon=True
-        )
-        self._thread.start()
+        self.dropped = 0
+        self._listener = _Listener(self, source, outputs)
+        self._listener.start()
+        for logger in (_OURS, logging.getLogger()):
+            logger.addHandler(self)
 
     def _follow_level(self, _change: object = None) -> None:
-        self.lowest = _LEVELS[self._source.current.gateway.log_level if self._source else "info"]
+        level = self._source.current.gateway.log_level if self._source else "info"
+        self.lowest = _LEVELS[level.upper()]
 
-    def put(self, head: dict[str, Any], event: Event) -> None:
-        if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put({**head, **event, "time": head["time"], "level": head["level"]})
+    def filter(self, record: logging.LogRecord) -> bool:
+        wanted = record.name == _OURS.name or record.levelno >= logging.WARNING
+        return wanted and (_own.get() or _main) is self
+
+    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
+        """Unlike the standard one, this leaves formatting and masking to the listener."""
+        if record.name == _OURS.name:
+            return record
+        record = copy(record)
+        try:
+            record.msg = record.getMessage()
+        except (TypeError, ValueError):  # `logging` would print the arguments, unmasked.
+            record.msg = str(record.msg)
+        record.args = ()
+        return record
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        if self.queue.qsize() < MAX_WAITING:
+            self.queue.put(record)
         else:
-            self._dropped += 1
+            self.dropped += 1
 
     def finish(self) -> None:
-        self._waiting.put(None)
-        self._thread.join(5)
+        for logger in (_OURS, logging.getLogger()):
+            logger.removeHandler(self)
+        self._listener.stop()
 
-    def _run(self) -> None:
-        while (event := self._waiting.get()) is not None:
-            self._write(event)
-            if self._dropped and self._waiting.qsize() < MAX_WAITING // 2:
-                count, self._dropped = self._dropped, 0
-                note = {"level": "warning", "event": "log lines dropped", "count": count}
-                self._write({"time": time.time(), **note})
-        if self._file:
-            self._file.close()
 
-    def _write(self, event: Event) -> None:
+class _Listener(QueueListener):
+    """Masks and renders each record once, for all the outputs."""
+
+    def __init__(
+        self, log: _Log, source: ConfigSource | None, outputs: list[logging.Handler]
+    ) -> None:
+        super().__init__(log.queue, *outputs)
+        self._log, self._source = log, source
+        self._formatter = ProcessorFormatter(
+            foreign_pre_chain=[structlog.stdlib.add_logger_name, ExtraAdder(["count"])],
+            processors=[self._line, structlog.processors.JSONRenderer()],
+        )
+        self._context = copy_context()
+        self._context.run(_own.set, log)  # Reading the config may itself log a change.
+
+    def handle(self, record: logging.LogRecord) -> None:
+        super().handle(record)
+        if self._log.dropped and self._log.queue.qsize() < MAX_WAITING // 2:
+            count, self._log.dropped = self._log.dropped, 0
+            note = {"msg": "log lines dropped", "levelname": "WARNING", "count": count}
+            super().handle(logging.makeLogRecord({"name": __name__, **note}))
+
+    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
+        return logging.makeLogRecord({"msg": self._context.run(self._formatter.format, record)})
+
+    def stop(self) -> None:
+        """The standard one would wait for ever on a pipe that nobody reads."""
+        self.enqueue_sentinel()
+        if self._thread:
+            self._thread.join(_FINISH_SECONDS)
+            if not self._thread.is_alive():
+                for output in self.handlers:
+                    output.close()
+
+    def _line(self, _logger: object, level: str, event: Event) -> Event:
         configs = [self._source.current] if self._source else list(_sharing.values())
-        head = {"time": _timestamp(event.pop("time")), "level": event.pop("level")}
+        moment = datetime.fromtimestamp(event["_record"].created, UTC)
+        head = {"time": moment.isoformat(timespec="milliseconds"), "level": level}
+        for name in ("_record", "_from_structlog", *head):
+            event.pop(name, None)
+        event = {"event": "", **event}
         try:
             if failure := event.pop("exc_info", None):
                 error = failure[1] if isinstance(failure, tuple) else failure
                 event["exception"] = "".join(traceback.format_exception(error))
-            line = {**head, **_masked(event, configs, 0)}
+            return {**head, **_masked(event, configs, 0)}
         except Exception as error:  # A value's own `__str__` must not end logging.
-            line = {
-                **head,
-                "event": _masked(event["event"], configs, 0),
-                "lost": type(error).__name__,
-            }
-        if self._file:
-            self._file.emit(logging.makeLogRecord({"msg": json.dumps(line)}))
-        if self._to_stderr:
-            try:
-                print(for_people(line) + "\n", end="", file=sys.stderr, flush=True)  # One write.
-            except (OSError, ValueError):  # The terminal has gone; the file goes on.
-                self._to_stderr = False
-
-
-def _timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+            text = event["event"] if isinstance(event["event"], str) else ""
+            return {**head, "event": _masked(text, configs, 0), "lost": type(error).__name__}
 
 
 def _masked(value: Any, configs: list[Config], depth: int) -> Any:

@@ -2,13 +2,14 @@ import asyncio
 import json
 import logging
 import re
+import threading
 
 import pytest
 import structlog
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core import logs
+from core import log_outputs, logs
 from core.config.editing import set_env
 from core.config.source import ConfigSource, load
 from core.redaction import MASK, is_gateway_secret, mask, mask_known
@@ -79,7 +80,7 @@ def test_the_gateways_own_secrets_are_told_from_the_users(home):
 
 @pytest.fixture
 def log(home, monkeypatch):
-    monkeypatch.setattr(logs, "MAX_FILE_BYTES", 4000)
+    monkeypatch.setattr(log_outputs, "MAX_FILE_BYTES", 4000)
     before = structlog.get_config()
     environ = {"OPENAI_API_KEY": HALF, "GATEHOUSE_LOG_LEVEL": "debug"}
     logs.setup(ConfigSource(home, environ), to_stderr=False)
@@ -102,6 +103,29 @@ def test_logs_hold_no_secret_and_no_library_chatter(home, log):
     assert (first["nested"], second["event"]) == ({"url": [MASK]}, f"failed {MASK}")
     assert third["exception"].endswith(f"ValueError: {MASK}\n")
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_lines_over_the_bound_are_counted_and_a_faulty_value_ends_nothing(home, log, monkeypatch):
+    reached, go_on = threading.Event(), threading.Event()
+
+    class Faulty:
+        def __str__(self):
+            reached.set()
+            go_on.wait()
+            raise KeyError
+
+    monkeypatch.setattr(logs, "MAX_WAITING", 4)
+    monkeypatch.setattr("_pytest.logging.LogCaptureHandler.emit", lambda *_: None)  # It raises.
+    log.info("first", value=Faulty())
+    reached.wait()
+    for _ in range(7):
+        logging.getLogger("library").warning("%d", HALF)
+    go_on.set()
+    logs.close()
+    lines = [json.loads(line) for line in (home.logs / "gateway.log").read_text().splitlines()]
+    assert lines[0]["lost"] == "KeyError"
+    assert [line["logger"] for line in lines if line["event"] == "%d"] == ["library"] * 4
+    assert [line["count"] for line in lines if line["event"] == "log lines dropped"] == [3]
 
 
 async def test_following_a_log_carries_on_after_it_rotates(home, log):
