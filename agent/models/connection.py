@@ -7,8 +7,8 @@ typed request and response layers cost more than the rest of a turn.
 import asyncio
 import json
 import ssl
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,6 +17,7 @@ import msgspec
 from agent.models.base import ModelError, PassingFault
 from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
+from agent.models.streams import documents
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes before its first word.
@@ -75,20 +76,16 @@ class Connection:
         try:
             with self._translated(IDLE_SECONDS):
                 async with asyncio.timeout(IDLE_SECONDS) as idle:
-
-                    def on_data(data: bytes) -> None:
-                        nonlocal complete
-                        event = self._parse(data)
-                        if event.get("type") != "ping":  # Signs of life are not progress.
-                            complete = feed(event)
-                            idle.reschedule(
-                                clock() + (LINGER_SECONDS if complete else IDLE_SECONDS)
-                            )
-
                     response = await self._client.post(
                         path, cast_to=self._response, content=body, options=_JSON, stream=True
                     )
-                    await self._read_events(response, on_data)
+                    async with aclosing(response):
+                        async for data in documents(self._pieces(response), response.request):
+                            event = self._parse(data)
+                            if event.get("type") != "ping":  # Signs of life are not progress.
+                                complete = feed(event)
+                                seconds = LINGER_SECONDS if complete else IDLE_SECONDS
+                                idle.reschedule(clock() + seconds)
         except _Interrupted:
             if not complete:
                 raise
@@ -138,30 +135,19 @@ class Connection:
             raise Refusal(200, event)
         return event
 
-    async def _read_events(self, response: Any, on_data: Callable[[bytes], None]) -> None:
-        pending, size, whole = bytearray(), 0, False
+    async def _pieces(self, response: Any) -> AsyncIterator[bytes]:
+        size = 0
         try:
             async for piece in response.aiter_bytes():
-                # Some servers ignore `stream` and send one document, or a web page.
-                whole = whole if size else piece.lstrip().startswith((b"{", b"<"))
                 size += len(piece)
                 if size > MAX_RESPONSE_BYTES:
                     raise ModelError(
                         f"The model's answer passed {MAX_RESPONSE_BYTES // 2**20} MiB. "
                         f"Set {self.endpoint.section}.max_tokens."
                     )
-                pending += piece
-                if not whole and b"\n" in piece:
-                    *lines, pending = pending.split(b"\n")
-                    _each_data_line(lines, on_data)
+                yield piece
         except self._sdk.APIConnectionError:
             raise ConnectionResetError from None  # The server was reached, so say that it broke.
-        finally:
-            await response.aclose()
-        if whole:
-            on_data(bytes(pending))
-        elif pending.endswith(b"}"):
-            _each_data_line([pending], on_data)
 
     @contextmanager
     def _translated(self, seconds: float) -> Iterator[None]:
@@ -263,9 +249,3 @@ class Connection:
 
 class _Interrupted(PassingFault):
     """The stream stalled or broke, which only matters if the answer was not yet complete."""
-
-
-def _each_data_line(lines: list[bytearray], on_data: Callable[[bytes], None]) -> None:
-    for line in lines:
-        if line.startswith(b"data:") and (data := bytes(line[5:].strip())) not in (b"", b"[DONE]"):
-            on_data(data)

@@ -392,6 +392,27 @@ async def test_one_document_will_do_for_a_stream_but_a_web_page_will_not(compati
         await compatible.complete("", HELLO)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "data: {one}\n\ndata: {spread}\n\n",
+        "data: {one}\r\rdata: {two}\r\r",
+        "data: {one}\n\ndata: {two}",
+        "data: {one}\n\ndata: {two}\n",
+        "data: {one}\ndata: {two}\ndata: [DONE]\n",
+    ],
+)
+async def test_events_may_span_lines_or_lack_their_blank_line(compatible, server, form):
+    long, last = "é" * 2**18, chunk("stop", content="b")
+    assert len(json.dumps(long)) > 2**20  # The reader's own limit for an event.
+    spread = json.dumps(last, indent=1).replace("\n", "\ndata: ")
+    stream = form.format(
+        one=json.dumps(chunk(None, content=long)), two=json.dumps(last), spread=spread
+    )
+    server.script(Step(raw=[stream.encode()]))
+    assert (await compatible.complete("", HELLO)).entry.text == long + "b"
+
+
 async def test_events_are_whole_however_the_network_cuts_them(models):
     async def dribble(request):
         response = web.StreamResponse()
