@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import threading
 import time
 from functools import partial
 
 import discord
 import structlog
+from discord.gateway import KeepAliveHandler
 
 from adapters.backfill import MAX_MISSED, Bookmark, patiently, read_all, together
 from adapters.base import Permanent, Sink, Unavailable
@@ -72,6 +74,19 @@ class Connection(discord.Client):
         finally:
             await self.close()
         raise Unavailable("Discord closed the connection")
+
+    async def close(self) -> None:
+        """The SDK leaves a heartbeat's thread running if its socket is broken or half set up."""
+        heartbeats = [
+            thread
+            for thread in threading.enumerate()
+            if isinstance(thread, KeepAliveHandler) and thread.ws._connection is self._connection
+        ]
+        for thread in heartbeats:
+            thread.stop()
+        await super().close()
+        for thread in heartbeats:  # One may be sending its last beat through this loop.
+            await asyncio.to_thread(thread.join, CALL_SECONDS)
 
     async def _wait_for_allowance(self) -> None:
         stored = float((await self._sink.recall("identify_due")).get("identify_due", 0))

@@ -1,6 +1,7 @@
 """What only Discord's adapter promises."""
 
 import asyncio
+import threading
 import time
 
 import pytest
@@ -38,6 +39,21 @@ def texts(wire):
 
 def split(reply):
     return DiscordAdapter(DiscordSettings()).split(reply)
+
+
+async def test_no_heartbeat_outlives_a_session_that_ends_half_set_up(monkeypatch):
+    def heartbeats():
+        return [each for each in threading.enumerate() if each.name.startswith("keep-alive")]
+
+    async def hang(*_, **__):
+        await asyncio.Event().wait()
+
+    async with wired("discord") as wire:
+        monkeypatch.setattr(connection.Connection, "before_identify_hook", hang)
+        wire.running = asyncio.create_task(wire.adapter.run(wire.sink))
+        await until(heartbeats)
+        await wire.stop()
+        assert heartbeats() == []
 
 
 @given(TRICKY.filter(str.strip))
