@@ -25,17 +25,20 @@ class TextError(GatehouseError, ValueError):
 
 
 def decode(data: bytes) -> str:
-    """Text with `\\n` line ends and no byte order mark. Raises TextError."""
-    encoding = _encoding(data)
+    """For files that are only shown or edited; `settings_text` reads policy. Raises TextError."""
     try:
-        text = data.decode(encoding)
+        return tidied(data.decode(guess_encoding(data)))
     except UnicodeDecodeError as error:
-        if encoding != "utf-8" or not _is_western(data):
-            line = data[: error.start].decode(encoding).count("\n") + 1
-            raise TextError(
-                f"line {line} is not valid {encoding.upper()}. Save the file as UTF-8."
-            ) from None
-        text = data.decode("cp1252")
+        raise undecodable(error) from None
+
+
+def undecodable(error: UnicodeDecodeError) -> TextError:
+    line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+    return TextError(f"line {line} is not valid {error.encoding.upper()}. Save the file as UTF-8.")
+
+
+def tidied(text: str) -> str:
+    """With `\\n` line ends and no byte order mark. Raises TextError."""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise TextError(f"line {line} holds a NUL byte. Save the file as UTF-8 text.")
@@ -48,7 +51,8 @@ def _line_ends(found: re.Match[str]) -> str:
     return "\n" if found[0].endswith("\n") else "\n" * len(found[0])
 
 
-def _encoding(data: bytes) -> str:
+def guess_encoding(data: bytes) -> str:
+    """A codec that keeps any byte order mark, so that the text encodes to the same bytes."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding
@@ -62,12 +66,14 @@ def _encoding(data: bytes) -> str:
     even, odd = zeros[0] + zeros[2], zeros[1] + zeros[3]
     if max(even, odd) * 8 > len(head) and min(even, odd) * 4 < max(even, odd):
         return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+    return "cp1252" if _is_western(data) else "utf-8"
 
 
 def _is_western(data: bytes) -> bool:
     """Whether Windows-1252 is the plain reading: no part is UTF-8, or another code page."""
-    return not _NOT_WESTERN.search(data) and data.decode("utf-8", "ignore").isascii()
+    if data.isascii() or _NOT_WESTERN.search(data):
+        return False
+    return data.decode("utf-8", "ignore").isascii()
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -83,15 +89,6 @@ def read_bytes(path: Path, limit: int) -> bytes:
     if len(data) > limit:
         raise TextError(f"{path} is larger than the limit of {limit:,} bytes. Shorten it.")
     return data
-
-
-def read_text(path: Path, limit: int) -> str:
-    """Raises OSError if the file cannot be read, and TextError if it is too big or not text."""
-    data = read_bytes(path, limit)
-    try:
-        return decode(data)
-    except TextError as error:
-        raise TextError(f"{path}: {error}") from None
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:

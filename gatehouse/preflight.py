@@ -1,6 +1,7 @@
 """Settings that load, and that a gateway would still refuse to start on."""
 
 from approvals.classifier import policy
+from core.config import blocklist_files
 from core.config.schema import Config
 from core.database import reading
 from core.errors import ConfigError
@@ -15,6 +16,8 @@ def fault(home: Home, config: Config) -> str:
     """The first one, with its fix; or nothing. It starts nothing and calls nobody."""
     try:
         policy.check(config)
+        for path in blocklist_files.paths(config.security.website_blocklist, home.path):
+            blocklist_files.check_encoding(path)
         check_platforms(config)
         server.binding(config)
         if routes.enabled(config):

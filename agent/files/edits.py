@@ -6,7 +6,6 @@ import posixpath
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, islice
@@ -17,12 +16,11 @@ from agent.files.read import MAX_FILE_BYTES
 from agent.tools.base import ToolError
 from core.config.schema import Config
 from core.redaction import MASK, mask
-from core.textfiles import TextError, decode
+from core.textfiles import TextError, decode, guess_encoding
 
 MAX_NESTING = 200
 _MAX_COMPARED_LINES = 2000  # Past this, a diff shows the changed stretch as gone and come anew.
 _MAX_COUNTED = 20  # Matches that overlap, since each costs its whole length.
-_ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _TOO_LARGE = f"Not written: the file would be over the limit of {MAX_FILE_BYTES:,} bytes."
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _FORMATS = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}
@@ -43,13 +41,9 @@ class _Saved:
 
     @classmethod
     def of(cls, data: bytes) -> "_Saved":
-        text = decode(data)
-        for encoding in _ENCODINGS:
-            with suppress(UnicodeError, TextError):
-                raw = data.decode(encoding)
-                if decode(f"\ufeff{raw}".encode()) == text:
-                    return cls(raw, encoding)
-        raise TextError("its encoding is not known.")
+        decode(data)  # Refuses what is not text.
+        encoding = guess_encoding(data)
+        return cls(data.decode(encoding), encoding)
 
     def fit(self, text: str) -> str:
         """With the line end that the file uses most, if it has any."""

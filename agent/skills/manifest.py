@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.errors import GatehouseError
-from core.textfiles import TextError, decode
+from core.textfiles import TextError, decode, guess_encoding
 
 MANIFEST = "SKILL.md"
 MAX_MANIFEST_BYTES = 100_000
@@ -57,12 +57,15 @@ def parse(data: bytes, folder_name: str) -> Manifest:
     variables = _names(header, "required_environment_variables") + _names(older, "env_vars")
     if odd := next((each for each in variables if not _VARIABLE.fullmatch(each)), None):
         raise SkillError(f"{MANIFEST}: {odd[:80]!r} is not the name of a variable.")
+    credential_files = _names(header, "required_credential_files", "path")
+    if guess_encoding(data) == "cp1252" and not "".join(credential_files).isascii():
+        raise SkillError(f"{MANIFEST} names a credential file, but not in UTF-8. Save it as UTF-8.")
     return Manifest(
         name,
         description[:MAX_DESCRIPTION],
         body,
         tuple(dict.fromkeys(variables)),
-        _names(header, "required_credential_files", "path"),
+        credential_files,
         _names(older, "commands"),
         tuple(each.lower() for each in _names(header, "platforms")),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import yaml
 
 from core.errors import ConfigError
+from core.settings_text import NOT_UTF8, UNKNOWN_BYTE, unknown_line
 
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 50_000  # With aliases expanded.
@@ -63,7 +64,8 @@ class _YamlReader:
     """Builds entries from parser events, so that limits apply before anything is expanded."""
 
     def __init__(self, text: str, inside: str) -> None:
-        self._text = text
+        self._written = text
+        self._text, self._unknown_bytes = UNKNOWN_BYTE.subn("\ufffd", text)  # Or none would parse.
         self._inside = inside
         self._events: Iterator[yaml.Event] = iter(())
         self._anchors: dict[str, tuple[Entry, int]] = {}
@@ -127,6 +129,8 @@ class _YamlReader:
             raise here.error(f"a leading ! makes a YAML tag, which is not supported. {_QUOTE_IT}.")
         self._spend(1, here)
         if isinstance(event, yaml.ScalarEvent):
+            if self._unknown_bytes and "\ufffd" in event.value:
+                raise self._not_utf8(event)
             self._spend(len(event.value) // 100, here)
             plain = not event.style and tag != "tag:yaml.org,2002:str"
             if plain and _FALSE_SPACE.search(event.value):
@@ -140,6 +144,11 @@ class _YamlReader:
         if event.anchor:
             self._anchors[event.anchor] = entry, self._count - before
         return entry
+
+    def _not_utf8(self, event: yaml.ScalarEvent) -> ConfigError:
+        first = event.start_mark.line if event.start_mark else 0
+        below = unknown_line(self._written.split("\n", first)[-1])
+        return ConfigError(f"{self._where(first + max(0, below - 1))}: {NOT_UTF8}")
 
     def _children(self) -> Iterator[yaml.Event]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -173,10 +182,21 @@ class _YamlReader:
             raise here.error(f"more than {MAX_VALUES:,} values, aliases included. Remove some.")
 
 
+def check_env_encoding(text: str) -> None:
+    """Raises ConfigError for a byte that is not UTF-8, unless it is in a comment."""
+    from dotenv.parser import parse_stream
+
+    for each in parse_stream(io.StringIO(text)) if unknown_line(text) else ():
+        if unknown_line(each.original.string if each.error else f"{each.key}={each.value}"):
+            line = each.original.line + unknown_line(each.original.string) - 1
+            raise ConfigError(f".env:{line}: {NOT_UTF8}")
+
+
 def parse_env(text: str, environ: Mapping[str, str], warnings: list[str]) -> dict[str, Entry]:
     """The variables of `.env`. Raises ConfigError, which never quotes a value."""
     from dotenv.parser import parse_stream
 
+    check_env_encoding(text)
     entries: dict[str, Entry] = {}
     known = dict(environ)
     size = 0

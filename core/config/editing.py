@@ -15,6 +15,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from core import settings_text
 from core.config import hermes, keys, layout, loading, spelling
 from core.config.documents import MAX_FILE_BYTES, VARIABLE_NAME, Entry, escape, parse_yaml
 from core.config.platforms import Platforms
@@ -22,7 +23,7 @@ from core.config.schema import Config
 from core.config.values import is_list, list_items
 from core.errors import ConfigError
 from core.home import Home
-from core.textfiles import decode, write_atomically
+from core.textfiles import write_atomically
 
 LOCK_SECONDS = 20
 
@@ -175,8 +176,8 @@ def _save(
     home: Home, path: Path, text: str, environ: Environ, expect: tuple[str, str] | None = None
 ) -> None:
     try:
-        data = text.encode()
-        text = decode(data)
+        data = settings_text.encode(text)
+        text = settings_text.decode(data)
     except ValueError:
         raise ConfigError(f"Nothing was saved: {path} can hold only text.") from None
     if len(data) > MAX_FILE_BYTES:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from core import textfiles
+from core import settings_text, textfiles
 from core.config import hermes, keys, layout, variables
 from core.config.documents import MAX_FILE_BYTES, Entry, parse_env, parse_yaml
 from core.config.platforms import Platforms, PlatformSettings
@@ -32,7 +32,7 @@ def read(home: Home) -> Texts:
 
 def _read(path: Path) -> str | None:
     try:
-        return textfiles.read_text(path, MAX_FILE_BYTES)
+        return settings_text.read(path, MAX_FILE_BYTES)
     except textfiles.TextError as error:
         raise ConfigError(str(error)) from None
     except OSError as error:

@@ -14,6 +14,11 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, SingleQuotedScala
 from ruamel.yaml.tokens import CommentToken
 
 from core.errors import ConfigError
+from core.settings_text import unknown_line
+
+# ruamel.yaml refuses the escapes that stand for a comment's bytes that are not UTF-8, so they
+# pass through it as private-use characters.
+_DISGUISE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 
 
 class _AllText(VersionedResolver):
@@ -27,6 +32,8 @@ class _AllText(VersionedResolver):
 
 class Document:
     def __init__(self, text: str) -> None:
+        self._restore = {new: old for old, new in _DISGUISE.items()} if unknown_line(text) else {}
+        text = text.translate(_DISGUISE)
         self._yaml = YAML()
         self._yaml.Resolver = _AllText
         self._yaml.preserve_quotes = True
@@ -50,7 +57,8 @@ class Document:
     def text(self) -> str:
         out = io.StringIO()
         self._yaml.dump(self._top, out)
-        return self._head + "\n" * (self._head[-1:] not in ("", "\n")) + out.getvalue()
+        text = self._head + "\n" * (self._head[-1:] not in ("", "\n")) + out.getvalue()
+        return text.translate(self._restore)
 
     def set(self, path: Sequence[str], value: Any) -> None:
         parent = self._top

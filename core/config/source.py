@@ -3,11 +3,12 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 from msgspec import structs
 
-from core.config import loading
+from core.config import blocklist_files, loading
 from core.config.changes import Change, compare
 from core.config.schema import Config
 from core.errors import ConfigError
@@ -51,13 +52,16 @@ class ConfigSource:
         self._settled: Stamp | None = None  # The files' state, once it can be trusted.
         self._good = loading.read(home)
         self._config = loading.build(home, self._good, self._environ)
+        self._blocklists: list[Path] = []  # Those last checked, in force or not.
+        self._sound_blocklists: Stamp = ()
+        self.require(self._check_blocklists)
         self.require(check)
         self._problem = self._announced = ""
 
     @property
     def current(self) -> Config:
-        """Costs two `stat` calls while nothing changes."""
-        stamp = self._stamp()
+        """Costs a `stat` call for each file while nothing changes."""
+        stamp = _stamp((*self._files, *self._blocklists))
         if stamp != self._settled:
             with self._lock:
                 known = self._config.warnings
@@ -81,23 +85,17 @@ class ConfigSource:
         """Call back, on whichever thread noticed, after each reload and each new fault."""
         self._callbacks.append(callback)
 
-    def _stamp(self) -> Stamp:
-        found: list[tuple[int, int, int, int] | None] = []
-        for file in self._files:
-            try:
-                status = os.stat(file)
-            except OSError:
-                found.append(None)
-            else:
-                found.append(
-                    (status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_size)
-                )
-        return tuple(found)
+    def _check_blocklists(self, config: Config) -> None:
+        self._blocklists = blocklist_files.paths(config.security.website_blocklist, self.home.path)
+        if (stamp := _stamp(self._blocklists)) != self._sound_blocklists:  # They can be large.
+            for path in self._blocklists:
+                blocklist_files.check_encoding(path)
+            self._sound_blocklists = stamp
 
     def _reload(self, stamp: Stamp) -> Change | None:
-        fresh = any(file and abs(time.time() - file[0] / 1e9) < SETTLE_SECONDS for file in stamp)
+        fresh = _is_fresh(stamp)
         try:
-            change = self._take(fresh)
+            change = self._take(_is_fresh(stamp[: len(self._files)]))
         except ConfigError as error:
             self._problem = str(error)
             change = None
@@ -112,6 +110,7 @@ class ConfigSource:
     def _take(self, fresh: bool) -> Change | None:
         texts = loading.read(self.home)
         if texts == self._good and not self._problem:
+            self._check_blocklists(self._config)
             return None
         cut_short = ""
         for path, old, new in zip(self._files, self._good, texts, strict=True):
@@ -156,6 +155,22 @@ class ConfigSource:
                 callback(change)
             except Exception:  # Whoever happened to read the config is not at fault.
                 log.exception("config listener failed")
+
+
+def _stamp(files: Iterable[str | Path]) -> Stamp:
+    found: list[tuple[int, int, int, int] | None] = []
+    for file in files:
+        try:
+            status = os.stat(file)
+        except (OSError, ValueError):
+            found.append(None)
+        else:
+            found.append((status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_size))
+    return tuple(found)
+
+
+def _is_fresh(stamp: Stamp) -> bool:
+    return any(file and abs(time.time() - file[0] / 1e9) < SETTLE_SECONDS for file in stamp)
 
 
 class _Unfinished(ConfigError):

@@ -164,9 +164,10 @@ def edit(variables: bool) -> None:
     import tempfile
     from pathlib import Path
 
+    from core import settings_text
     from core.config import editing, loading
     from core.config.documents import MAX_FILE_BYTES
-    from core.textfiles import read_text, write_atomically
+    from core.textfiles import write_atomically
 
     home = Home.find()
     editing.create_home(home)
@@ -175,11 +176,11 @@ def edit(variables: bool) -> None:
     # In the home, where sandboxed commands cannot read it.
     descriptor, name = tempfile.mkstemp(prefix="draft-", suffix=path.name, dir=home.path)
     os.close(descriptor)
-    write_atomically(draft := Path(name), (was or "").encode())
+    write_atomically(draft := Path(name), settings_text.encode(was or ""))
     while True:
         try:
             click.edit(filename=name)
-            if (text := read_text(draft, MAX_FILE_BYTES)) != was:
+            if (text := settings_text.read(draft, MAX_FILE_BYTES)) != was:
                 edited = texts._replace(env=text) if variables else texts._replace(config=text)
                 # One that was there already may need an edit of the other file.
                 if (fault := _fault(home, edited)) and fault != _fault(home, texts):

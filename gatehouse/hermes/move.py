@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from core import textfiles
+from core import settings_text, textfiles
 from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
@@ -41,7 +41,9 @@ class Move:
         if not os.path.lexists(path):
             return None
         try:
-            text = textfiles.read_text(path, MAX_FILE_BYTES)
+            text = settings_text.read(path, MAX_FILE_BYTES)
+            if line := settings_text.unknown_line(text):
+                raise GatehouseError(f"{path}:{line}: {settings_text.NOT_UTF8}")
             return json.loads(text, strict=False) if text.strip() else None
         except json.JSONDecodeError as error:
             raise GatehouseError(

@@ -17,13 +17,14 @@ from approvals.classifier.rules import RULE_KEYS, SAME_RULE
 from approvals.standing.allowlist import PROGRAM
 from approvals.standing.allowlist_aliases import OLD_NAMES
 from core.config import keys, layout, loading, variables
-from core.config.documents import Entry, escape, parse_yaml
+from core.config.documents import Entry, check_env_encoding, escape, parse_yaml
 from core.config.loading import Texts
 from core.config.platforms import WebhookRoute
 from core.config.rewriting import Document
 from core.config.schema import Config
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
+from core.settings_text import encode
 from gatehouse.hermes.move import Move
 from gateway.services.openai_api import server as completions
 from gateway.services.webhooks import routes as webhooks
@@ -45,6 +46,7 @@ class Settings:
         texts = loading.read(Home(move.source))
         self._yaml, self._env = texts.config or "", texts.env or ""
         try:
+            check_env_encoding(self._env)
             self._top = layout.arrange(parse_yaml(self._yaml), [], [])
         except ConfigError as error:
             raise ConfigError(f"{move.source}/{error}") from None
@@ -87,13 +89,13 @@ class Settings:
                     "and use Hermes's, or import into a new profile."
                 )
             self._report.review.clear()  # It tells of changes to a copy that is not made.
-            if not all(move.came_before(name, text.encode()) for name, text in new.items()):
+            if not all(move.came_before(name, encode(text)) for name, text in new.items()):
                 self._report.left.append(
                     f"Changes to the settings, since {' and '.join(edited)} changed here too. "
                     "--replace takes Hermes's."
                 )
             return present
-        written = [name for name in new if move.write(name, new[name].encode())]
+        written = [name for name in new if move.write(name, encode(new[name]))]
         self._report.carried += [name for name in written if new[name] != _starter(name)]
         return Texts(*new.values())
 

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from core import textfiles
+from core import settings_text, textfiles
 from core.errors import GatehouseError
 from core.home import Home
 from gatehouse.hooks import json_edits
@@ -41,7 +41,7 @@ def entry(program: Program, home: Home, card_seconds: float, url: str = "") -> d
 
 def _codex_switch(path: Path) -> str:
     try:
-        text = textfiles.decode(textfiles.read_bytes(path, MAX_FILE_BYTES))
+        text = settings_text.read(path, MAX_FILE_BYTES)
         features = tomllib.loads(text).get("features")
     except (OSError, ValueError):
         return ""  # There is none, or Codex itself will refuse it.
@@ -65,7 +65,7 @@ class Settings:
         except OSError as error:
             raise GatehouseError(f"{self.path} cannot be read: {error.strerror}.") from None
         try:
-            self._text = textfiles.decode(self._saved)
+            self._text = settings_text.decode(self._saved)
             if not json_edits.without_comments(self._text).strip():
                 self._text = f"{self._text.rstrip()}\n{{}}\n".lstrip()
             self._check()
@@ -76,6 +76,8 @@ class Settings:
             ) from None
 
     def _check(self) -> None:
+        if line := settings_text.unknown_line(json_edits.without_comments(self._text)):
+            raise ValueError(f"line {line} is not UTF-8, and its encoding is never guessed")
         if self._program is not GEMINI and json_edits.without_comments(self._text) != self._text:
             raise ValueError(f"it has comments, which {self._program.title} does not allow")
         values = json_edits.parse(self._text)
@@ -141,7 +143,7 @@ class Settings:
         """As UTF-8 with no mark, which all three read. Returns whether the file changed."""
         self._check()
         windows = b"\r\n" in self._saved.replace(b"\0", b"")
-        data = (self._text.replace("\n", "\r\n") if windows else self._text).encode()
+        data = settings_text.encode(self._text.replace("\n", "\r\n") if windows else self._text)
         if data == self._saved:
             return False
         try:

@@ -8,11 +8,11 @@ from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
+from core.config import blocklist_files
 from core.config.security import WebsiteBlocklist
 from core.hosts import as_address, canonical, destination
-from core.textfiles import TextError, read_text
+from core.textfiles import TextError
 
-MAX_FILE_BYTES = 8 * 1024 * 1024
 _SITE = re.compile(
     r"(?:[a-z*]+://)?(?:\[(?P<address>[^]]+)\]|\.?(?P<name>[^/:]+))(?::[0-9]+)?(?:/.*)?", re.I
 )
@@ -59,8 +59,7 @@ class Blocklist:
 def load(settings: WebsiteBlocklist, home: Path) -> Blocklist:
     """Reads files, unless they are unchanged. Raises `OSError` or `TextError`."""
     files = []
-    for name in settings.shared_files:
-        path = home / Path(name).expanduser()
+    for path in blocklist_files.paths(settings, home):
         found = path.stat()
         files.append((path, (found.st_ino, found.st_size, found.st_ctime_ns)))
     return _load(settings.domains, tuple(files))
@@ -70,7 +69,7 @@ def load(settings: WebsiteBlocklist, home: Path) -> Blocklist:
 def _load(domains: tuple[str, ...], files: tuple[tuple[Path, object], ...]) -> Blocklist:
     blocklist = Blocklist()
     sources = [("security.website_blocklist.domains", "\n".join(domains))]
-    sources += [(str(path), read_text(path, MAX_FILE_BYTES)) for path, _ in files]
+    sources += [(str(path), blocklist_files.read(path)) for path, _ in files]
     for source, text in sources:
         for number, line in enumerate(text.split("\n"), 1):
             for entry in _entries(line):

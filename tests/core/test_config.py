@@ -22,9 +22,7 @@ def loaded(home, config="", env="", **environ):
     return load(home, environ)
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le"])
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
 def test_files_read_the_same_however_they_were_saved(home, encoding, end):
     home.config.write_bytes(f"model: café{end}approvals:{end}  mode: off{end}".encode(encoding))

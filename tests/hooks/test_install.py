@@ -104,7 +104,7 @@ def test_uninstall_gives_back_the_same_bytes(name, text):
     assert path.read_bytes() == text.encode()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_any_encoding_gives_the_same_file_in_utf_8(encoding):
     path = saved("gemini", COMMENTED.encode())
     hook("install", "gemini")
@@ -112,6 +112,16 @@ def test_any_encoding_gives_the_same_file_in_utf_8(encoding):
     saved("gemini", COMMENTED.encode(encoding))
     hook("install", "gemini")
     assert path.read_bytes() == expected
+
+
+def test_a_code_page_is_kept_in_a_comment_and_refused_in_a_value():
+    text = '// účty\n{"theme": "dark"}\n'
+    path = saved("gemini", text.encode("cp1250"))
+    hook("install", "gemini")
+    assert path.read_bytes().startswith("// účty\n".encode("cp1250"))
+    saved("gemini", before := text.replace("dark", "účty").encode("cp1250"))
+    assert "line 2 is not UTF-8" in hook("install", "gemini")
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ async def test_blocklist_entries_cover_what_they_seem_to(tmp_path, net):
     assert await verdict(off, "http://a.corp.com") == "open"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 async def test_a_shared_file_reads_the_same_however_it_was_saved(tmp_path, encoding, end):
     lines = ["first.com", "# café.com", "", "  0.0.0.0\tads.com # tracker", "bücher.com\xa0"]
