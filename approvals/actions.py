@@ -92,3 +92,4 @@ class Site:
     has_host: bool = True  # Whether a second, unsandboxed place exists beside that one.
     isolated: bool = False  # A backend with no writable host mount beyond its own workspace.
     backend: str = "local"  # For the card: `local, bubblewrap`, `docker`, `ssh build@box`.
+    fault: bool = False  # The sandbox has stopped working, so only the host is left.

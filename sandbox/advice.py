@@ -9,10 +9,39 @@ from sandbox.base.folders import Folders, gateway_code, within
 from sandbox.base.mounts import refusal
 from sandbox.base.view import writable_folders
 from sandbox.commands.environment import shareable
-from sandbox.local.confinement import SIGNALS_ABI, Mechanism
+from sandbox.local.availability import Availability
+from sandbox.local.confinement import SIGNALS_ABI, SOCKETS_ABI, Mechanism
+
+LOST = "THE SANDBOX HAS STOPPED WORKING"
+MISSING = "NO SANDBOX"
 
 
-def warnings(config: Config, home: Home, mechanism: Mechanism) -> list[str]:
+def notice(config: Config, availability: Availability, fault: str) -> str:
+    """For the owners' chats, when the sandbox is lost, missing or weaker than it was."""
+    mechanism = availability.mechanism
+    if fault:
+        return _lost(fault)
+    if mechanism.name == "none":
+        return _missing(mechanism.trouble)
+    if shortfall := mechanism.shortfall(config.terminal.network is True):
+        return f"The sandbox is incomplete. {shortfall}"
+    if mechanism.name == "Landlock" and availability.had_bubblewrap:
+        return f"The sandbox is now Landlock, which is weaker than bubblewrap. {mechanism.trouble}"
+    return ""
+
+
+def _lost(fault: str) -> str:
+    return (
+        f"{LOST}, so every command asks to run on the host. {fault} gatehouse notices by itself "
+        "when it is mended. To do without a sandbox, set terminal.sandbox to off."
+    )
+
+
+def _missing(why: str) -> str:
+    return f"{MISSING}: commands can read and change all that this user can, tokens too. {why}"
+
+
+def warnings(config: Config, home: Home, mechanism: Mechanism, fault: str) -> list[str]:
     settings = config.terminal
     platforms = (config.platform(name) for name in config.enabled_platforms())
     names = [*settings.env_passthrough, *(n for p in platforms for n in p.env_passthrough)]
@@ -29,9 +58,11 @@ def warnings(config: Config, home: Home, mechanism: Mechanism) -> list[str]:
     ]
     if settings.backend != "local":
         return found
+    if fault:
+        return [_lost(fault), *found]
     if settings.sandbox == "off" or mechanism.name == "none":
         why = "terminal.sandbox is off." if settings.sandbox == "off" else mechanism.trouble
-        return [f"NO SANDBOX: commands can read and change all that this user can. {why}", *found]
+        return [_missing(why), *found]
     network = settings.network is True
     return [*_of_mechanism(mechanism, network), *_of_folders(config, home), *found]
 
@@ -43,6 +74,11 @@ def _of_mechanism(mechanism: Mechanism, network: bool) -> list[str]:
         return [
             "Landlock cannot stop root from changing the modes of system files. Run gatehouse as "
             f"an ordinary user, or use bubblewrap. {mechanism.trouble}"
+        ]
+    if mechanism.name == "Landlock" and mechanism.abi < SOCKETS_ABI:
+        return [
+            "Under this kernel's Landlock, commands can use no Unix socket, not even their own, "
+            f"and bubblewrap would be stronger. {mechanism.trouble}"
         ]
     if mechanism.name == "bubblewrap" and network and mechanism.abi < SIGNALS_ABI:
         return [

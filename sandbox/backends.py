@@ -1,10 +1,9 @@
 """The one door to every backend."""
 
 import asyncio
-import importlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
@@ -15,10 +14,8 @@ from core.errors import ConfigError, GatehouseError
 from core.people import Conversation, Role
 from sandbox import advice
 from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, Workspace
-from sandbox.base.folders import Folders
 from sandbox.base.mounts import USUAL_HOMES, mounts
 from sandbox.base.sites import default_site, gateway_paths
-from sandbox.base.workspaces import Leases, Workspaces
 from sandbox.commands.environment import passed_through
 from sandbox.commands.hints import host_hint, sandbox_hint
 from sandbox.commands.output import Output
@@ -27,69 +24,66 @@ from sandbox.commands.script import Script, absolute, check_path, check_text, py
 from sandbox.files import fileops
 from sandbox.files.access import Files
 from sandbox.files.path_guard import PathGuard, Target
-from sandbox.local import confinement
+from sandbox.in_force import InForce
+from sandbox.local.availability import Availability
 from sandbox.local.backend import LocalBackend
 from sandbox.local.entering import MissingDirectory
-
-PROBE_SECONDS = 15
-_REMOTE = {
-    "ssh": ("ssh", "SshBackend"),
-    "docker": ("docker", "DockerBackend"),
-    "singularity": ("singularity", "SingularityBackend"),
-    "modal": ("modal", "ModalBackend"),
-    "daytona": ("daytona", "DaytonaBackend"),
-    "vercel_sandbox": ("vercel", "VercelBackend"),
-}
-
-
-@dataclass
-class _Setup:
-    """The backend for one version of the settings."""
-
-    config: Config
-    folders: Folders
-    leases: Leases | None  # None if the backend could not even be built.
-    trouble: str = ""
-    probed: bool = False
 
 
 class Backends:
     def __init__(self, source: ConfigSource) -> None:
         self._source = source
-        self._mechanism = confinement.Mechanism("none", trouble="It has not been probed yet.")
-        self._started = False
-        self._current: _Setup | None = None
-        self._workspaces = Workspaces()
+        self._availability = Availability(source.home)
+        self._in_force = InForce(source, self._availability)
         self._running: set[Running] = set()
-        self._closing: set[asyncio.Task[None]] = set()
+        self._looking: asyncio.Task[None] | None = None
 
     async def find_sandbox(self) -> None:
         """Enough for `site` to be right. It leaves nothing on disk, and contacts no backend."""
-        self._mechanism = await asyncio.to_thread(confinement.detect)
-        self._retire()
+        await self._availability.probe()
 
     async def start(self) -> None:
         """Raises `ConfigError` if the local backend cannot be what the settings demand."""
         await self.find_sandbox()
-        self._started = True
+        await self._availability.remember()
+        self._in_force.open = True
         try:
-            await self._ready()
+            await self._in_force.ready()
         except BackendError as error:
-            if self._setup.config.terminal.backend == "local":
+            if self._source.current.terminal.backend == "local":
                 raise ConfigError(str(error)) from error
+        self._looking = asyncio.create_task(self._availability.keep_looking(self._wants_sandbox))
 
     async def close(self) -> None:
-        self._started = False
+        self._in_force.open = False
+        if self._looking:
+            self._looking.cancel()
+            await asyncio.wait([self._looking])
         await asyncio.gather(*(running.stop() for running in list(self._running)))
-        self._retire()
-        await asyncio.gather(*self._closing)
+        await self._in_force.close()
+
+    def _wants_sandbox(self) -> bool:
+        settings = self._source.current.terminal
+        return settings.backend == "local" and settings.sandbox != "off"
+
+    @property
+    def notice(self) -> str:
+        """What the owners must hear about the sandbox. Empty while all is well."""
+        local = self._in_force.local
+        if not (local and self._wants_sandbox()):
+            return ""
+        return advice.notice(self._source.current, self._availability, local.fault)
+
+    def next_look(self) -> asyncio.Event:
+        """Set when `notice` may have changed."""
+        return self._availability.next_look()
 
     def mask(self, text: str) -> str:
         return redaction.mask(text, self._source.current)
 
     @property
     def description(self) -> str:
-        setup = self._setup
+        setup = self._in_force.setup
         settings, backend = setup.config.terminal, setup.leases and setup.leases.backend
         text: str = settings.backend
         if isinstance(backend, LocalBackend):
@@ -98,23 +92,25 @@ class Backends:
 
     @property
     def warnings(self) -> list[str]:
-        setup = self._setup
+        setup = self._in_force.setup
         trouble = [f"No command can run. {setup.trouble}"] if setup.trouble else []
-        return trouble + advice.warnings(setup.config, self._source.home, self._mechanism)
+        local, mechanism = self._in_force.local, self._availability.mechanism
+        fault = local.fault if local else ""
+        return trouble + advice.warnings(setup.config, self._source.home, mechanism, fault)
 
     def workspace(self, conversation: Conversation, role: Role) -> Workspace:
-        return self._workspaces.get(conversation, role, self._setup.folders)
+        return self._in_force.workspaces.get(conversation, role, self._in_force.setup.folders)
 
     async def reset(self, conversation: Conversation) -> None:
         """Forget where `cd` ended and what skills asked for. Files stay."""
-        self._workspaces.reset(conversation)
+        self._in_force.workspaces.reset(conversation)
 
     def whereabouts(self, workspace: Workspace) -> str:
-        leases = self._setup.leases
+        leases = self._in_force.setup.leases
         return leases.backend.whereabouts(workspace) if leases else str(workspace.root)
 
     def site(self, workspace: Workspace) -> Site:
-        setup, home = self._setup, self._source.home
+        setup, home = self._in_force.setup, self._source.home
         if not setup.leases:
             return default_site(setup.config, home, workspace.root)
         site = setup.leases.backend.site(workspace)
@@ -145,7 +141,7 @@ class Backends:
             raise ValueError(f"a grant to {action.kind} runs nothing")
         check_text(action.text)
         check_path(action.directory)
-        config, leases = await self._ready()
+        config, leases = await self._in_force.ready()
         site = self._same_site(action, workspace)
         shell, background = action.kind is Kind.COMMAND, action.arguments.get("background")
 
@@ -174,7 +170,7 @@ class Backends:
         self._running.add(running)
         running.ended.add_done_callback(lambda _: self._running.discard(running))
         running.ended.add_done_callback(lambda _: give_back())
-        if not self._started:  # Closed while this was starting.
+        if not self._in_force.open:  # Closed while this was starting.
             await running.stop()
         return running
 
@@ -203,7 +199,7 @@ class Backends:
 
     async def path_guard(self, workspace: Workspace) -> PathGuard:
         """Its methods may touch the disk, so call them off the loop."""
-        config, leases = await self._ready()
+        config, leases = await self._in_force.ready()
         site = self.site(workspace)
         if isinstance(leases.backend, LocalBackend):
             return await asyncio.to_thread(leases.backend.path_guard, site, workspace)
@@ -215,8 +211,8 @@ class Backends:
 
     async def read_unasked(self, workspace: Workspace, name: str, limit: int) -> bytes:
         """A file in `workspace.root`, if `read_file` could have it. Raises `OSError`."""
-        path, leases = str(workspace.root / name), self._setup.leases
-        if not (leases and isinstance(backend := leases.backend, LocalBackend)):
+        path = str(workspace.root / name)
+        if not (backend := self._in_force.local):
             # A link means something else on the backend, so none is followed.
             return await asyncio.to_thread(fileops.read, path, limit, sole_name=True)
         try:
@@ -239,7 +235,7 @@ class Backends:
         It is as confined as this workspace's commands are, so not at all where no sandbox is in
         force. Raises `BackendError` on any backend but the local.
         """
-        backend = (await self._ready())[1].backend
+        backend = (await self._in_force.ready())[1].backend
         if not isinstance(backend, LocalBackend):
             raise BackendError("An outside agent can only be started on the local backend.")
         return await backend.start_child(workspace, child)
@@ -247,7 +243,7 @@ class Backends:
     @asynccontextmanager
     async def _file(self, grant: Grant, workspace: Workspace) -> AsyncIterator[tuple[Backend, str]]:
         action = grant.spend()
-        _, leases = await self._ready()
+        _, leases = await self._in_force.ready()
         site = self._same_site(action, workspace)
         directory = action.directory or site.directory
         path = absolute(action.arguments["path"], directory, site.user_home)
@@ -263,67 +259,6 @@ class Backends:
         if moved or (action.place is not site.place and not site.has_host):
             raise BackendError("Not run: it was allowed for another place than the one in force.")
         return site
-
-    @property
-    def _setup(self) -> _Setup:
-        config, setup = self._source.current, self._current
-        if setup and setup.config is config:
-            return setup
-        old = setup.config if setup else None
-        same = old and (old.terminal, old.env) == (config.terminal, config.env)
-        if setup and same and config.terminal.backend != "local":  # Keep its containers.
-            setup.config = config
-            return setup
-        if old and old.terminal.backend != config.terminal.backend:
-            self._workspaces = Workspaces()  # Their directories were on another machine.
-        self._retire()
-        self._current = _Setup(config, Folders.find(config.terminal, self._source.home), None)
-        try:
-            self._current.leases = Leases(self._build(config), config.terminal.lifetime_seconds)
-        except BackendError as error:
-            self._current.trouble = str(error)
-        return self._current
-
-    def _build(self, config: Config) -> Backend:
-        if config.terminal.backend == "local":
-            return LocalBackend(config, self._source.home, self._mechanism)
-        module, name = _REMOTE[config.terminal.backend]
-        if config.terminal.network == "ask":
-            raise BackendError(
-                f"The {config.terminal.backend} backend cannot enforce `terminal.network: ask`. "
-                "Set it to true or false, or use the local backend."
-            )
-        try:
-            build = getattr(importlib.import_module(f"sandbox.remote.{module}"), name)
-        except ImportError as error:
-            raise BackendError(f"The {module} backend is not installed: {error}.") from error
-        backend: Backend = build(config, self._source.home)
-        return backend
-
-    async def _ready(self) -> tuple[Config, Leases]:
-        """The backend in force, which is probed again before each use until it has worked."""
-        if not self._started:
-            raise BackendError("The gateway is starting or stopping. Not run.")
-        setup = self._setup
-        if not setup.leases:
-            raise BackendError(setup.trouble)
-        if not setup.probed:
-            try:
-                await asyncio.wait_for(setup.leases.backend.probe(), PROBE_SECONDS)
-            except (BackendError, TimeoutError) as error:
-                silent = f"The {setup.config.terminal.backend} backend does not answer."
-                setup.trouble = str(error) or silent
-                raise BackendError(setup.trouble) from error
-            setup.probed, setup.trouble = True, ""
-            return await self._ready()  # The settings may have changed meanwhile.
-        return setup.config, setup.leases
-
-    def _retire(self) -> None:
-        if self._current and self._current.leases:
-            task = asyncio.create_task(self._current.leases.close())
-            self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
-        self._current = None
 
 
 def _leave(workspace: Workspace, directory: str) -> str:

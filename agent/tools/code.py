@@ -48,7 +48,7 @@ class CodeTool:
             site.directory,
             site.place,
             arguments={"backend": site.backend},
-            findings=(_UNCONFINED,) if site.place is Place.HOST else (),
+            findings=(_UNCONFINED,) if site.place is Place.HOST or site.fault else (),
         )
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:

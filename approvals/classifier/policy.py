@@ -13,6 +13,7 @@ from approvals.classifier.rules import Rule, operator_rules
 from core.config.schema import Config
 
 _ASKED_FOR_HOST = "it was asked to run outside the sandbox"
+_NO_SANDBOX = "the sandbox has stopped working"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Assessment:
     @property
     def host_query(self) -> bool:
         """Whether it leaves the sandbox only for listed read-only queries."""
-        unflagged = bool(self.host_reason) and not self.action.findings
+        unflagged = self.host_reason not in ("", _NO_SANDBOX) and not self.action.findings
         return unflagged and self.report is not None and self.report.host_query
 
     def with_findings(self, more: Iterable[Finding]) -> "Assessment":
@@ -53,6 +54,8 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
         host_reason = report.needs_host if report else ""
         if action.place is Place.HOST:
             host_reason = host_reason or _ASKED_FOR_HOST
+        if site.fault and (host_reason or action.kind in (Kind.COMMAND, Kind.CODE)):
+            host_reason = _NO_SANDBOX
     place = Place.HOST if host_reason else site.place
     action = structs.replace(action, place=place, findings=_distinct(findings))
 

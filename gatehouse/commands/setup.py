@@ -83,11 +83,17 @@ def command(
 
 
 def _finish(home: Home, install: bool | None) -> None:
+    import asyncio
+
+    from core.config.source import ConfigSource
+    from gatehouse.findings import echo_checks
     from gatehouse.onboarding.questions import heading
     from gatehouse.service import choose, control, find, shared
     from gatehouse.service.base import RESTART_ALL, Options, program
     from gateway.runtime import lock
+    from sandbox.trial import read_the_keys
 
+    trial = asyncio.run(read_the_keys(ConfigSource(home)))
     service = find(home) or shared(home)
     has_manager = shutil.which("launchctl" if sys.platform == "darwin" else "systemctl")
     if install is None and has_manager and not service and lock.holder(home) is None:
@@ -105,4 +111,5 @@ def _finish(home: Home, install: bool | None) -> None:
     if lock.holder(home) is None:
         start = f"{run} gateway {'start' if service else 'run'}"
         click.echo(f"Start the bot:     {RESTART_ALL if shared(home) else start}")
-    click.echo(f"Chat right here:   {run} chat\nCheck everything:  {run} doctor")
+    click.echo(f"Chat right here:   {run} chat\nCheck everything:  {run} doctor\n")
+    echo_checks([trial])

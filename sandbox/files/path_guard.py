@@ -132,6 +132,7 @@ class PathGuard:
             why = "has '..' after what may be a link. Name the file without '..'."
             findings = [_denial("ambiguous-path", verb, raw, why)]
         place = site.place if verb == "Read" or access is Access.WRITE else Place.HOST
+        place = Place.HOST if site.fault else place
         is_link = self.local and os.path.islink(self.on_disk(given))
         target = Target(real, site, place, tuple(findings), is_link, readable)
         # A refusal must not say where a link leads.

@@ -27,20 +27,42 @@ from sandbox.commands.helpers import FILE_SECONDS, PYTHON, collect
 from sandbox.files import fileops
 from sandbox.files.path_guard import PathGuard
 from sandbox.local import hostgit
+from sandbox.local.availability import Availability
 from sandbox.local.confinement import Entrance, Mechanism
-from sandbox.local.entering import MissingDirectory, enter
+from sandbox.local.entering import MissingDirectory, SandboxFailed, enter
 from sandbox.local.supervisor import Supervised, supervise
 
 
 class LocalBackend(Backend):
-    def __init__(self, config: Config, home: Home, mechanism: Mechanism) -> None:
-        self._config, self._home, self._mechanism = config, home, mechanism
+    def __init__(self, config: Config, home: Home, availability: Availability) -> None:
+        self._config, self._home, self._availability = config, home, availability
         self._folders = Folders.find(config.terminal, home)
         self._site = default_site(config, home)
         self._inherited = {**environment.inherited(config), "GATEHOUSE_HOME": str(home.path)}
-        self.sandboxed = config.terminal.sandbox != "off" and mechanism.name != "none"
-        self.label = f"local, {mechanism.name if self.sandboxed else 'no sandbox'}"
         self.bash = shutil.which("bash", path=environment.SYSTEM_PATH) or ""
+
+    @property
+    def _mechanism(self) -> Mechanism:
+        return self._availability.mechanism
+
+    @property
+    def sandboxed(self) -> bool:
+        """Whether there is meant to be a sandbox. It stays so during a `fault`."""
+        return self._config.terminal.sandbox != "off" and self._availability.has_worked
+
+    @property
+    def fault(self) -> str:
+        """Why a sandbox that has worked does not, and the fix; or nothing."""
+        settings, mechanism = self._config.terminal, self._mechanism
+        if self.sandboxed and (mechanism.name == "none" or settings.sandbox == "required"):
+            return mechanism.shortfall(settings.network is True)
+        return ""
+
+    @property
+    def label(self) -> str:
+        if self.fault:
+            return "local, sandbox not working"
+        return f"local, {self._mechanism.name if self.sandboxed else 'no sandbox'}"
 
     async def probe(self) -> None:
         settings = self._config.terminal
@@ -67,6 +89,7 @@ class LocalBackend(Backend):
             place=Place.SANDBOX if self.sandboxed else Place.HOST,
             has_host=self.sandboxed,
             backend=self.label,
+            fault=bool(self.fault),
         )
 
     async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:
@@ -133,6 +156,16 @@ class LocalBackend(Backend):
         await asyncio.to_thread(self._make_folders, workspace)
         entrance, env = Entrance(argv, directory), _changed(env, child.env)
         return await supervise(entrance, env, sweep=True, stdin=child.stdin, keep=[child.stderr])
+
+    async def can_open(self, workspace: Workspace, path: Path) -> bool:
+        """Whether a command that runs unasked could read the file. None of it is read."""
+        script = 'if (: <"$0") 2>/dev/null; then echo yes; else echo no; fi'
+        argv = ["/bin/sh", "-c", script, str(path)]
+        if self.sandboxed:
+            process = await self._enter(workspace, argv, {}, "/", self._mounted(workspace))
+        else:
+            process = await supervise(Entrance(argv, "/"), {}, sweep=False)
+        return await collect(process, FILE_SECONDS) != b"no\n"
 
     async def release(self, workspace: Workspace) -> None:
         """Nothing is kept between commands."""
@@ -205,6 +238,8 @@ class LocalBackend(Backend):
         stdin: IO[bytes] | None = None,
         child: Child | None = None,
     ) -> Supervised:
+        if fault := self.fault:
+            raise BackendError(f"Not run, as the sandbox is not working. {fault}")
         mechanism = self._mechanism
         mounted = mechanism.name == "bubblewrap"
 
@@ -221,7 +256,13 @@ class LocalBackend(Backend):
             keep = [child.stderr] if child else []
             return await supervise(entrance, variables, sweep=not mounted, stdin=stdin, keep=keep)
 
-        return await enter(attempt)
+        try:
+            return await enter(attempt)
+        except SandboxFailed as error:
+            await self._availability.recheck()
+            if self._mechanism.name == mechanism.name and not self.fault:
+                raise
+            raise BackendError(f"{error} Commands now run in: {self.label}. Try again.") from error
 
     def _plantable(self) -> list[str]:
         """Every folder that some sandbox may have written to."""

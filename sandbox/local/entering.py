@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from sandbox.base.backend import BackendError
 from sandbox.local.confinement import ARRIVED
-from sandbox.local.supervisor import Supervised
+from sandbox.local.supervisor import NotStarted, Supervised
 
 ATTEMPTS = 3
 SECONDS = 60
@@ -26,7 +26,10 @@ async def enter(attempt: Callable[[bool], Awaitable[Supervised]]) -> Supervised:
     attempt looks afresh. A program that has arrived is never started again.
     """
     for number in range(ATTEMPTS):
-        process = await attempt(number > 0)
+        try:
+            process = await attempt(number > 0)
+        except (OSError, NotStarted) as error:  # Such as a kernel that now refuses Landlock.
+            raise SandboxFailed(f"Not run: {error}.") from error
         try:
             async with asyncio.timeout(SECONDS):
                 complaint = await process.skip_past(ARRIVED.encode())

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
+from landlockpy.flags import fs_for_abi, net_for_abi, scope_for_abi
 
 from sandbox.base.folders import within
 from sandbox.base.view import Access, View, entries
@@ -27,10 +28,12 @@ def socket_scope() -> Ruleset:
     )
 
 
-def ruleset(view: View) -> Ruleset:
+def ruleset(view: View, abi: int) -> Ruleset:
+    """With the controls of that version of Landlock."""
     rules = Ruleset(
-        handled_net=AccessNet.NONE if view.network else None,
-        scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL,
+        handled_fs=fs_for_abi(abi),
+        handled_net=AccessNet.NONE if view.network else net_for_abi(abi),
+        scoped=scope_for_abi(abi),
     )
     for path, access in _grants(view):
         with suppress(OSError):  # Then it stays out of reach.

@@ -3,7 +3,7 @@
 import errno
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import seccompy
 from seccompy import ArgCmp, CmpOp, Filter
@@ -40,8 +40,14 @@ def refuse(rules: Filter, call: str, *when: ArgCmp, error: int = errno.EPERM) ->
         rules.errno(number, error, args=when)
 
 
-def closing(*, unix_sockets: bool, network: bool = False, truncation: bool = False) -> Filter:
-    """A filter that refuses what is named."""
+def closing(
+    *,
+    unix_sockets: bool = False,
+    families: Iterable[int] = (),
+    truncation: bool = False,
+    others_limits: bool = False,
+) -> Filter:
+    """A filter that refuses what is named. `families` are further kinds of socket."""
     rules = Filter()
     # io_uring does all of this without the calls below. Its users fall back on ENOSYS.
     for call in ("io_uring_setup", "io_uring_enter", "io_uring_register"):
@@ -50,9 +56,10 @@ def closing(*, unix_sockets: bool, network: bool = False, truncation: bool = Fal
         refuse(rules, "socket", equals(0, socket.AF_UNIX))
         for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # These pairs can still send to a path.
             refuse(rules, "socketpair", equals(1, kind, _SOCKET_TYPE))
-    if network:
-        for family in (socket.AF_INET, socket.AF_INET6):
-            refuse(rules, "socket", equals(0, family))
+    for family in families:
+        refuse(rules, "socket", equals(0, family))
+    if others_limits:  # A limit on its processor time would end the gateway, as a signal does.
+        refuse(rules, "prlimit64", ArgCmp(0, CmpOp.NE, 0), ArgCmp(2, CmpOp.NE, 0))
     if truncation:
         _refuse_truncation(rules)
     return rules

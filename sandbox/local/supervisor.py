@@ -54,6 +54,10 @@ _PIECE = 65536
 _GRACE = 5  # Seconds for the shell to finish its sweep.
 
 
+class NotStarted(BackendError):
+    """Not even the supervising shell could be started."""
+
+
 async def supervise(
     entrance: Entrance,
     env: Mapping[str, str],
@@ -73,7 +77,7 @@ async def supervise(
     except BaseException as error:
         lifeline.close()
         if isinstance(error, OSError | ValueError):
-            raise BackendError(f"The command could not be started: {error}") from error
+            raise NotStarted(f"The command could not be started: {error}") from error
         raise
     return Supervised(shell, lifeline, sweep)
 

@@ -16,6 +16,7 @@ from approvals.actions import Place
 from core.home import Home
 from sandbox.base import view
 from sandbox.local import confinement
+from tests.sandbox.conftest import choose_mechanism
 from tests.sandbox.driver import BOT_TOKEN, driving
 from tests.support import as_user, need_root, until
 
@@ -35,6 +36,12 @@ def own(user_home):
     home = Home(user_home / ".gatehouse")
     home.create()
     return home
+
+
+@pytest.fixture(params=["bubblewrap", "Landlock", pytest.param(2, marks=pytest.mark.slow)])
+def mechanism(request, monkeypatch):
+    """The oldest Landlock as well, which is Debian 12's."""
+    return choose_mechanism(request.param, monkeypatch)
 
 
 @pytest.fixture
@@ -187,8 +194,12 @@ async def test_no_process_in_the_sandbox_holds_a_token(home, monkeypatch, mechan
 
 
 @pytest.mark.parametrize("abstract", [False, True])
-async def test_control_sockets_are_out_of_reach(box, user_home, abstract):
-    if abstract and confinement.landlock_version() < confinement.SIGNALS_ABI:
+async def test_control_sockets_are_out_of_reach(box, user_home, abstract, mechanism):
+    if (
+        abstract
+        and mechanism == "bubblewrap"
+        and confinement.landlock_version() < confinement.SIGNALS_ABI
+    ):
         pytest.skip("this kernel cannot scope abstract sockets")
     address = f"\0decoy-{uuid.uuid4()}" if abstract else str(user_home / "engine.sock")
     command = CONNECT.format(address)
@@ -200,8 +211,6 @@ async def test_control_sockets_are_out_of_reach(box, user_home, abstract):
 
 
 async def test_the_network_is_on_unless_turned_off(home, mechanism):
-    if mechanism == "Landlock" and confinement.landlock_version() < confinement.UDP_ABI:
-        pytest.skip("this kernel cannot block UDP")
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         async with driving(home) as box:

@@ -14,6 +14,8 @@ from core.errors import GatehouseError
 from gateway.platforms import adapter_class
 from gateway.services.doctor.wording import finding
 from gateway.services.health.report import Health
+from sandbox import trial
+from sandbox.advice import LOST, MISSING
 from sandbox.backends import Backends
 
 PLATFORM_SECONDS = 30
@@ -69,13 +71,21 @@ async def sandbox(source: ConfigSource, health: Health | None) -> list[Check]:
     by_choice = source.current.terminal.sandbox == "off"
     found = []
     for text in warnings:
-        grave = text.startswith("No command") or (text.startswith("NO SANDBOX") and not by_choice)
+        grave = text.startswith(("No command", LOST)) or (
+            text.startswith(MISSING) and not by_choice
+        )
         text = text.removesuffix(" terminal.sandbox is off.")
         found.append(finding("sandbox", "failure" if grave else "warning", text, _SANDBOX_FIX))
     if health and health.runs_in != description:
         detail = f"commands would run in {description}, but the gateway has {health.runs_in}"
         fix = "Restart it. If that does not help, its service's restrictions are in the way."
         found.append(Check("sandbox", "warning", detail, fix))
+        # A service can lack what this shell has, and only it knows why.
+        theirs = [text for text in health.problems if text.startswith((LOST, MISSING))]
+        found += [finding("gateway's sandbox", "failure", text, fix) for text in theirs]
+    failed = any(check.state == "failure" for check in found)
+    if not (failed or by_choice) and trial.makes_no_folder(source):
+        found.append(await trial.read_the_keys(source))
     return found or [Check("sandbox", "ok", description)]
 
 
