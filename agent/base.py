@@ -18,7 +18,7 @@ class Prompt:
     call: ToolCall | None = None  # Made first, as if the model had asked for it.
     use_model: bool = True  # False shows that call's result and ends the turn.
     typed: str = ""  # The part of the text that a person wrote, where references count.
-    instructions: str = ""  # For an outside agent, whose system prompt is not ours to add to.
+    instructions: str = ""  # Added to the system prompt, or put before an outside agent's text.
     on_usage: Callable[[Completion], None] | None = None  # Hears of each model call.
 
 

@@ -1,7 +1,7 @@
 """The turn loop. Each step is committed before the next, so a turn survives a crash anywhere."""
 
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import msgspec
 import structlog
@@ -13,15 +13,17 @@ from agent.history import Row
 from agent.instructions import system_prompt
 from agent.meter import Meter, OverBudget
 from agent.models.base import Completion, ContextOverflow, Entry, Model, ModelError, PassingFault
-from agent.models.catalog import NO_MODEL
+from agent.models.catalog import NO_MODEL, Models
 from agent.tools.base import ToolContext
+from agent.tools.toolset import Toolset
 from approvals.actions import Caller, Surface
+from approvals.gate import Gate
+from core.config.schema import Config
 from core.database import Db
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
-
-if TYPE_CHECKING:
-    from agent.builtin import BuiltinAgent
+from core.store import Store
+from sandbox.backends import Backends
 
 log = structlog.get_logger()
 _TOOL_BYTES = 700  # Roughly what describing one tool to the model takes.
@@ -29,17 +31,27 @@ _TOOL_BYTES = 700  # Roughly what describing one tool to the model takes.
 
 class Turn:
     def __init__(
-        self, agent: "BuiltinAgent", caller: Caller, prompt: Prompt, listener: Listener
+        self,
+        store: Store,
+        config: Config,
+        gate: Gate,
+        backends: Backends,
+        models: Models,
+        toolsets: Sequence[Toolset],
+        caller: Caller,
+        prompt: Prompt,
+        listener: Listener,
     ) -> None:
-        self._agent, self._caller, self._prompt, self._listener = agent, caller, prompt, listener
-        self._store, self._config = agent.store, agent.source.current
+        self._store, self._config, self._gate = store, config, gate
+        self._backends, self._models, self._toolsets = backends, models, toolsets
+        self._caller, self._prompt, self._listener = caller, prompt, listener
         self._conversation = caller.conversation.key
         self._transcript = self._store.peek(history.load, self._conversation)
         self._meter = Meter(self._store, caller.person.key, self._config.agent, prompt.on_usage)
-        workspace = agent.backends.workspace(caller.conversation, caller.role)
+        workspace = backends.workspace(caller.conversation, caller.role)
         self._context = ToolContext(caller, workspace, self._config, listener.tell, self._meter.ask)
-        tools = {t.spec.name: t for source in agent.tool_sources for t in source(self._context)}
-        self._calls = Calls(agent.gate, agent.backends, tools, self._context, listener, self._judge)
+        tools = {t.spec.name: t for toolset in toolsets for t in toolset.tools(self._context)}
+        self._calls = Calls(gate, backends, tools, self._context, listener, self._judge)
         self._system = ""
         self._step = 0
         self._notes: list[str] = []
@@ -55,7 +67,7 @@ class Turn:
                     said = Entry("assistant", output[:200])
                     return await self._end(said, Block("code", output))
                 self._check_limits()
-                closing = self._step > 0 and self._agent.gate.has_expired(self._caller.turn)
+                closing = self._step > 0 and self._gate.has_expired(self._caller.turn)
                 completion = await self._complete(closing)
                 entry = completion.entry
                 words = Block("markdown", mask_known(entry.text, self._config))
@@ -88,7 +100,7 @@ class Turn:
             arguments = mask_known(prompt.call.arguments, self._config)
             calls = [msgspec.structs.replace(prompt.call, arguments=arguments)]
         else:
-            calls = [call for expand in self._agent.expanders for call in expand(prompt.typed)]
+            calls = [call for each in self._toolsets for call in each.expand(prompt.typed)]
         if calls:
             self._step = 1
             self._add(Entry("assistant", calls=tuple(calls)))
@@ -118,13 +130,14 @@ class Turn:
             raise OverBudget("Stopped: the model kept repeating a call, or making refused ones.")
 
     async def _complete(self, closing: bool) -> Completion:
-        models = self._agent.models
+        models = self._models
         model = models.main(self._config, self._transcript.model)
         if model is None:
             raise ModelError(NO_MODEL)
         if not self._system:
-            sections = [await section(self._context) for section in self._agent.instructions]
-            site = self._agent.backends.site(self._context.workspace)
+            sections = [s for each in self._toolsets for s in await each.sections(self._context)]
+            sections.append(mask_known(self._prompt.instructions, self._config))
+            site = self._backends.site(self._context.workspace)
             self._system = system_prompt(self._caller, site, sections)
         try:
             return await self._complete_with(model, closing)
@@ -162,7 +175,7 @@ class Turn:
             await self._store.write(history.summarise, self._conversation, summary, last_id)
 
     async def _judge(self, system: str, question: str) -> str:
-        model = self._agent.models.side(self._config, "approval")
+        model = self._models.side(self._config, "approval")
         if model is None:
             raise ModelError("no model is configured")
         return await self._meter.ask(model, system, Entry("user", question))

@@ -9,7 +9,7 @@ import time
 from approvals import gate
 from approvals.requests import sql
 from gatehouse.cli import main
-from gateway.chat.conversations import Conversations
+from gateway.chat.recovery import Recovery
 from gateway.delivery import inbox
 
 
@@ -26,7 +26,7 @@ def forget_the_inbox():
     async def recover(self):
         return
 
-    Conversations.recover = recover
+    Recovery.recover = recover
 
 
 def forget_repeats():

@@ -1,6 +1,8 @@
 """A sleep that can be cut short."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Wakeup:
@@ -20,3 +22,22 @@ class Wakeup:
             self._rung.clear()
             if timer:
                 timer.cancel()
+
+
+class Broadcast:
+    """News for any number of sleepers. It runs none of their code."""
+
+    def __init__(self) -> None:
+        self._wakeups: set[Wakeup] = set()
+
+    def ring(self) -> None:
+        for wakeup in self._wakeups:
+            wakeup.ring()
+
+    @contextmanager
+    def waking(self, wakeup: Wakeup) -> Iterator[None]:
+        self._wakeups.add(wakeup)
+        try:
+            yield
+        finally:
+            self._wakeups.remove(wakeup)

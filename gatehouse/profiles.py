@@ -14,9 +14,9 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from core.home import DEFAULT_PROFILE, Home
-from gateway import foreground
 from gateway.app import Gateway
 from gateway.runtime import lock, signals
+from gateway.runtime.lifetime import SHARED
 
 log = structlog.get_logger()
 #: These only restrict, and the image sets them for whatever runs in it.
@@ -56,7 +56,7 @@ class _Profiles:
 
     async def serve(self, homes: list[Home]) -> None:
         signals.on_stop(self._stop)
-        foreground.SHARED.set(True)
+        SHARED.set(True)
         failures = await asyncio.gather(*map(self._keep_serving, homes))
         if not self._stopping:
             hopeless = all(status == ConfigError.exit_status for status in failures)
@@ -66,7 +66,7 @@ class _Profiles:
     def _stop(self) -> None:
         self._stopping = True
         for gateway in self._gateways.values():
-            gateway.stop()
+            gateway.lifetime.stop()
 
     async def _keep_serving(self, home: Home) -> int:
         """Returns the status that the profile's own process would have ended with."""
@@ -93,7 +93,7 @@ class _Profiles:
                 try:
                     gateway = self._gateways[home.profile] = Gateway(source, daemon=True)
                     async with gateway.running():
-                        await gateway.stopping.wait()
+                        await gateway.lifetime.stopping.wait()
                 except GatehouseError as error:
                     log.error("stopped on an error", error=str(error))
                     raise

@@ -1,46 +1,94 @@
-"""Builds the gateway from its parts, starts it and stops it."""
+"""Builds the gateway from its parts, starts it and stops it. All the wiring is in this file."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 import structlog
 
-from adapters.base import SendError
-from agent.base import Agent
 from agent.builtin import BuiltinAgent
-from agent.models.base import ModelError
+from agent.configured import ConfiguredAgent
+from agent.mcp.servers import Servers
 from agent.models.catalog import Models
-from approvals import advice
+from agent.toolsets import ContextTools, FileTools, McpTools, ShellTools, WebTools
 from approvals.classifier import policy
 from approvals.gate import Gate
 from approvals.requests.broker import Broker
 from approvals.scanners.tirith import Tirith
 from core.config.source import ConfigSource
-from core.database import Db
-from core.events import Press
-from core.people import Chat
-from core.redaction import mask
-from core.replies import Reply
 from core.store import Store
-from gateway import features
-from gateway.access import authorization
+from core.wakeup import Wakeup
+from gateway.access import strangers
+from gateway.access.owners import OwnerNotices
 from gateway.access.strangers import Strangers
+from gateway.cards import card_text
 from gateway.cards.answers import Answers
-from gateway.cards.audience import MAX_COPIES
 from gateway.cards.publisher import CardPublisher
-from gateway.changes import Changes
+from gateway.chat.advisory_notices import AdvisoryNotices
+from gateway.chat.attachments import Attachments
+from gateway.chat.buttons import Buttons, OnPress
+from gateway.chat.confirmations import Confirmations
 from gateway.chat.conversations import Conversations
 from gateway.chat.intake import Intake
+from gateway.chat.interruptions import Interruptions
+from gateway.chat.invocation import Invocations
+from gateway.chat.live import LiveReply
+from gateway.chat.recovery import Recovery
+from gateway.chat.revocations import Revocations
 from gateway.chat.router import Router
-from gateway.chat.slash.table import Slash
+from gateway.chat.slash.approvals import ApprovalCommands
+from gateway.chat.slash.context import ContextCommands
+from gateway.chat.slash.forgetting import ForgettingCommands
+from gateway.chat.slash.information import InformationCommands
+from gateway.chat.slash.mcp import McpCommand
+from gateway.chat.slash.model import ModelCommand
+from gateway.chat.slash.retry import RetryCommand
+from gateway.chat.slash.stop import StopCommand
+from gateway.chat.slash.table import CommandTable
+from gateway.chat.turns import Turns
+from gateway.chat.waiting import Waiting
+from gateway.delivery.inbox import Inbox
+from gateway.delivery.outbox import Outbox
+from gateway.delivery.registry import AdapterRegistry
 from gateway.delivery.sender import Sender
 from gateway.platforms import Platforms
+from gateway.runtime import notify
 from gateway.runtime.http import Http
-from gateway.runtime.tasks import Tasks, keep_running
+from gateway.runtime.lifetime import Lifetime
+from gateway.runtime.reconciler import Reconciler, Step
+from gateway.runtime.side_server import SideServer
+from gateway.runtime.tasks import Tasks, consume
+from gateway.services.approval_api.client_requests import ClientRequests
+from gateway.services.approval_api.routes import ApprovalRoutes
+from gateway.services.console.chat_platform import ChatPlatform
+from gateway.services.console.request_filter import RequestFilter
+from gateway.services.cron import jobs, notices
+from gateway.services.cron.scheduler import Scheduler
+from gateway.services.cron.slash import CronCommand
+from gateway.services.cron.tool import CronTool, CronTools
+from gateway.services.health.diagnostics import Diagnostics
+from gateway.services.health.routes import HealthRoutes
+from gateway.services.health.run_record import recorded
+from gateway.services.health.slash import StatusCommand
+from gateway.services.health.snapshot import Snapshots
+from gateway.services.openai_api import server as openai_api
+from gateway.services.openai_api import turns as api_turns
+from gateway.services.platform_updates import PlatformUpdates
+from gateway.services.restart import Restart
+from gateway.services.retention import Retention
+from gateway.services.runs.attempts import Attempts
+from gateway.services.runs.kind import Kind
+from gateway.services.runs.runner import Runner
+from gateway.services.settings_edits import EditAnnouncer, EditRecorder
+from gateway.services.webhooks import routes as webhooks
+from gateway.services.webhooks.server import Receiver
 from sandbox.backends import Backends
 from sandbox.processes import Processes
+
+if TYPE_CHECKING:
+    from gateway.services.console.site import Site
 
 log = structlog.get_logger()
 
@@ -48,139 +96,289 @@ log = structlog.get_logger()
 class Gateway:
     """The daemon serves the configured platforms. `gatehouse chat` runs one that serves none."""
 
-    def __init__(self, source: ConfigSource, *, daemon: bool) -> None:
-        self.source, self.daemon = source, daemon
-        self.started_at = time.time()
-        self.tasks = Tasks()
-        self.store = Store(source.home)
-        self.platforms = Platforms(self)
-        self.courier = Sender(self.store, self.tasks, self.platforms.adapter_for)
-        self.copies = CardPublisher(self)
-        self.courier.on_failure.append(self.copies.on_failure)
-        self.broker = Broker(self.store, source, self.copies)
-        self.gate = Gate(self.store, source, self.broker, Tirith(source.home))
-        self.backends = Backends(source)
-        self.processes = Processes(self.backends)
-        self.models = Models()
-        self.builtin = BuiltinAgent(self.store, source, self.gate, self.backends, self.models)
-        self.agent: Agent = self.builtin
-        self.answers = Answers(self)
-        self.strangers = Strangers(self)
-        self.slash = Slash()
-        self.router = Router(self)
-        self.conversations = Conversations(self)
-        self.intake = Intake(self)
-        self.changes = Changes(self)
+    def __init__(
+        self,
+        source: ConfigSource,
+        *,
+        daemon: bool,
+        announce: Callable[[str], None] = lambda line: None,
+    ) -> None:
+        """`announce` shows a line to whoever is at the terminal."""
+        self.source = source
+        lifetime = self.lifetime = Lifetime()
+        tasks = self.tasks = Tasks()
+        store = self.store = Store(source.home)
         self.http = Http(source)
-        #: Shows a line to whoever is at the terminal.
-        self.announce: Callable[[str], None] = lambda line: None
-        #: Lines for the terminal alone, shown once it has started. They are never logged.
-        self.banner: list[str] = []
-        #: Each is awaited once everything else is running, so it must be quick.
-        self.on_started: list[Callable[[], Awaitable[object]]] = []
-        #: A feature's last words, run in reverse order once nothing is running any more.
-        self.cleanup = AsyncExitStack()
-        #: Each waits for a feature's own work in hand, during a stop.
-        self.drains: list[Callable[[], Awaitable[object]]] = [self.conversations.drain]
-        self.stopping = asyncio.Event()
+        #: Set it after a change to the store that a step of the reconciler must see.
+        changed = self.changed = asyncio.Event()
+        store.watch(changed.set)
+
+        # Messages in and out, and approvals.
+        adapters = self.adapters = AdapterRegistry()
+        inbox = self.inbox = Inbox(store, adapters)
+        outbox = self.outbox = Outbox(store)
+        self.owners = OwnerNotices(store, source, outbox)
+        cards = self.cards = CardPublisher(store, source, adapters, outbox)
+        broker = self.broker = Broker(store, source, cards)
+        gate = self.gate = Gate(store, source, broker, Tirith(source.home))
+        answers = self.answers = Answers(source, adapters, inbox, cards, broker)
+        sender = self.sender = Sender(store, source, tasks, adapters, outbox, answers.undelivered)
+        self.strangers = Strangers(store, source, outbox, sender)
+
+        # The agent, its tools, and where they run.
+        backends = self.backends = Backends(source)
+        processes = self.processes = Processes(backends)
+        models = self.models = Models()
+        mcp_servers = Servers(lambda: source.current, source.home.path / "mcp")
+        toolsets = (
+            ContextTools(store, source.home, backends),
+            FileTools(backends, lambda chat: adapters.limits(chat).file_bytes),
+            McpTools(store, source, mcp_servers),
+            ShellTools(backends, processes),
+            CronTools(CronTool(store, source, changed.set, runs_jobs=daemon)),
+            WebTools(store, source, backends, models),
+        )
+        builtin = BuiltinAgent(store, source, gate, backends, models, toolsets)
+        agent = self.agent = ConfiguredAgent(source, models, builtin)
+
+        # Conversations and their turns.
+        interruptions = Interruptions(source, broker, outbox)
+        conversations = self.conversations = Conversations(
+            store, tasks, inbox, sender, interruptions, processes, cards.news
+        )
+        self.recovery = Recovery(store, inbox, conversations, interruptions)
+        confirmations = Confirmations(store, source, broker, conversations)
+        attachments = Attachments(source, adapters, gate, backends, models)
+        live_reply = partial(LiveReply, store, source, tasks, adapters, conversations)
+        turns = Turns(store, agent, attachments, confirmations, live_reply)
+
+        # Slash commands, in the order of /help, and buttons.
+        diagnostics = self.diagnostics = Diagnostics(store, source, tasks, adapters, gate, backends)
+        self.job_notices = notices.Notices(source, adapters, outbox)
+        self.restart = Restart(store, source, outbox, lifetime)
+        commands = (
+            *StatusCommand(
+                store, source, adapters, gate, agent, conversations, diagnostics
+            ).commands(),
+            *InformationCommands(store, source).commands(),
+            *StopCommand(conversations, processes).commands(),
+            *ForgettingCommands(
+                store, source, gate, processes, agent, confirmations, lifetime
+            ).commands(),
+            *RetryCommand(store, turns).commands(),
+            *ModelCommand(store, source, models, agent).commands(),
+            *ApprovalCommands(store, source, gate, answers).commands(),
+            *ContextCommands(store, source, turns, confirmations).commands(),
+            *McpCommand(mcp_servers, confirmations).commands(),
+            *(self.restart.commands() if daemon else ()),
+            *CronCommand(store, source, self.job_notices, changed.set, runs_jobs=daemon).commands(),
+        )
+        buttons: dict[str, OnPress] = {
+            card_text.BUTTON: answers.press,
+            strangers.BUTTON: self.strangers.press,
+            notices.BUTTON: self.job_notices.press,
+        }
+
+        # From a platform to the router.
+        table = CommandTable(confirmations, commands)
+        self._advisories = AdvisoryNotices(source, outbox)
+        router = Router(
+            conversations,
+            Invocations(store, source, adapters, outbox, interruptions),
+            Buttons(store, sender, buttons),
+            table,
+            Waiting(store, answers, conversations),
+            turns,
+            self._advisories,
+        )
+        intake = Intake(store, source, inbox, self.strangers, table.names)
+        self.platforms = Platforms(store, source, tasks, adapters, intake, conversations, announce)
+
+        # What runs after each change, and what runs all the time. Health shows these names.
+        self.edit_announcer = EditAnnouncer(source, announce)
+        retention = Retention(store, source)
+        steps: dict[str, Step] = {
+            "revoked people": Revocations(store, source, tasks, outbox, conversations).follow,
+            "the terminal": self.edit_announcer.follow,
+            "unsent replies": sender.resume,
+            "MCP servers": mcp_servers.follow_config,
+            "retention": retention.follow,
+        }
+        self._loops: dict[str, Callable[[], Awaitable[object]]] = {
+            "The router": partial(consume, inbox.arrivals, router.dispatch),
+            "The sender": sender.serve,
+            "The approvals' clock": broker.keep_time,
+            "Retention": retention.keep_pruning,
+        }
+        self.services = Services(self) if daemon else None
+        if self.services:
+            steps |= self.services.steps
+            self._loops |= self.services.loops
+        self.reconciler = Reconciler(source, tasks, changed, steps)
+        self._loops["The watch for changes"] = self.reconciler.watch
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Attach any in-process adapter first. Raises `GatehouseError` if it cannot start."""
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.store.close)
-            for part in (self.models, self.platforms, self.backends, self.processes):
-                stack.push_async_callback(part.close)
-            await stack.enter_async_context(self.cleanup)
-            stack.push_async_callback(self.tasks.close)
-            await self._start()
+            await self._start(stack)
             yield
-            await self._drain()
+            await self._stop()
 
-    def stop(self) -> None:
-        self.stopping.set()
+    async def _start(self, stack: AsyncExitStack) -> None:
+        """The stack unwinds from the bottom up: tasks end first, and the store closes last."""
+        parts = self.store, self.models, self.platforms, self.backends, self.processes, self.agent
+        for part in parts:
+            stack.push_async_callback(part.close)
+        for_services = await stack.enter_async_context(AsyncExitStack())
+        stack.push_async_callback(self.tasks.close)
 
-    def toast(self, press: Press, text: str) -> None:
-        """Tell the presser, without waiting. A failure loses nothing: the card says it too."""
-        self.tasks.spawn(self._toast(press, text))
-
-    def tell_owners(self, db: Db, reply: Reply) -> None:
-        for owner in authorization.owners(db, self.source.current)[:MAX_COPIES]:
-            self.courier.put(db, Chat.direct(owner.platform, owner.id), reply)
-
-    async def set_config(self, key: str, value: object) -> None:
-        from core.config.editing import set_value
-
-        await asyncio.to_thread(set_value, self.source.home, key, value)
-
-    def mask(self, text: str) -> str:
-        return mask(text, self.source.current)
-
-    def model_name(self, chosen: str = "") -> str:
-        if self.agent is not self.builtin:
-            return "the ACP agent's own"
-        try:
-            model = self.models.main(self.source.current, chosen)
-        except ModelError as error:
-            return f"unusable: {error}"
-        return model.name if model else "none"
-
-    def warnings(self) -> list[str]:
-        """What the operator should know about the settings."""
-        config = self.source.current
-        serving = self.daemon and config.enabled_platforms()
-        access = self.store.peek(authorization.warnings, config) if serving else []
-        return [*config.warnings, *access, *advice.warnings(config), *self.backends.warnings]
-
-    def problems(self) -> list[str]:
-        """What is degraded just now."""
-        found = list(self.backends.warnings)
-        if self.source.problem:
-            found.append(f"Degraded: the last good settings are in force. {self.source.problem}")
-        if self.gate.judge_fault:
-            found.append(f"Smart mode is asking people instead: {self.gate.judge_fault}")
-        if (tirith := self.gate.tirith.status(self.source.current)).state != "ok":
-            found.append(f"tirith: {tirith.detail.rstrip('.')}. {tirith.fix}")
-        return found
-
-    async def _start(self) -> None:
         self.source.require(policy.check)
         await self.backends.start()
-        if self.daemon:
-            await self.platforms.follow_config()
-        await features.install(self)
-        if self.daemon:
-            await self.cleanup.enter_async_context(self.http.serving())
-        for line in dict.fromkeys([*self.warnings(), *self.problems()]):
+        self._advisories.log_all()
+        if self.services:
+            await self.services.start(for_services)
+        for line in dict.fromkeys([*self.diagnostics.warnings(), *self.diagnostics.problems()]):
             if line not in self.source.current.warnings:  # Those are logged as they are read.
                 log.warning(line)
-        await self.changes.start()
-        await self.conversations.recover()
-        self.courier.resume()
-        self.tasks.spawn(keep_running(self.broker.keep_time))
+        await self.recovery.recover()
+        self.reconciler.start()
+        for name, loop in self._loops.items():
+            self.tasks.spawn(self.tasks.keep_running(name, loop))
         self.platforms.start_receiving()
         self.tasks.spawn(self.models.preload(self.source.current))
-        for callback in self.on_started:
-            await callback()
-        log.info("started", platforms=list(self.platforms.links), runs_in=self.backends.description)
+        if self.services:
+            notify.send("READY=1")
+        platforms = list(self.platforms.runners)
+        log.info("started", platforms=platforms, runs_in=self.backends.description)
 
-    async def _drain(self) -> None:
+    async def _stop(self) -> None:
         """Open cards stay open, and whatever is cut off carries on at the next start."""
-        self.stop()
+        self.lifetime.stop()
         await self.platforms.stop_receiving()
+        drains = [self.conversations.drain]
+        if self.services:
+            drains += [self.services.runner.drain, self.services.api_turns.drain]
         try:
             async with asyncio.timeout(self.source.current.gateway.drain_seconds):
-                await asyncio.gather(*(drain() for drain in self.drains))
-                await self.courier.flushed()
+                await asyncio.gather(*(drain() for drain in drains))
+                await self.sender.flushed()
         except TimeoutError:
             log.warning("stopping with work in hand, which the next start takes up")
         await self.tasks.close()
-        await self.store.write(self.conversations.note_clean_stop)
+        await self.store.write(self.recovery.note_clean_stop)
         log.info("stopped")
 
-    async def _toast(self, press: Press, text: str) -> None:
-        try:
-            if adapter := self.platforms.adapter_for(press.chat):
-                await adapter.answer(press, self.mask(text))
-        except SendError as error:
-            log.info("a press was not acknowledged", chat=press.chat.key, error=str(error))
+
+class Services:
+    """The wiring of what only the daemon has: platforms, jobs, listeners and the console."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        store, source, tasks = gateway.store, gateway.source, gateway.tasks
+        adapters, outbox, owners = gateway.adapters, gateway.outbox, gateway.owners
+        broker, agent, processes = gateway.broker, gateway.agent, gateway.processes
+        lifetime, diagnostics = gateway.lifetime, gateway.diagnostics
+
+        # Jobs and webhooks, which share one runner.
+        runs_changed = Wakeup()
+        self.scheduler = Scheduler(
+            store, source, adapters, outbox, gateway.job_notices, runs_changed
+        )
+        kinds: dict[str, Kind] = {
+            jobs.KIND: self.scheduler,
+            webhooks.KIND: webhooks.WebhookRuns(source, outbox),
+        }
+        attempts = Attempts(store, source, outbox, gateway.backends, agent)
+        self.runner = Runner(store, tasks, broker, processes, attempts, kinds, runs_changed)
+        self._webhook_server = SideServer(
+            source,
+            webhooks.PLATFORM,
+            Receiver(store, source, outbox, runs_changed).routes,
+            lambda config: store.peek(webhooks.binding, config),
+            owners.post,
+        )
+
+        # The OpenAI-compatible API.
+        self.api_turns = api_turns.ApiTurns(
+            store, source, tasks, lifetime, broker, processes, agent
+        )
+        api = openai_api.Api(source, self.api_turns, lifetime.started_at)
+        self._api_server = SideServer(
+            source, api_turns.PLATFORM, api.routes, openai_api.binding, owners.post
+        )
+
+        # The gateway's own port: the approval API, health and the console.
+        self._client_requests = ClientRequests(
+            store, source, tasks, broker, gateway.gate, gateway.models
+        )
+        self._snapshots = Snapshots(store, source, lifetime, adapters, agent, diagnostics)
+        self._health = HealthRoutes(source, lifetime, self._snapshots, gateway.restart)
+        self._console_chat = ChatPlatform(store, gateway.platforms)
+        self.console = RequestFilter(source, self._console_site)
+        gateway.http.app.add_routes(ApprovalRoutes(store, self._client_requests).table())
+        gateway.http.app.add_routes(self._health.table())
+        self.console.add_to(gateway.http.app)
+
+        self._edits = EditRecorder(store, source, owners)
+        platform_updates = PlatformUpdates(
+            source, gateway.platforms, gateway.recovery, gateway.sender, owners, diagnostics
+        )
+        self.steps: dict[str, Step] = {
+            "the record of edits": self._edits.follow,
+            "tokens": self._client_requests.follow_tokens,
+            "jobs": self.scheduler.follow,
+            "platforms": platform_updates.follow,
+            "cards": gateway.cards.follow,
+            "newly paired people": gateway.strangers.welcome_the_paired,
+            "the API server": self._api_server.follow,
+            "the webhook server": self._webhook_server.follow,
+        }
+        self.loops = {
+            "The runner of jobs and webhooks": self.runner.serve,
+            "The scheduler": self.scheduler.keep_time,
+            "systemd's watchdog": notify.feed_watchdog,
+        }
+
+    async def start(self, stack: AsyncExitStack) -> None:
+        gateway = self._gateway
+        await gateway.platforms.follow_config()
+        self._console_chat.attach_if_used()
+        await self.api_turns.recover()
+        await (
+            self._client_requests.follow_tokens()
+        )  # Before the server, so each wait finds its task.
+        await self.scheduler.follow()  # Rights may have ended while the gateway was down.
+        await stack.enter_async_context(recorded(gateway.store, gateway.lifetime.started_at))
+        await gateway.store.write(gateway.restart.confirm)
+        for server in (self._api_server, self._webhook_server):
+            stack.push_async_callback(server.close)
+            await server.apply()
+        await stack.enter_async_context(self._health.key_in_home())
+        await stack.enter_async_context(gateway.http.serving())
+        gateway.edit_announcer.show(await self._edits.start())
+
+    def _console_site(self) -> "Site":
+        """Called for the first request, so that no start pays for these imports."""
+        from gateway.services.console.chain import Chain
+        from gateway.services.console.doctor_cache import DoctorCache
+        from gateway.services.console.pages.approvals import ApprovalsPage
+        from gateway.services.console.pages.chat import ChatPage
+        from gateway.services.console.pages.health import HealthPage
+        from gateway.services.console.pages.history import HistoryPage
+        from gateway.services.console.pages.people import PeoplePage
+        from gateway.services.console.pages.policy import PolicyPage
+        from gateway.services.console.site import Site
+
+        gateway, chat = self._gateway, self._console_chat
+        store, source, tasks = gateway.store, gateway.source, gateway.tasks
+        chain = Chain(store, tasks, gateway.lifetime)
+        pages = (
+            ApprovalsPage(store, gateway.cards, gateway.answers),
+            ChatPage(store, chat, gateway.agent),
+            PeoplePage(store, source, gateway.strangers, gateway.changed.set),
+            PolicyPage(store, source, gateway.backends),
+            HistoryPage(store, chain),
+            HealthPage(store, gateway.backends, self._snapshots, DoctorCache(source.home, tasks)),
+        )
+        return Site(store, source, gateway.cards, chat, chain, gateway.lifetime.started_at, pages)

@@ -4,26 +4,25 @@ import asyncio
 import importlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from functools import partial
 
 import structlog
 
-from adapters.base import Adapter, Fatal, Limits
+from adapters.base import Adapter, Fatal
 from core.config.platforms import PlatformSettings
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.errors import ConfigError
 from core.events import Event
 from core.pacing import pauses
-from core.people import Chat, Conversation, Person
-from core.redaction import mask
+from core.people import Conversation, Person
+from core.store import Store
 from core.wakeup import Wakeup
-from gateway.access.authorization import authorize
+from gateway.chat.conversations import Conversations
+from gateway.chat.intake import Intake
 from gateway.delivery import adapter_state
-from gateway.runtime.tasks import cancel
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
+from gateway.delivery.registry import AdapterRegistry, PlatformStatus
+from gateway.runtime.tasks import Tasks, cancel, for_each
 
 log = structlog.get_logger()
 ENTRY_POINTS = "gatehouse.adapters"
@@ -65,54 +64,58 @@ def check_platforms(config: Config) -> None:
             raise ConfigError(f"platforms.{name}: {fault}.")
 
 
-@dataclass
 class AdapterRunner:
     """One adapter's `Sink` and its supervisor."""
 
-    gateway: "Gateway"
-    adapter: Adapter
-    settings: PlatformSettings | None = None  # None for one that lives in this process.
-    only_chat: str = ""  # Other processes serve the platform's other chats.
-    state: Literal["connecting", "connected", "retrying", "failed", "ended"] = "connecting"
-    last_alive: float | None = None
-    problem: str = ""
-    #: When each recent problem was last reported. It outlasts a reconnect, so that flapping shows.
-    troubles: dict[str, float] = field(default_factory=dict)
-    task: asyncio.Task[None] | None = None
-    retry_now: Wakeup = field(default_factory=Wakeup)
-    _watchdog: asyncio.Timeout | None = None
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        intake: Intake,
+        conversations: Conversations,
+        announce: Callable[[str], None],
+        adapter: Adapter,
+        settings: PlatformSettings | None,
+    ) -> None:
+        """`settings` is None for an adapter that lives in this process."""
+        self._store, self._source, self._intake = store, source, intake
+        self._conversations, self._announce = conversations, announce
+        self.adapter, self.settings, self.status = adapter, settings, PlatformStatus()
+        self.task: asyncio.Task[None] | None = None
+        self.retry_now = Wakeup()
+        self._watchdog: asyncio.Timeout | None = None
 
     async def receive(self, events: Sequence[Event]) -> None:
-        await self.gateway.intake.receive(events)
+        await self._intake.receive(events)
 
     def admits(self, sender: Person) -> bool:
-        return bool(self.gateway.store.peek(authorize, self.gateway.source.current, sender))
+        return self._intake.admits(sender)
 
     async def settled(self, conversation: Conversation) -> None:
-        await self.gateway.conversations.settled(conversation)
-        await self.gateway.courier.flushed(conversation.chat)
+        await self._conversations.settled(conversation)
 
     async def recall(self, prefix: str) -> dict[str, str]:
-        return await self.gateway.store.scan(adapter_state.recall, self.adapter.name, prefix)
+        return await self._store.scan(adapter_state.recall, self.adapter.name, prefix)
 
     async def remember(self, key: str, value: str | None) -> None:
-        await self.gateway.store.write(adapter_state.remember, self.adapter.name, key, value)
+        await self._store.write(adapter_state.remember, self.adapter.name, key, value)
 
     def alive(self) -> None:
-        if self.state != "connected":
+        if self.status.state != "connected":
             log.info("platform connected", platform=self.adapter.name)
-            self.state, self.problem = "connected", ""
-        self.last_alive = time.time()
+            self.status.state, self.status.problem = "connected", ""
+        self.status.last_alive = time.time()
         if self._watchdog and not self._watchdog.expired():
             self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
 
     def warn(self, problem: str) -> None:
-        problem = mask(problem, self.gateway.source.current)
-        if problem != self.problem:
+        problem = self._source.mask(problem)
+        if problem != self.status.problem:
             log.warning("platform problem", platform=self.adapter.name, problem=problem)
-            self.gateway.announce(f"{self.adapter.name}: {problem}")
-        self.problem = problem
-        self.troubles = dict([*self.troubles.items()][-2:]) | {problem: time.time()}
+            self._announce(f"{self.adapter.name}: {problem}")
+        self.status.problem = problem
+        latest = [*self.status.troubles.items()][-2:]
+        self.status.troubles = dict(latest) | {problem: time.time()}
 
     async def supervise(self) -> None:
         pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
@@ -121,18 +124,19 @@ class AdapterRunner:
             try:
                 await self._run()
                 if self.settings is None:
-                    self.state = "ended"
+                    self.status.state = "ended"
                     return
-                self.state = "retrying"
+                self.status.state = "retrying"
             except Fatal as error:
-                self.state = "failed"
+                self.status.state = "failed"
                 self.warn(str(error))
             except Exception as error:
-                self.state = "retrying"
+                self.status.state = "retrying"
                 self.warn(str(error) or f"no answer for {SILENCE_SECONDS} s")
             if time.time() - began > _LONGEST_PAUSE:
                 pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
-            await self.retry_now.sleep(_FATAL_PAUSE if self.state == "failed" else next(pause))
+            failed = self.status.state == "failed"
+            await self.retry_now.sleep(_FATAL_PAUSE if failed else next(pause))
 
     async def _run(self) -> None:
         if self.settings is None:
@@ -146,64 +150,76 @@ class AdapterRunner:
 
 
 class Platforms:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-        self.links: dict[str, AdapterRunner] = {}
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        tasks: Tasks,
+        adapters: AdapterRegistry,
+        intake: Intake,
+        conversations: Conversations,
+        announce: Callable[[str], None],
+    ) -> None:
+        self._source, self._tasks, self._adapters = source, tasks, adapters
+        self._runner_for = partial(AdapterRunner, store, source, intake, conversations, announce)
+        self.runners: dict[str, AdapterRunner] = {}
         self._receiving = False
 
-    def add(self, adapter: Adapter, *, only_chat: str = "") -> AdapterRunner:
+    def add_local(self, adapter: Adapter, chat_id: str) -> AdapterRunner:
         """Attach an adapter that lives in this process, such as the terminal."""
-        link = self.links[adapter.name] = AdapterRunner(self._gateway, adapter, only_chat=only_chat)
-        self._start(link)
-        return link
+        self.runners[adapter.name] = self._runner_for(adapter, None)
+        self._adapters.add_local(adapter, chat_id)
+        self.start(adapter.name)
+        return self.runners[adapter.name]
 
     async def follow_config(self) -> None:
         """Build an adapter for each enabled platform; again if its connection settings changed.
 
-        Raises `ConfigError` for settings that cannot work. Their platform stays as it was.
+        Raises `ConfigError` for settings that cannot work. Their platform stays as it was, and
+        the others are seen to all the same.
         """
-        config = self._gateway.source.current
-        wanted = {name: config.platform(name) for name in config.enabled_platforms()}
-        faulty = {name for name, settings in wanted.items() if settings.fault}
-        for name, link in list(self.links.items()):
-            if name in faulty:
-                continue
-            if link.settings and _connection(link.settings) != _connection(wanted.get(name)):
-                del self.links[name]
-                await cancel(*filter(None, [link.task]))
-                await link.adapter.close()
-        for name, settings in wanted.items():
-            if name not in self.links and name not in faulty:
-                build = await asyncio.to_thread(adapter_class, name)
-                self.links[name] = AdapterRunner(self._gateway, build(settings), settings)
-                self._start(self.links[name])
+        config = self._source.current
+        names = dict.fromkeys((*self._adapters.statuses, *config.enabled_platforms()))
+        await for_each(names, partial(self._follow, config))
         check_platforms(config)
 
-    def adapter_for(self, chat: Chat) -> Adapter | None:
-        link = self.links.get(chat.platform)
-        return link.adapter if link and link.only_chat in ("", chat.id) else None
+    def not_started(self) -> list[str]:
+        return [name for name, runner in self.runners.items() if runner.task is None]
 
-    def limits(self, chat: Chat) -> Limits:
-        """A platform that this process does not serve may be the daemon's."""
-        if adapter := self.adapter_for(chat):
-            return adapter.limits
-        return Limits(0, answers_approvals=chat.platform != "email")
+    def start(self, name: str) -> None:
+        """Does nothing before `start_receiving`, or after `stop_receiving`."""
+        if self._receiving:
+            runner = self.runners[name]
+            work = self._tasks.keep_running(f"The {name} adapter", runner.supervise)
+            runner.task = self._tasks.spawn(work)
 
     def start_receiving(self) -> None:
         self._receiving = True
-        for link in self.links.values():
-            self._start(link)
+        for name in self.not_started():
+            self.start(name)
 
     async def stop_receiving(self) -> None:
         self._receiving = False
-        await cancel(*(link.task for link in self.links.values() if link.task))
+        await cancel(*(runner.task for runner in self.runners.values() if runner.task))
 
     async def close(self) -> None:
-        await asyncio.gather(*(link.adapter.close() for link in self.links.values()))
+        await asyncio.gather(*(runner.adapter.close() for runner in self.runners.values()))
 
-    def _start(self, link: AdapterRunner) -> None:
-        if self._receiving:
-            link.task = self._gateway.tasks.spawn(link.supervise())
+    async def _follow(self, config: Config, name: str) -> None:
+        settings = config.platform(name) if name in config.enabled_platforms() else None
+        if settings and settings.fault:
+            return
+        if old := self.runners.get(name):
+            if old.settings is None or _connection(old.settings) == _connection(settings):
+                return
+            del self.runners[name]
+            self._adapters.remove(name)
+            await cancel(*filter(None, [old.task]))
+            await old.adapter.close()
+        if settings:
+            build = await asyncio.to_thread(adapter_class, name)
+            runner = self.runners[name] = self._runner_for(build(settings), settings)
+            self._adapters.add(name, runner.adapter, runner.status)
 
 
 def _connection(settings: PlatformSettings | None) -> list[object]:

@@ -14,7 +14,7 @@ from core.events import Attachment, Message, Press
 from core.people import Chat, Person
 from core.replies import Block, File, Reply
 from core.store import Store
-from core.wakeup import Wakeup
+from core.wakeup import Broadcast, Wakeup
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,8 +36,8 @@ class ConsoleAdapter(Adapter):
         self.typing_until = 0.0
         #: The latest answer to a press: its key and its text.
         self.toast = ("", "")
-        #: Each is called when the page has something new to show.
-        self.on_change: list[Callable[[], object]] = []
+        #: Rung when the page has something new to show.
+        self.news = Broadcast()
 
     async def run(self, sink: Sink) -> None:
         self._sink = sink
@@ -65,7 +65,7 @@ class ConsoleAdapter(Adapter):
             self._store.after_commit(self._said.ring)  # Even if the browser has hung up.
 
         await self._store.write(keep)
-        self._changed()
+        self.news.ring()
 
     async def press(self, message_id: str, data: str) -> None:
         if self._sink is None:
@@ -89,11 +89,11 @@ class ConsoleAdapter(Adapter):
 
     async def typing(self, chat: Chat) -> None:
         self.typing_until = time.time() + _TYPING_SECONDS
-        self._changed()
+        self.news.ring()
 
     async def answer(self, press: Press, text: str) -> None:
         self.toast = (press.key, text)
-        self._changed()
+        self.news.ring()
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         file = await self._store.scan(transcript.file, attachment.ref)
@@ -111,12 +111,8 @@ class ConsoleAdapter(Adapter):
         except StoreError as error:
             raise Unavailable(str(error)) from error
         self.typing_until = 0
-        self._changed()
+        self.news.ring()
         return result
-
-    def _changed(self) -> None:
-        for callback in self.on_change:
-            callback()
 
 
 def _attachment(key: str, file: File, media_type: str) -> Attachment:

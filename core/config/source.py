@@ -13,7 +13,7 @@ from core.config.changes import Change, compare
 from core.config.schema import Config
 from core.errors import ConfigError
 from core.home import Home
-from core.redaction import secret_values
+from core.redaction import mask, secret_values
 
 __all__ = ["Change", "ConfigSource", "load", "variable"]
 
@@ -75,6 +75,10 @@ class ConfigSource:
         """Why the files on disk are not in force; empty when they are."""
         _ = self.current
         return self._problem
+
+    def mask(self, text: str) -> str:
+        """`text` without the secrets of the settings in force."""
+        return mask(text, self.current)
 
     def require(self, check: Callable[[Config], object]) -> None:
         """`check` raises ConfigError for what the loader can't know is wrong, now and on reload."""

@@ -16,7 +16,6 @@ def command(query: str | None, yolo: bool) -> None:
     from adapters.terminal.screen import harmless
     from gatehouse.startup import open_home
     from gateway import foreground
-    from gateway.query import query as ask
 
     source = open_home(log_name="chat", log_to_stderr=False)
     if query is None:
@@ -27,6 +26,6 @@ def command(query: str | None, yolo: bool) -> None:
     if yolo or source.current.approvals.yolo or source.current.approvals.mode == "off":
         click.secho(foreground.YOLO_BANNER, fg="red", err=True)
     text = query.encode(errors="replace").decode()
-    reply, complete = asyncio.run(ask(source, text, yolo=yolo))
+    reply, complete = asyncio.run(foreground.query(source, text, yolo=yolo))
     click.echo(harmless(reply.text))
     sys.exit(0 if complete else INCOMPLETE)

@@ -21,25 +21,25 @@ _NUMBERS = {  # Lists of things other than people: what an entry looks like, and
 
 def about_openness(config: Config, *, anyone_paired: bool) -> Iterator[str]:
     gateway, enabled = config.gateway, config.enabled_platforms()
-    doors = {
+    open_to_all = {
         "gateway.allow_all_users": gateway.allow_all_users,
         "gateway.allowed_users": any(split(e)[1] == ANYONE for e in gateway.allowed_users),
     }
     any_list = bool(gateway.allowed_users)
     for platform in prepared(config).platforms:
         lists, prefix = prepared(config).on(platform), f"platforms.{platform}"
-        doors[f"{prefix}.allow_all_users"] = config.platform(platform).allow_all_users
-        doors[f"{prefix}.allow_from"] = ANYONE in lists.users
-        doors[f"{prefix}.group_allow_from"] = ANYONE in lists.group_users
-        doors[f"{prefix}.group_allowed_chats"] = ANYONE in lists.chats
+        open_to_all[f"{prefix}.allow_all_users"] = config.platform(platform).allow_all_users
+        open_to_all[f"{prefix}.allow_from"] = ANYONE in lists.users
+        open_to_all[f"{prefix}.group_allow_from"] = ANYONE in lists.group_users
+        open_to_all[f"{prefix}.group_allowed_chats"] = ANYONE in lists.chats
         any_list = any_list or any((lists.users, lists.group_users, lists.chats, lists.roles))
-    for key, is_open in doors.items():
+    for key, is_open in open_to_all.items():
         if is_open:
             yield (
                 f"{_setting(config, key)} lets anyone who finds the bot talk to it, as a "
                 f"{gateway.open_role}. Unless you mean that, remove it and list or pair people."
             )
-    if not any_list and not any(doors.values()):
+    if not any_list and not any(open_to_all.values()):
         example = (enabled or ["telegram"])[0].upper()
         yield (
             "No user allowlists configured. All unauthorized users will be denied"

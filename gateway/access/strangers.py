@@ -1,22 +1,21 @@
 """What someone who is not admitted gets: a pairing code, a polite no, or nothing."""
 
 import time
-from typing import TYPE_CHECKING
 
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.database import Db
 from core.events import Event, Message, Press
 from core.people import Chat, Person, Role
 from core.replies import Block, Button, Reply
+from core.store import Store
 from core.visible import visible_line
-from gateway.access import authorization
-from gateway.cards.audience import MAX_COPIES
+from gateway.access.owners import owners_to_tell
 from gateway.delivery import outbox
+from gateway.delivery.outbox import Outbox
+from gateway.delivery.sender import Sender
 from pairing import codes
 from pairing.errors import PairingError
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 #: A direct message older than this gets no code: it may be history that a reconnect replayed.
 FRESH_SECONDS = 300
@@ -26,23 +25,24 @@ BUTTON = "pair"
 
 
 class Strangers:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, store: Store, source: ConfigSource, outbox: Outbox, sender: Sender) -> None:
+        self._store, self._source, self._outbox = store, source, outbox
+        self._sender = sender
         self._minute, self._answers = 0, 0
 
     async def meet(self, event: Event) -> None:
-        store, now = self._gateway.store, time.time()
+        store, now = self._store, time.time()
         if isinstance(event, Press):
             if self._may_answer(now):
-                self._gateway.toast(event, "You are not allowed to answer this.")
+                self._sender.toast(event, "You are not allowed to answer this.")
             return
         if not event.is_direct or event.sender.is_bot or now - event.sent_at > FRESH_SECONDS:
             return
-        config, person = self._gateway.source.current, event.sender
+        config, person = self._source.current, event.sender
         behavior = behavior_on(config, person.platform)
         if behavior == "pair" and store.peek(codes.may_request, person, now):
             if self._may_answer(now) and (offer := await store.write(self._offer, event, now)):
-                self._gateway.courier.whisper(event.chat, _invitation(person, offer.code))
+                self._sender.send_unstored(event.chat, _invitation(person, offer.code))
         elif behavior == "decline" and store.peek(codes.may_decline, person, now):  # noqa: SIM102
             if self._may_answer(now):
                 await store.write(self._decline, event, config, now)
@@ -72,14 +72,17 @@ class Strangers:
         self._revise_notices(db, request_id, outcome)
         return f"They were {done}."
 
+    async def welcome_the_paired(self) -> None:
+        """For those whom another process paired."""
+        if self._store.peek(codes.unwelcomed, self._source.current.enabled_platforms()):
+            await self._store.write(self.welcome)
+
     def welcome(self, db: Db) -> None:
-        for each in codes.unwelcomed(db, self._gateway.source.current.enabled_platforms()):
+        for each in codes.unwelcomed(db, self._source.current.enabled_platforms()):
             codes.mark_welcomed(db, each.platform, each.user_id)
             role = " You are the owner." if each.owner else ""
             text = f"You are paired.{role} Send me a message, or /help."
-            self._gateway.courier.put(
-                db, Chat.direct(each.platform, each.user_id), Reply.plain(text)
-            )
+            self._outbox.put(db, Chat.direct(each.platform, each.user_id), Reply.plain(text))
 
     def _may_answer(self, now: float) -> bool:
         minute = int(now // 60)
@@ -103,13 +106,13 @@ class Strangers:
         )
         for owner in self._owners(db):
             chat, tag = Chat.direct(owner.platform, owner.id), _tag(offer.request_id, owner)
-            self._gateway.courier.put(db, chat, Reply((Block("plain", text),), buttons), tag)
+            self._outbox.put(db, chat, Reply((Block("plain", text),), buttons), tag)
         return offer
 
     def _decline(self, db: Db, message: Message, config: Config, now: float) -> None:
         if codes.note_declined(db, message.sender, now):
             reply = Reply.plain(config.unauthorized_dm_decline_message)
-            self._gateway.courier.put(db, message.chat, reply)
+            self._outbox.put(db, message.chat, reply)
 
     def _revise_notices(
         self, db: Db, request_id: str, outcome: str, only: Person | None = None
@@ -117,10 +120,10 @@ class Strangers:
         for owner in [only] if only else self._owners(db):
             if outbox.has(db, tag := _tag(request_id, owner)):
                 chat = Chat.direct(owner.platform, owner.id)
-                self._gateway.courier.put(db, chat, Reply.plain(outcome), tag)
+                self._outbox.put(db, chat, Reply.plain(outcome), tag)
 
     def _owners(self, db: Db) -> list[Person]:
-        return authorization.owners(db, self._gateway.source.current)[:MAX_COPIES]
+        return owners_to_tell(db, self._source.current)
 
 
 def behavior_on(config: Config, platform: str) -> str:

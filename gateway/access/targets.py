@@ -6,8 +6,7 @@ from core.config.schema import Config
 from core.database import Db
 from core.errors import GatehouseError
 from core.people import Chat
-from gateway.access import authorization
-from gateway.cards.audience import MAX_COPIES
+from gateway.access.owners import owners_to_tell
 from pairing import ids
 
 MAX_TARGETS = 10
@@ -47,7 +46,7 @@ def _chats(db: Db, config: Config, target: str, origin: Chat | None) -> list[Cha
     if target == "origin":
         return [origin] if origin else []
     if target == "owners":
-        owners = authorization.owners(db, config)[:MAX_COPIES]
+        owners = owners_to_tell(db, config)
         return [Chat.direct(owner.platform, owner.id) for owner in owners]
     if target == "all":
         homes = [_address(config, name) for name in enabled if config.platform(name).home_channel]

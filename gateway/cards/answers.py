@@ -5,26 +5,26 @@ Every method runs inside `Store.write`, so an answer and the event that carried 
 
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from agent import history
 from approvals.actions import Surface
 from approvals.requests import sql as requests
+from approvals.requests.broker import Broker
 from approvals.requests.request import SHORT_ID, Choice, Request, State, Vote
 from core import audit
+from core.config.source import ConfigSource
 from core.database import Db
 from core.events import Message, Press
-from core.people import Chat, Person, outranks
+from core.people import Chat, Person, Role, outranks
 from core.replies import Block, Reply
 from gateway.access.authorization import authorize
 from gateway.cards import card_text, sql
 from gateway.cards.audience import Approver, Audience
+from gateway.cards.publisher import CardPublisher
 from gateway.delivery import outbox
-from gateway.delivery.inbox import Item
+from gateway.delivery.inbox import Inbox, Item
 from gateway.delivery.outbox import Receipt
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
+from gateway.delivery.registry import AdapterRegistry
 
 _WORDS = {
     **dict.fromkeys(("yes", "y", "approve", "ok", "go"), Choice.ONCE),
@@ -55,11 +55,19 @@ def bare_word(text: str) -> Choice | None:
 
 
 class Answers:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(
+        self,
+        source: ConfigSource,
+        adapters: AdapterRegistry,
+        inbox: Inbox,
+        cards: CardPublisher,
+        broker: Broker,
+    ) -> None:
+        self._source, self._adapters, self._inbox = source, adapters, inbox
+        self._cards, self._broker = cards, broker
 
-    def press(self, db: Db, press: Press) -> str:
-        """Returns what to tell the presser."""
+    def press(self, db: Db, press: Press, _role: Role) -> str:
+        """Returns what to tell the presser. Who may answer depends on the request, not the role."""
         _, _, rest = press.data.partition(":")
         request_id, _, verb = rest.partition(":")
         request = requests.get(db, request_id)
@@ -67,9 +75,9 @@ class Answers:
             return "That request is not known here."
         requester = request.question.caller.person
         receipts = [
-            outbox.receipt(db, copy.message)
-            for copy in sql.of_request(db, request.id)
-            if (copy.person or requester.key) == press.sender.key
+            outbox.receipt(db, card.message)
+            for card in sql.of_request(db, request.id)
+            if (card.person or requester.key) == press.sender.key
         ]
         if not receipts:
             self._note_refusal(db, request, press.sender)
@@ -140,12 +148,12 @@ class Answers:
 
         `counts_as` is the approver whom a console's sign-in link was made for.
         """
-        gateway, now = self._gateway, time.time()
-        request = gateway.broker.current(db, request, now)
+        now = time.time()
+        request = self._broker.current(db, request, now)
         if request.state is not State.PENDING:
             return f"Already decided: {card_text.outcome(request)}"
         caller = request.question.caller
-        audience = gateway.copies.audience(db, request)
+        audience = self._cards.audience(db, request)
         in_console = person.platform == _CONSOLE
         approver = (
             at_console(request, audience, choice, counts_as)
@@ -159,24 +167,39 @@ class Answers:
             return f"This request does not offer {choice.title()}. Nothing was approved."
         if choice is Choice.ALWAYS and not approver.is_owner:
             return "Only an owner can allow something always. Nothing was approved."
-        role = authorize(db, gateway.source.current, caller.person, caller.conversation.chat).role
+        role = authorize(db, self._source.current, caller.person, caller.conversation.chat).role
         if caller.surface is Surface.CHAT and outranks(caller.role, role):
             why = "The requester's access has changed."
-            return card_text.outcome(gateway.broker.cancel(db, request, why, now))
+            return card_text.outcome(self._broker.cancel(db, request, why, now))
         vote = Vote(approver.name, person.key, person.label, choice)
         names = (*audience.names, approver.name)
-        request = gateway.broker.vote(
+        request = self._broker.vote(
             db,
             request,
             vote,
             now,
             quorum=audience.quorum,
             approvers=names,
-            reason=gateway.mask(reason),
+            reason=self._source.mask(reason),
         )
         if request.state is State.PENDING:
             return "Counted. It still needs another approver."
         return card_text.outcome(request)
+
+    def undelivered(self, db: Db, message: int, reason: str) -> None:
+        """The sender has given up on this message. Deny at once if too few cards can arrive."""
+        card = sql.of_message(db, message)
+        request = requests.get(db, card.request) if card and card.person else None
+        if request is None or request.state is not State.PENDING:
+            return
+        receipts = [
+            outbox.receipt(db, c.message) for c in sql.of_request(db, request.id) if c.person
+        ]
+        hopeful = sum(receipt.delivered or not receipt.failure for receipt in receipts)
+        audience = self._cards.audience(db, request)
+        if hopeful < audience.quorum and not self._cards.console_suffices(audience):
+            why = f"The card could not be sent: {reason}"
+            self._broker.end(db, request, State.UNDELIVERABLE, time.time(), reason=why)
 
     def listing(self, db: Db, message: Message, heading: str) -> Reply:
         """`heading`, then what this person may answer, or is waiting on, as seen from this chat."""
@@ -188,7 +211,7 @@ class Answers:
         own = [
             r for r in requests.open_in(db, message.conversation.key) if r.state is State.PENDING
         ]
-        prefix, config = self._gateway.copies.prefix(message.chat), self._gateway.source.current
+        prefix, config = self._adapters.prefix(message.chat), self._source.current
         blocks = [Block("plain", heading)]
         for request in list(({r.id: r for r in own} | found).values())[:_MAX_LISTED]:
             how = f"{prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
@@ -207,10 +230,10 @@ class Answers:
     def _open_for(self, db: Db, person: Person) -> list[_Open]:
         return [
             _Open(
-                request, outbox.receipt(db, copy.message), outbox.message_ids(db, copy.reminder_tag)
+                request, outbox.receipt(db, card.message), outbox.message_ids(db, card.reminder_tag)
             )
-            for copy in sql.open_for(db, person.key)
-            if (request := requests.get(db, copy.request))
+            for card in sql.open_for(db, person.key)
+            if (request := requests.get(db, card.request))
         ]
 
     def _ask_again(self, db: Db, request: Request) -> str:
@@ -224,7 +247,7 @@ class Answers:
             sent_at=time.time(),
             text="Please ask again for the request that expired, and carry on.",
         )
-        added = self._gateway.intake.add(db, again, repeats=request.call)
+        added = self._inbox.accept(db, again, repeats=request.call)
         return "Asking again." if added else "This has been asked again already."
 
     def _note_refusal(self, db: Db, request: Request, person: Person) -> None:

@@ -10,10 +10,8 @@ from core.config.schema import Config
 from core.database import Db
 from core.people import Chat, Person, Role
 from gateway.access import authorization
+from gateway.access.owners import owners_to_tell
 from pairing import ids
-
-#: A card or notice for "the owners" goes to at most this many.
-MAX_COPIES = 10
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def audience_for(
         for platform, _, user in (account.partition(":") for account in accounts)
     ]
     if not config.approvals.approvers:
-        named = [(owner.key, owner) for owner in authorization.owners(db, config)[:MAX_COPIES]]
+        named = [(owner.key, owner) for owner in owners_to_tell(db, config)]
     if quorum > 1:
         own_names = {name for name, person in named if _same(person, requester)}
         named = [(name, person) for name, person in named if name not in own_names]

@@ -1,4 +1,4 @@
-"""Which outgoing messages are the copies of a request's card."""
+"""Which outgoing messages show a request's card."""
 
 from typing import NamedTuple
 
@@ -19,8 +19,8 @@ class SentCard(NamedTuple):
 _COLUMNS = "SELECT message, request, person, may_always FROM cards"
 
 
-def add(db: Db, copy: SentCard) -> None:
-    db.execute("INSERT INTO cards (message, request, person, may_always) VALUES (?, ?, ?, ?)", copy)
+def add(db: Db, card: SentCard) -> None:
+    db.execute("INSERT INTO cards (message, request, person, may_always) VALUES (?, ?, ?, ?)", card)
 
 
 def close(db: Db, request_id: str) -> None:

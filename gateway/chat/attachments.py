@@ -9,14 +9,18 @@ from adapters.base import SendError
 from agent.images import MAX_IMAGE_BYTES, image_type
 from agent.instructions import untrusted
 from agent.models.base import Image, ModelError
+from agent.models.catalog import Models
 from approvals.actions import Action, Kind
+from approvals.gate import Gate
 from approvals.requests.refusals import Refused
+from core.config.source import ConfigSource
 from core.errors import GatehouseError, StoreError
 from core.events import Attachment
 from core.people import Role
-from core.replies import Reply
 from core.visible import visible_line
-from gateway.chat.slash.base import Invocation
+from gateway.chat.invocation import Invocation
+from gateway.delivery.registry import AdapterRegistry
+from sandbox.backends import Backends
 from sandbox.network.url_guard import UrlGuard
 
 MAX_ATTACHMENTS = 10
@@ -38,75 +42,87 @@ def _is_kept(char: str) -> bool:
     return char.isalnum() or char in "._-"
 
 
-async def receive_attachments(call: Invocation) -> tuple[list[str], tuple[Image, ...]]:
-    """Returns what to tell the model of each file, and the images to show it."""
-    notes, images = [], []
-    for index, attachment in enumerate(call.message.attachments, 1):
-        name = safe_name(attachment.name)
+class Attachments:
+    def __init__(
+        self,
+        source: ConfigSource,
+        adapters: AdapterRegistry,
+        gate: Gate,
+        backends: Backends,
+        models: Models,
+    ) -> None:
+        self._source, self._adapters, self._gate = source, adapters, gate
+        self._backends, self._models = backends, models
+
+    async def receive(self, call: Invocation) -> tuple[list[str], tuple[Image, ...]]:
+        """Returns what to tell the model of each file, and the images to show it."""
+        notes, images = [], []
+        for index, attachment in enumerate(call.message.attachments, 1):
+            name = safe_name(attachment.name)
+            try:
+                if index > MAX_ATTACHMENTS:
+                    raise GatehouseError(f"a message may carry {MAX_ATTACHMENTS} files")
+                content = await self._download(call, attachment)
+                if call.caller.role is Role.GUEST:  # Anyone may be one, and so could fill the disk.
+                    notes.append(f"[The user sent {name}. A guest's files are not saved.]")
+                else:
+                    path = await self._save(call, f"{call.item.id}-{index}-{name}", content)
+                    notes.append(f"[The user sent a file, saved as {path}]")
+                if attachment.kind == "voice":
+                    notes.append(await self._transcript(call, attachment, name, content))
+            except StoreError:
+                raise
+            except (SendError, GatehouseError, OSError) as error:
+                problem = self._source.mask(f"{name} could not be received: {error}")
+                notes.append(f"[{problem}]")
+                tag = f"{call.caller.turn}/file/{index}"
+                await call.post(problem, tag)
+                continue
+            kind = image_type(content)
+            if kind and len(content) <= MAX_IMAGE_BYTES:
+                images.append(Image(kind, content))
+            elif kind:
+                notes.append("[The image is too large to be shown to you.]")
+        return notes, tuple(images)
+
+    async def _download(self, call: Invocation, attachment: Attachment) -> bytes:
+        megabytes = self._source.current.gateway.attachment_mb
+        limit = int(megabytes * 1024 * 1024)
+        adapter = self._adapters.adapter_for(call.message.chat)
+        if adapter is None:
+            raise GatehouseError("its platform has been switched off")
+        if attachment.size > limit:
+            raise GatehouseError(f"it is over the limit of {megabytes:g} MB; send a smaller one")
+        source = self._source
+        with downloads.guarded(UrlGuard(lambda: source.current, source.home.path)):
+            return await adapter.download(attachment, limit)
+
+    async def _save(self, call: Invocation, name: str, content: bytes) -> str:
+        caller = call.caller
+        workspace = self._backends.workspace(caller.conversation, caller.role)
+        site = self._backends.site(workspace)
+        root = site.writable[0] if site.writable else site.directory
+        path = f"{root}/{FOLDER}/{name}"
+        action = Action(
+            Kind.WRITE, "attachment", f"save {path}", root, site.place, "", {"path": path}
+        )
         try:
-            if index > MAX_ATTACHMENTS:
-                raise GatehouseError(f"a message may carry {MAX_ATTACHMENTS} files")
-            content = await _download(call, attachment)
-            if call.caller.role is Role.GUEST:  # Anyone may be one, and so could fill the disk.
-                notes.append(f"[The user sent {name}. A guest's files are not saved.]")
-            else:
-                path = await _save(call, f"{call.item.id}-{index}-{name}", content)
-                notes.append(f"[The user sent a file, saved as {path}]")
-            if attachment.kind == "voice":
-                notes.append(await _transcript(call, attachment, name, content))
-        except StoreError:
-            raise
-        except (SendError, GatehouseError, OSError) as error:
-            problem = call.gateway.mask(f"{name} could not be received: {error}")
-            notes.append(f"[{problem}]")
-            tag = f"{call.caller.turn}/file/{index}"
-            await call.gateway.courier.post(call.message.chat, Reply.plain(problem), tag)
-            continue
-        kind = image_type(content)
-        if kind and len(content) <= MAX_IMAGE_BYTES:
-            images.append(Image(kind, content))
-        elif kind:
-            notes.append("[The image is too large to be shown to you.]")
-    return notes, tuple(images)
+            grant = await self._gate.admit(caller, action, site, "an attachment")
+        except Refused as refusal:
+            raise GatehouseError(refusal.why) from refusal
+        await self._backends.write_file(grant, workspace, content)
+        return path
 
-
-async def _download(call: Invocation, attachment: Attachment) -> bytes:
-    megabytes = call.gateway.source.current.gateway.attachment_mb
-    limit = int(megabytes * 1024 * 1024)
-    adapter = call.gateway.platforms.adapter_for(call.message.chat)
-    if adapter is None:
-        raise GatehouseError("its platform has been switched off")
-    if attachment.size > limit:
-        raise GatehouseError(f"it is over the limit of {megabytes:g} MB; send a smaller one")
-    source = call.gateway.source
-    with downloads.guarded(UrlGuard(lambda: source.current, source.home.path)):
-        return await adapter.download(attachment, limit)
-
-
-async def _save(call: Invocation, name: str, content: bytes) -> str:
-    gateway, caller = call.gateway, call.caller
-    workspace = gateway.backends.workspace(caller.conversation, caller.role)
-    site = gateway.backends.site(workspace)
-    root = site.writable[0] if site.writable else site.directory
-    path = f"{root}/{FOLDER}/{name}"
-    action = Action(Kind.WRITE, "attachment", f"save {path}", root, site.place, "", {"path": path})
-    try:
-        grant = await gateway.gate.admit(caller, action, site, "an attachment")
-    except Refused as refusal:
-        raise GatehouseError(refusal.why) from refusal
-    await gateway.backends.write_file(grant, workspace, content)
-    return path
-
-
-async def _transcript(call: Invocation, attachment: Attachment, name: str, content: bytes) -> str:
-    models, config = call.gateway.models, call.gateway.source.current
-    try:
-        words = await models.transcribe(config, name, attachment.media_type, content)
-    except ModelError as error:
-        return f"[It is a voice note, and could not be transcribed: {error}]"
-    if words is None:
-        return "[It is a voice note. No transcription model is set up, so you cannot hear it.]"
-    # A forwarded voice note is someone else's words.
-    return (
-        f"[It is a voice note, which says:]\n{untrusted(words) if call.message.quoted else words}"
-    )
+    async def _transcript(
+        self, call: Invocation, attachment: Attachment, name: str, content: bytes
+    ) -> str:
+        models, config = self._models, self._source.current
+        try:
+            words = await models.transcribe(config, name, attachment.media_type, content)
+        except ModelError as error:
+            return f"[It is a voice note, and could not be transcribed: {error}]"
+        if words is None:
+            return "[It is a voice note. No transcription model is set up, so you cannot hear it.]"
+        # A forwarded voice note is someone else's words.
+        said = untrusted(words) if call.message.quoted else words
+        return f"[It is a voice note, which says:]\n{said}"

@@ -1,24 +1,21 @@
-"""The door: every event is screened and authorized here before it costs anything."""
+"""Every event is screened and authorized here before it costs anything."""
 
 import asyncio
-import time
-from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
 
 import msgspec
 
 from core.config.platforms import PlatformSettings
+from core.config.source import ConfigSource
 from core.database import Db
 from core.events import Event, Message, Press
-from core.people import Chat
+from core.people import Chat, Person
+from core.store import Store
 from gateway.access.authorization import _is_user_authorized
 from gateway.access.refusal_log import RefusalLog
+from gateway.access.strangers import Strangers
 from gateway.chat.slash.parsing import parse_command
-from gateway.delivery import inbox
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
+from gateway.delivery.inbox import Inbox
 
 #: Turns in a row that bots may start in one chat before a person must speak.
 MAX_BOT_TURNS = 3
@@ -26,42 +23,45 @@ _YIELD_EVERY = 50
 
 
 class Intake:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        inbox: Inbox,
+        strangers: Strangers,
+        command_names: Collection[str],
+    ) -> None:
+        self._store, self._source, self._inbox = store, source, inbox
+        self._strangers, self._command_names = strangers, command_names
         self._refusals = RefusalLog()
         self._bot_turns: dict[Chat, int] = {}
 
     async def receive(self, events: Sequence[Event]) -> None:
-        gateway, config = self._gateway, self._gateway.source.current
+        config = self._source.current
         admitted, strangers = [], []
         for count, event in enumerate(events, 1):
             if count % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)
             if reason := self._ignored(event, config.platform(event.chat.platform)):
                 self._refusals.note("ignored", event, reason)
-            elif access := gateway.store.peek(
-                _is_user_authorized, config, event.sender, event.chat
-            ):
+            elif access := self._store.peek(_is_user_authorized, config, event.sender, event.chat):
                 admitted.append(_storable(event))
                 self._count_bot_turns(event)
             else:
                 self._refusals.note("unauthorized", event, access.reason)
                 strangers.append(_storable(event))
         if admitted:
-            await gateway.store.write(self._commit, admitted)
+            await self._store.write(self._commit, admitted)
         for event in strangers:
-            await gateway.strangers.meet(event)
+            await self._strangers.meet(event)
 
-    def add(self, db: Db, event: Event, repeats: str = "") -> bool:
-        """From inside `Store.write`: accept an event. False if it has come before."""
-        item = inbox.add(db, event, time.time(), repeats)
-        if item:
-            self._gateway.store.after_commit(partial(self._gateway.conversations.dispatch, item))
-        return item is not None
+    def admits(self, sender: Person) -> bool:
+        """Whether their direct message would be let in."""
+        return bool(self._store.peek(_is_user_authorized, self._source.current, sender))
 
     def _commit(self, db: Db, events: list[Event]) -> None:
         for event in events:
-            self.add(db, event)
+            self._inbox.accept(db, event)
 
     def _ignored(self, event: Event, settings: PlatformSettings) -> str:
         if event.sender.is_bot:
@@ -87,7 +87,7 @@ class Intake:
         if message.mentions_bot or message.sender.is_bot:
             return message.mentions_bot
         # Where slash commands don't work, `!approve` stands in, with or without a mention.
-        typed = message.text.startswith("!") and parse_command(message, self._gateway.slash.names)
+        typed = message.text.startswith("!") and parse_command(message, self._command_names)
         return message.replies_to_bot or bool(typed)
 
     def _count_bot_turns(self, event: Event) -> None:

@@ -10,11 +10,16 @@ import structlog
 from adapters.base import SendError
 from approvals.actions import Action
 from approvals.requests.refusals import Refused
+from core.config.source import ConfigSource
 from core.database import Db
 from core.redaction import mask_known
 from core.replies import Block, Reply
+from core.store import Store
 from core.visible import visible_line
-from gateway.chat.slash.base import Invocation
+from gateway.chat.conversations import Conversations
+from gateway.chat.invocation import Invocation
+from gateway.delivery.registry import AdapterRegistry
+from gateway.runtime.tasks import Tasks
 
 log = structlog.get_logger()
 #: A reply that is ready sooner costs the platform one call.
@@ -27,14 +32,23 @@ _PROGRESS_EVERY_SECONDS = 3
 class LiveReply:
     """The agent's `Listener` for a chat."""
 
-    def __init__(self, call: Invocation) -> None:
-        self._call, self._gateway, self._chat = call, call.gateway, call.message.chat
-        self._adapter = call.gateway.platforms.adapter_for(self._chat)
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        tasks: Tasks,
+        adapters: AdapterRegistry,
+        conversations: Conversations,
+        call: Invocation,
+    ) -> None:
+        self._store, self._source, self._tasks = store, source, tasks
+        self._conversations, self._call, self._chat = conversations, call, call.message.chat
+        self._adapter = adapters.adapter_for(self._chat)
         limits = self._adapter.limits if self._adapter else None
         self._pace = limits.edit_seconds if limits else None
         if limits and self._pace is not None and not call.message.is_direct:
             self._pace = limits.group_edit_seconds or self._pace
-        #: Where each message is a mail, what the model says along the way goes with its answer.
+        #: Where each message is an email, what the model says along the way goes with its answer.
         self._saved_up: dict[int, Reply] | None = {} if limits and not limits.notices else None
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._pieces: list[str] = []
@@ -49,7 +63,7 @@ class LiveReply:
     def __exit__(self, *_: object) -> None:
         self._finished = True
         self._cancel(*self._timers)
-        self._gateway.conversations.set_waiting(self._call.caller.conversation, False)
+        self._conversations.set_waiting(self._call.caller.conversation, False)
 
     def stream(self, step: int, piece: str) -> None:
         if not piece or step != self._step:
@@ -61,13 +75,13 @@ class LiveReply:
 
     def working(self, action: Action) -> None:
         self._actions += 1
-        self._doing = visible_line(self._gateway.mask(action.text[:2000]))[:200]
+        self._doing = visible_line(self._source.mask(action.text[:2000]))[:200]
         if self._pace is not None:
             wait = _PROGRESS_EVERY_SECONDS if self._has_progress else PROGRESS_AFTER_SECONDS
             self._soon("progress", wait, self._progress)
 
     def waiting(self, on_a_person: bool) -> None:
-        self._gateway.conversations.set_waiting(self._call.caller.conversation, on_a_person)
+        self._conversations.set_waiting(self._call.caller.conversation, on_a_person)
         if on_a_person:
             self._cancel("typing", "progress")
         else:
@@ -94,14 +108,14 @@ class LiveReply:
         self._call.finish(db)
 
     async def tell(self, reply: Reply) -> None:
-        await self._gateway.courier.post(self._chat, reply)
+        await self._call.post(reply)
 
     def _put(self, db: Db, name: str, reply: Reply) -> None:
-        self._gateway.courier.put(db, self._chat, reply, f"{self._call.caller.turn}/{name}")
+        self._call.put(db, reply, f"{self._call.caller.turn}/{name}")
 
     def _draft(self) -> None:
         step, text = self._step, "".join(self._pieces)
-        config, self._drafted = self._gateway.source.current, True
+        config, self._drafted = self._source.current, True
         # The last word may be half of something that will be masked once it is whole.
         whole = text.rsplit(None, 1)[0] if " " in text and text[-1].isascii() else text
 
@@ -109,7 +123,7 @@ class LiveReply:
             if step > self._said and not self._finished and whole.strip():
                 self._put(db, str(step), Reply.markdown(mask_known(whole, config)))
 
-        self._gateway.tasks.spawn(self._gateway.store.write(put))
+        self._tasks.spawn(self._store.write(put))
 
     def _progress(self) -> None:
         title = (
@@ -124,10 +138,10 @@ class LiveReply:
                 self._has_progress = True
                 self._put(db, "progress", reply)
 
-        self._gateway.tasks.spawn(self._gateway.store.write(put))
+        self._tasks.spawn(self._store.write(put))
 
     def _type(self) -> None:
-        self._gateway.tasks.spawn(self._show_typing())
+        self._tasks.spawn(self._show_typing())
         self._soon("typing", _TYPING_SECONDS, self._type)
 
     async def _show_typing(self) -> None:

@@ -1,5 +1,7 @@
 """Events that have been acknowledged. One stays open until its handling is committed."""
 
+import asyncio
+import time
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -7,6 +9,8 @@ import msgspec
 
 from core.database import Db
 from core.events import Event
+from core.store import Store
+from gateway.delivery.registry import AdapterRegistry
 
 _EVENT = msgspec.json.Decoder(Event)
 E = TypeVar("E", bound=Event, covariant=True)
@@ -20,10 +24,32 @@ class Item(Generic[E]):
     repeats: str = ""
     crashes: int = 0
     recovered: bool = False  # It was first seen before a restart.
+    is_command: bool = False  # Set by the router. A command never enters the history.
 
     @property
     def turn(self) -> str:
         return f"message-{self.id}"
+
+
+class Inbox:
+    def __init__(self, store: Store, adapters: AdapterRegistry) -> None:
+        self._store, self._adapters = store, adapters
+        #: What has been committed, and has yet to reach the router.
+        self.arrivals: asyncio.Queue[Item[Event]] = asyncio.Queue()
+
+    def accept(self, db: Db, event: Event, repeats: str = "") -> bool:
+        """From inside `Store.write`. False if the event has come before."""
+        if item := add(db, event, time.time(), repeats):
+            self._store.after_commit(lambda: self.submit(item))
+        return item is not None
+
+    def submit(self, item: Item[Event]) -> None:
+        """Hand it on, unless another process serves its chat."""
+        if self._adapters.adapter_for(item.event.chat):
+            self.arrivals.put_nowait(item)
+
+    def own_unfinished(self, db: Db) -> list[Item[Event]]:
+        return [item for item in unfinished(db) if self._adapters.adapter_for(item.event.chat)]
 
 
 def add(db: Db, event: Event, now: float, repeats: str = "") -> Item[Event] | None:

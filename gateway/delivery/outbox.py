@@ -4,7 +4,9 @@ A streamed reply or a decided card is the same row put again, so sending and edi
 make the platform match the row.
 """
 
+import asyncio
 import json
+import time
 from dataclasses import dataclass
 
 import msgspec
@@ -12,6 +14,7 @@ import msgspec
 from core.database import Db
 from core.people import Chat
 from core.replies import Reply
+from core.store import Store
 
 _REPLY = msgspec.msgpack.Decoder(Reply)
 
@@ -37,6 +40,22 @@ class Receipt:
     @property
     def delivered(self) -> bool:
         return self.delivered_at is not None
+
+
+class Outbox:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        #: The chats that have something new to send, until the sender has seen them.
+        self.news: asyncio.Queue[Chat] = asyncio.Queue()
+
+    def put(self, db: Db, chat: Chat, reply: Reply, tag: str | None = None) -> int:
+        """From inside `Store.write`: queue a message, or revise the one that has this tag."""
+        self._store.after_commit(lambda: self.news.put_nowait(chat))
+        return put(db, chat, reply, time.time(), tag)
+
+    async def post(self, chat: Chat, reply: Reply, tag: str | None = None) -> None:
+        """As `put`, in a transaction of its own."""
+        await self._store.write(self.put, chat, reply, tag)
 
 
 def put(db: Db, chat: Chat, reply: Reply, now: float, tag: str | None = None) -> int:
@@ -78,36 +97,36 @@ def waiting_chats(db: Db) -> list[Chat]:
     return [Chat(*row) for row in rows]
 
 
-def note_progress(db: Db, letter: Outgoing) -> None:
+def note_progress(db: Db, outgoing: Outgoing) -> None:
     db.execute(
         "UPDATE outbox SET shown = ?, thread_gone = ? WHERE id = ?",
-        (json.dumps(letter.shown), letter.thread_gone, letter.id),
+        (json.dumps(outgoing.shown), outgoing.thread_gone, outgoing.id),
     )
 
 
-def close(db: Db, letter: Outgoing, sent_at: float, failure: str = "") -> None:
+def close(db: Db, outgoing: Outgoing, sent_at: float, failure: str = "") -> None:
     """This revision has arrived, or never will. A newer one stays queued."""
     db.execute(
         "UPDATE outbox SET shown = ?, thread_gone = ?, delivered_at = ifnull(delivered_at, ?),"
         " failure = ?, reply = CASE WHEN revision = ? THEN NULL ELSE reply END WHERE id = ?",
         (
-            json.dumps(letter.shown),
-            letter.thread_gone,
+            json.dumps(outgoing.shown),
+            outgoing.thread_gone,
             None if failure else sent_at,
             failure,
-            letter.revision,
-            letter.id,
+            outgoing.revision,
+            outgoing.id,
         ),
     )
 
 
-def forget_shown(db: Db, letter_id: int) -> None:
+def forget_shown(db: Db, outgoing_id: int) -> None:
     """The next revision is sent afresh, not edited in."""
-    db.execute("UPDATE outbox SET shown = '[]' WHERE id = ?", (letter_id,))
+    db.execute("UPDATE outbox SET shown = '[]' WHERE id = ?", (outgoing_id,))
 
 
-def receipt(db: Db, letter_id: int) -> Receipt:
-    row = db.execute("SELECT * FROM outbox WHERE id = ?", (letter_id,)).fetchone()
+def receipt(db: Db, outgoing_id: int) -> Receipt:
+    row = db.execute("SELECT * FROM outbox WHERE id = ?", (outgoing_id,)).fetchone()
     chat = Chat(row["platform"], row["chat"], row["thread"])
     ids = [message_id for message_id, _ in json.loads(row["shown"])]
     return Receipt(chat, ids, row["delivered_at"], row["failure"])

@@ -1,4 +1,4 @@
-"""The gateway's own HTTP server. Features add their routes before it starts."""
+"""The gateway's own HTTP server. Services add their routes before it starts."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

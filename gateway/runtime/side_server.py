@@ -1,8 +1,8 @@
 """An HTTP server on a port of its own, which starts, moves and stops as the settings change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import structlog
 from aiohttp import web
@@ -11,11 +11,8 @@ from aiohttp.http import HttpProcessingError
 from adapters.base import Fatal
 from adapters.listener import BODY_SECONDS, listening, read_body
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.errors import ConfigError
-from core.replies import Reply
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 log = structlog.get_logger()
 
@@ -37,36 +34,36 @@ class Rejected(Exception):
 class SideServer:
     def __init__(
         self,
-        gateway: "Gateway",
+        source: ConfigSource,
         name: str,
         routes: Sequence[web.AbstractRouteDef],
         wanted: Callable[[Config], Binding | None],
+        tell_owners: Callable[[str], Awaitable[None]],
     ) -> None:
         """`wanted` gives None for off, and raises `ConfigError` for settings that cannot work."""
-        self._gateway, self._name, self._routes, self._wanted = gateway, name, routes, wanted
+        self._source, self._name, self._routes = source, name, routes
+        self._wanted, self._tell_owners = wanted, tell_owners
         self._binding: Binding | None = None
         self._serving = AsyncExitStack()
-        self._problem = ""
+        self._told = ""
 
-    async def start(self) -> None:
-        """Raises `ConfigError`. A fault in a later edit is told to the owners instead."""
-        self._gateway.cleanup.push_async_callback(self._serving.aclose)
-        await self._apply()
-        self._gateway.changes.followers.append(self._follow)
-
-    async def _follow(self) -> None:
-        gateway, problem = self._gateway, ""
+    async def follow(self) -> None:
+        """As `apply`, and the owners hear once of each fault."""
         try:
-            await self._apply()
+            await self.apply()
         except ConfigError as error:
-            problem = gateway.mask(str(error))
-            if problem != self._problem:
-                log.error("a server's settings cannot be used", server=self._name, error=problem)
-                await gateway.store.write(gateway.tell_owners, Reply.plain(f"⚠ {problem}"))
-        self._problem = problem
+            if str(error) != self._told:
+                await self._tell_owners(f"⚠ {error}")
+                self._told = str(error)
+            raise
+        self._told = ""
 
-    async def _apply(self) -> None:
-        binding = self._wanted(self._gateway.source.current)
+    async def close(self) -> None:
+        await self._serving.aclose()
+
+    async def apply(self) -> None:
+        """Listen where the settings say, if at all. Raises `ConfigError`."""
+        binding = self._wanted(self._source.current)
         if binding == self._binding:
             return
         await self._serving.aclose()

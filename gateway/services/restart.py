@@ -4,59 +4,91 @@ import asyncio
 import signal
 import time
 from types import FrameType
-from typing import TYPE_CHECKING
 
 from approvals.classifier import policy
 from core import audit
+from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
+from core.people import Chat
 from core.replies import Reply
-from gateway.chat.slash.base import Command, Invocation
+from core.store import Store
+from gateway.chat.invocation import Invocation
+from gateway.chat.slash.base import Command
 from gateway.delivery import inbox
-from gateway.foreground import SHARED
+from gateway.delivery.outbox import Outbox
 from gateway.platforms import adapter_class, check_platforms
 from gateway.runtime import signals
-from gateway.services.health import sql
+from gateway.runtime.lifetime import SHARED, Lifetime
+from gateway.services.openai_api import server
+from gateway.services.webhooks import routes
 from sandbox.backends import Backends
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 _wanted: set[Home] = set()
 
 
-async def check(gateway: "Gateway") -> None:
-    """Raises `GatehouseError` if the next run would refuse settings that this one puts up with."""
-    from gateway.services.openai_api import server
-    from gateway.services.webhooks import routes
+class Restart:
+    def __init__(
+        self, store: Store, source: ConfigSource, outbox: Outbox, lifetime: Lifetime
+    ) -> None:
+        self._store, self._source, self._outbox = store, source, outbox
+        self._lifetime = lifetime
 
-    source, config = gateway.source, gateway.source.current
-    try:
-        if source.problem:
-            raise ConfigError(source.problem)
-        policy.check(config)
-        check_platforms(config)
-        server.binding(config)
-        await gateway.store.scan(routes.binding, config)
-        for name in config.enabled_platforms():
-            await asyncio.to_thread(adapter_class, name)
-        if config.terminal.backend == "local":  # No other backend's fault stops a start.
-            backends = Backends(source)
-            try:
-                await backends.start()
-            finally:
-                await backends.close()
-    except ConfigError as error:
-        raise GatehouseError(f"Not restarted, because it would not come back. {error}") from error
+    def commands(self) -> tuple[Command, ...]:
+        return (Command("restart", "restart the gateway", self._restart, owners_only=True),)
 
+    async def check(self) -> None:
+        """Raises `GatehouseError` if the next run would refuse the settings as they stand."""
+        source, config = self._source, self._source.current
+        try:
+            if source.problem:
+                raise ConfigError(source.problem)
+            policy.check(config)
+            check_platforms(config)
+            server.binding(config)
+            await self._store.scan(routes.binding, config)
+            for name in config.enabled_platforms():
+                await asyncio.to_thread(adapter_class, name)
+            if config.terminal.backend == "local":  # No other backend's fault stops a start.
+                backends = Backends(source)
+                try:
+                    await backends.start()
+                finally:
+                    await backends.close()
+        except ConfigError as error:
+            raise GatehouseError(
+                f"Not restarted, because it would not come back. {error}"
+            ) from error
 
-def begin(gateway: "Gateway") -> None:
-    if not gateway.stopping.is_set() and not SHARED.get():  # A shared process sees to it itself.
-        _wanted.add(gateway.source.home)
-        for number in signals.stopping():
-            _give_way_to(number)
-    gateway.stop()
+    def begin(self) -> None:
+        # A shared process sees to it itself.
+        if not self._lifetime.stopping.is_set() and not SHARED.get():
+            _wanted.add(self._source.home)
+            for number in signals.stopping():
+                _give_way_to(number)
+        self._lifetime.stop()
+
+    def confirm(self, db: Db) -> None:
+        """At the start: tell whoever asked for it."""
+        query = "DELETE FROM restart_requests RETURNING platform, chat, thread"
+        for row in db.execute(query).fetchall():
+            self._outbox.put(db, Chat(*row), Reply.plain("The gateway has restarted."))
+
+    async def _restart(self, call: Invocation, _: str) -> None:
+        await self.check()
+
+        def accept(db: Db) -> None:
+            # Finished before anything stops, so that a second delivery is only a repeat.
+            if inbox.is_open(db, call.item):
+                call.finish(db, "Restarting. Open approvals and queued messages are kept.")
+                chat, person = call.message.chat, call.caller.person.key
+                values = (chat.platform, chat.id, chat.thread)
+                db.execute("INSERT OR IGNORE INTO restart_requests VALUES (?, ?, ?)", values)
+                audit.record(db, "gateway", now=time.time(), person=person, outcome="restart")
+                self._store.after_commit(self.begin)
+
+        await self._store.write(accept)
 
 
 def take(home: Home) -> bool:
@@ -64,11 +96,6 @@ def take(home: Home) -> bool:
     wanted = home in _wanted
     _wanted.discard(home)
     return wanted
-
-
-def confirm(db: Db, gateway: "Gateway") -> None:
-    for chat in sql.take_restart_requests(db):
-        gateway.courier.put(db, chat, Reply.plain("The gateway has restarted."))
 
 
 def _give_way_to(number: int) -> None:
@@ -82,22 +109,3 @@ def _give_way_to(number: int) -> None:
         earlier(number, frame)
 
     signal.signal(number, handle)
-
-
-async def _restart(call: Invocation, _: str) -> None:
-    gateway = call.gateway
-    await check(gateway)
-
-    def accept(db: Db) -> None:
-        # Finished before anything stops, so that a second delivery is only a repeat.
-        if inbox.is_open(db, call.item):
-            call.finish(db, "Restarting. Open approvals and queued messages are kept.")
-            sql.add_restart_request(db, call.message.chat)
-            person = call.caller.person.key
-            audit.record(db, "gateway", now=time.time(), person=person, outcome="restart")
-            gateway.store.after_commit(lambda: begin(gateway))
-
-    await gateway.store.write(accept)
-
-
-COMMAND = Command("restart", "restart the gateway", _restart, owners_only=True)

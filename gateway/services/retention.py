@@ -1,14 +1,21 @@
 """Deleting what is older than `gateway.retention_days`, a little at a time."""
 
 import json
+import time
 from contextlib import closing
 from itertools import groupby
 from typing import NamedTuple
 
+import structlog
+
+from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
+from core.wakeup import Wakeup
 
+log = structlog.get_logger()
 DAY = 86_400
+_EVERY_SECONDS = 3600
 BATCH = 200  # Rows in one transaction, which other writes wait behind.
 #: What stops a repeat is kept this long at least. WhatsApp, the slowest, redelivers for 7 days.
 REDELIVERY_DAYS = 14
@@ -58,6 +65,26 @@ _SWEEPS = (
     _Sweep("claims", "call", f"claimed_at < :unrepeatable AND {_of_ended_turn('call')}"),
     _Sweep("inbox", "id", "event IS NULL AND received_at < :unrepeatable"),
 )
+
+
+class Retention:
+    """Prunes at the start, after an edit of the setting, and every hour."""
+
+    def __init__(self, store: Store, source: ConfigSource) -> None:
+        self._store, self._source = store, source
+        self._wakeup = Wakeup()
+        self._days = source.current.gateway.retention_days
+
+    async def keep_pruning(self) -> None:
+        while True:
+            days = self._days = self._source.current.gateway.retention_days
+            if days and (rows := await prune(self._store, days, time.time())):
+                log.info("deleted old rows", rows=rows, retention_days=days)
+            await self._wakeup.sleep(_EVERY_SECONDS if days else None)
+
+    async def follow(self) -> None:
+        if self._source.current.gateway.retention_days != self._days:
+            self._wakeup.ring()
 
 
 async def prune(store: Store, days: float, now: float) -> int:

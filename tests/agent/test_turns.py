@@ -155,7 +155,7 @@ async def test_progress_does_not_outlast_a_restart(world, monkeypatch):
     monkeypatch.setattr(live, "PROGRESS_AFTER_SECONDS", 0)
     await world.chat.say(world.owner, "!sleep 60")
     progress = await world.chat.sees(world.owner, "Working since")
-    await world.gateway.courier.flushed()
+    await world.gateway.sender.flushed()
     await world.stop()
     monkeypatch.setattr(live, "PROGRESS_AFTER_SECONDS", 60)
     await world.start()

@@ -13,13 +13,10 @@ import pytest
 from core.config.gateway import GatewaySettings
 from core.database import transaction
 from gateway.services.console import address, links, sessions
-from gateway.services.console.pages import approvals, chat, health, history, people, policy
 from tests.console.support import Client, new_link, signed_in
 from tests.harness import make_world
 from tests.support import GATEHOUSE, clean_env, cli, until
 
-PAGES = (approvals, chat, health, history, people, policy)
-ROUTES = ["GET events", "POST sign-out", *(route for page in PAGES for route in page.ROUTES)]
 PUBLIC = "https://gatehouse.example.com"
 
 
@@ -40,7 +37,9 @@ async def test_no_route_answers_without_both_secrets_and_the_right_origin_and_ho
         ({"Host": f"rebound.example:{port}", "Origin": f"http://rebound.example:{port}"}, 403),
         ({"X-Forwarded-For": "192.0.2.1"}, 403),
     ]
-    for method, name in map(str.split, ROUTES):
+    routes = world.gateway.services.console.site.routes
+    assert {"GET events", "POST sign-out", "POST answer"} < routes.keys()
+    for method, name in map(str.split, routes):
         for headers, status in wrong + [({"Origin": None}, 403)] * (method == "POST"):
             data = fields if method == "POST" else None
             response = await client.call(method, f"/console/api/{name}", headers, data=data)
@@ -103,7 +102,7 @@ async def test_signing_out_ends_the_session_and_its_stream(world):
         await client.post("sign-out")
         await stream.read()
     assert (await client.call("GET", "/console/api/approvals")).status == 401
-    assert world.gateway.copies.watched_until < time.time()
+    assert world.gateway.cards.watched_until < time.time()
 
 
 @pytest.mark.parametrize(
@@ -135,7 +134,7 @@ async def test_behind_a_proxy_the_cookie_is_secure_and_the_origin_is_the_public_
 
 
 def test_templates_are_not_loaded_until_someone_visits(home):
-    probe = "import sys, gateway.features.console; sys.exit('jinja2' in sys.modules)"
+    probe = "import sys, gateway.app; sys.exit('jinja2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe], env=clean_env(home)).returncode == 0
 
 

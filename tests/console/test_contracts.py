@@ -8,7 +8,6 @@ import pytest
 from adapters.console.adapter import CHAT, OWNER
 from core.config.source import ConfigSource
 from gateway.app import Gateway
-from gateway.services.console.request_filter import RequestFilter
 from tests.adapters import test_contract
 from tests.adapters.wire import RecordingSink, Wire, has
 from tests.gateway import test_platform_contract
@@ -32,9 +31,9 @@ class ConsoleWire(Wire):
 
     def _build(self, settings):
         """The routes hold this adapter, so it loses its memory in place."""
-        listeners = self.adapter.on_change
+        news = self.adapter.news
         self.adapter.__init__(self.server.gateway.store)
-        self.adapter.on_change = listeners
+        self.adapter.news = news
 
     async def start(self):
         before = self.sink.round_trips
@@ -46,7 +45,6 @@ class ConsoleWire(Wire):
 async def wire(home):
     home.config.write_text("gateway: {http_port: 0}")
     gateway = Gateway(ConfigSource(home), daemon=True)
-    RequestFilter(gateway)
     async with gateway.http.serving():
         await (server := ConsoleStandIn(gateway)).start()
         await (wire := ConsoleWire(server)).start()

@@ -256,7 +256,7 @@ async def test_a_reply_to_the_reminder_answers_its_card(world, text):
     ((due,),) = world.query("SELECT due FROM requests")
     await world.gateway.store.write(world.gateway.broker.tick, due + 1)
     reminder = await world.chat.sees(world.owner, "expires in")
-    await world.gateway.courier.flushed()
+    await world.gateway.sender.flushed()
     await world.chat.say(world.owner, text, reply_to=reminder)
     await until(lambda: job.runs)
 

@@ -9,7 +9,7 @@ from core.people import Chat, Person, Role
 from core.replies import Reply
 from gateway.services.cron import jobs, schedule, scheduler, status
 from gateway.services.cron.manage import Fields, Manager
-from gateway.services.runs import runner
+from gateway.services.runs import attempts, runner
 from tests.harness import make_world
 from tests.standins.model import Step
 from tests.support import cli, until
@@ -188,7 +188,7 @@ async def test_silence_sends_nothing_and_each_run_starts_afresh(world):
     ],
 )
 def test_only_the_marker_itself_silences(text, silent):
-    assert runner.is_silent(Reply.markdown(text)) is silent
+    assert attempts.is_silent(Reply.markdown(text)) is silent
 
 
 async def test_runs_never_overlap_and_only_so_many_go_at_once(world):
@@ -277,7 +277,7 @@ async def test_a_run_that_keeps_taking_the_gateway_down_is_set_aside(home):
         with transaction(home) as db:
             manager = Manager(db, load(home), time.time())
             manager.run(manager.find(id))
-            db.execute("UPDATE runs SET crashes = ?", (runner.MAX_CRASHES,))
+            db.execute("UPDATE runs SET crashes = ?", (attempts.MAX_CRASHES,))
         await world.start()
         await world.chat.sees(world.owner, "kept going down")
         assert not world.model.requests

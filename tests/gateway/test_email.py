@@ -142,12 +142,12 @@ async def test_pairing_when_switched_on_answers_only_fresh_authentic_mail(world)
 async def test_a_responder_that_does_not_mark_its_mail_is_cut_off(world):
     world.configure(platforms={"email": {"mails_per_hour": 2}})
     await world.start()
-    mail, link = world.chat, world.gateway.platforms.links["email"]
+    mail, runner = world.chat, world.gateway.platforms.runners["email"]
     await mail.say(world.owner, "away 0")
     for n in (1, 2):
         answer = await mail.sees(world.owner, f"echo: away {n - 1}")
         await mail.say(world.owner, f"away {n}", answers=answer)
-    await until(lambda: "MAILS_PER_HOUR" in link.problem)
+    await until(lambda: "MAILS_PER_HOUR" in runner.status.problem)
     assert len(mail.sent) == 2 and "this hour's last mail" in text_of(mail.sent[1])
 
 
@@ -241,7 +241,7 @@ async def test_a_reply_keeps_what_it_quotes_from_others(world):
 
 async def test_a_malformed_from_that_names_an_admitted_sender_raises_a_warning(world):
     await world.start()
-    link = world.gateway.platforms.links["email"]
+    runner = world.gateway.platforms.runners["email"]
     await world.chat.deliver(f"From: Doe, J <{world.owner}>\r\nTo: {BOT}\r\n\r\nhi\r\n".encode())
-    await until(lambda: f"{world.owner} was left unread: its From" in link.problem)
+    await until(lambda: f"{world.owner} was left unread: its From" in runner.status.problem)
     assert not world.model.requests

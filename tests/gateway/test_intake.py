@@ -4,7 +4,7 @@ import pytest
 import structlog
 
 from gateway.access.refusal_log import LINES_A_MINUTE
-from gateway.chat import router
+from gateway.chat import waiting
 from gateway.chat.intake import MAX_BOT_TURNS
 from tests.support import until
 
@@ -123,7 +123,7 @@ async def test_an_old_message_is_confirmed_before_it_is_acted_on(world):
 
 
 async def test_a_crowded_gateway_still_serves_its_owners(world, monkeypatch):
-    monkeypatch.setattr(router, "MAX_CONVERSATIONS", 0)
+    monkeypatch.setattr(waiting, "MAX_CONVERSATIONS", 0)
     await world.chat.say(world.user, "hello")
     await world.chat.sees(world.user, "Too many conversations")
     await served(world)

@@ -214,11 +214,11 @@ async def test_a_file_over_the_limit_is_refused_with_the_limit(world):
 
 @needs("a server")
 async def test_a_revoked_token_is_named_and_leaves_connected(world):
-    link = world.gateway.platforms.links[world.chat.platform]
+    runner = world.gateway.platforms.runners[world.chat.platform]
     world.chat.revoke_token()
     if has(world.chat.platform, "a connection"):
         world.chat.outage(0.1)
     else:
         await world.chat.say(world.owner, "the answer to this is refused")
-    await until(lambda: link.state == "failed", lambda: link.problem)
-    assert "TOKEN" in link.problem and world.chat.token not in link.problem
+    await until(lambda: runner.status.state == "failed", lambda: runner.status.problem)
+    assert "TOKEN" in runner.status.problem and world.chat.token not in runner.status.problem

@@ -5,7 +5,7 @@ import pytest
 from adapters.base import COMMANDS
 from agent import history
 from gateway.chat.attachments import safe_name
-from gateway.chat.conversations import MAX_QUEUED
+from gateway.chat.waiting import MAX_QUEUED
 from tests.standins.model import KEY
 from tests.support import until
 

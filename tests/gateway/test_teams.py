@@ -93,7 +93,7 @@ async def test_an_approver_added_later_is_sent_the_open_card_once(world, restart
         await world.start()
     late = await world.card(world.other, job.command)
     await world.chat.sees(world.owner, "Waiting for ana or bo")
-    await world.gateway.copies.follow()
+    await world.gateway.cards.follow()
     await world.chat.press(world.other, late, "once")
     await world.chat.sees(world.owner, "exit 0")
     await world.idle()

@@ -147,7 +147,7 @@ async def test_after_24_hours_a_message_waits_until_the_person_writes(world, tem
     await world.start()
     await chat.say(world.owner, "/help", age=DAY + 60)
     await until(lambda: world.query("SELECT 1 FROM outbox"))
-    await world.gateway.courier.post(Chat.direct("whatsapp", world.owner), Reply.plain("report"))
+    await world.gateway.outbox.post(Chat.direct("whatsapp", world.owner), Reply.plain("report"))
     await until(lambda: not template or world.query("SELECT 1 FROM adapter_state WHERE key > 'n'"))
     await asyncio.wait_for(world.stop(), 40)
     await world.start()
@@ -162,14 +162,14 @@ async def test_after_24_hours_a_message_waits_until_the_person_writes(world, tem
 
 
 async def test_a_held_message_outlasts_a_change_of_settings(world):
-    chat, links = world.chat, lambda: world.gateway.platforms.links
+    chat, runners = world.chat, lambda: world.gateway.platforms.runners
     await world.start()
     await chat.say(world.owner, "old", age=DAY + 60)
     await until(lambda: world.query("SELECT 1 FROM outbox"))
-    before = links()["whatsapp"]
+    before = runners()["whatsapp"]
     world.configure(platforms={"whatsapp": {"api_version": "v25.0"}})
-    await until(lambda: (new := links().get("whatsapp", before)) is not before and new.task)
-    await until(lambda: links()["whatsapp"].state == "connected")
+    await until(lambda: (new := runners().get("whatsapp", before)) is not before and new.task)
+    await until(lambda: runners()["whatsapp"].status.state == "connected")
     await chat.say(world.owner, "back")
     await chat.sees(world.owner, "echo: back")
     assert len(chat.history(world.owner)) == 2
@@ -179,8 +179,8 @@ async def test_a_card_that_the_window_keeps_out_is_denied_at_once(world):
     chat = world.chat
     await world.start()
     chat.last_wrote[world.owner] = 0
-    await world.gateway.courier.post(Chat.direct("whatsapp", world.owner), Reply.plain("lost"))
-    await until(lambda: "131047" in world.gateway.platforms.links["whatsapp"].problem)
+    await world.gateway.outbox.post(Chat.direct("whatsapp", world.owner), Reply.plain("lost"))
+    await until(lambda: "131047" in world.gateway.platforms.runners["whatsapp"].status.problem)
     await chat.say(world.user, f"host: {world.job().command}")
     await chat.sees(world.user, "24 hours")
 

@@ -49,5 +49,7 @@ async def world(home):
     async with make_world(home, "telegram") as world:
         with lock.hold(lock.gateway_lock(home)):
             await world.start()
-            await until(lambda: world.gateway.platforms.links["telegram"].state == "connected")
+            await until(
+                lambda: world.gateway.platforms.runners["telegram"].status.state == "connected"
+            )
             yield world

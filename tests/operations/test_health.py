@@ -18,7 +18,7 @@ async def get(world, path, method="GET", **more):
 
 
 async def in_state(world, *states):
-    await until(lambda: world.gateway.platforms.links["telegram"].state in states)
+    await until(lambda: world.gateway.platforms.runners["telegram"].status.state in states)
 
 
 async def test_metrics_count_what_happened_and_name_nobody(world):
@@ -34,7 +34,8 @@ async def test_metrics_count_what_happened_and_name_nobody(world):
     }
     assert values["gatehouse_platform_up", "telegram"] == 1
     assert (
-        values["gatehouse_platform_last_round_trip_seconds", "telegram"] > world.gateway.started_at
+        values["gatehouse_platform_last_round_trip_seconds", "telegram"]
+        > world.gateway.lifetime.started_at
     )
     assert values["gatehouse_open_approvals",] == values["gatehouse_queue_depth", "inbox"] == 1
     assert values["gatehouse_model_calls_total",] == len(world.model.requests)
@@ -61,7 +62,7 @@ async def test_a_revoked_token_fails_readiness_and_status_but_not_liveness(world
 async def test_a_hung_poll_stops_counting_as_ready_and_recovers(world, monkeypatch):
     world.chat.hung = True
     monkeypatch.setattr(platforms, "SILENCE_SECONDS", 0.5)
-    world.gateway.platforms.links["telegram"].alive()
+    world.gateway.platforms.runners["telegram"].alive()
     await in_state(world, "retrying")
     assert (await get(world, "/readyz"))[0] == 503
     monkeypatch.setattr(platforms, "SILENCE_SECONDS", 150)
@@ -80,7 +81,7 @@ async def test_a_full_disk_is_not_ready(world, monkeypatch):
 async def test_control_needs_the_key_in_the_home(world, verb):
     for headers in ({}, {"Authorization": "Bearer "}, {"Authorization": "Bearer é"}):
         assert (await get(world, f"/control/{verb}", "POST", headers=headers))[0] == 401
-    assert not world.gateway.stopping.is_set()
+    assert not world.gateway.lifetime.stopping.is_set()
     assert client.key_file(world.home).stat().st_mode & 0o077 == 0
 
 
@@ -111,10 +112,10 @@ def test_asking_who_holds_the_lock_never_keeps_a_gateway_from_starting(home):
 
 
 async def test_a_rival_poller_is_reported_even_after_the_reconnect(world, gatehouse):
-    link = world.gateway.platforms.links["telegram"]
+    runner = world.gateway.platforms.runners["telegram"]
     address = f"{world.chat.settings()['base_url']}{world.chat.token}/getUpdates"
     async with aiohttp.ClientSession() as rival:
-        while not link.troubles:
+        while not runner.status.troubles:
             (await rival.post(address, data={"allowed_updates": '["message"]'})).release()
     await in_state(world, "connected")
     for words in (("gateway", "status"), ("doctor", "--offline")):

@@ -82,7 +82,7 @@ async def test_the_command_line_restarts_and_stops_a_gateway_in_a_terminal(home,
 async def test_only_an_owner_may_restart(world):
     await world.chat.say(world.user, "/restart")
     await world.chat.sees(world.user, "Only an owner")
-    assert not world.gateway.stopping.is_set()
+    assert not world.gateway.lifetime.stopping.is_set()
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ async def test_restart_is_refused_on_settings_that_would_not_start(
     await world.chat.sees(world.owner, "would not come back")
     status, output = await gatehouse("gateway", "restart")
     assert status == 1 and named in output
-    assert not world.gateway.stopping.is_set()
+    assert not world.gateway.lifetime.stopping.is_set()
 
 
 async def test_notify_takes_a_path_and_outlives_a_missing_socket(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ moment when the page would be told to fetch it.
 """
 
 import itertools
+from contextlib import ExitStack
 from html.parser import HTMLParser
 
 import aiohttp
@@ -55,8 +56,9 @@ class ConsoleStandIn:
         self.client = Client(self.gateway.source.home)
         assert (await self.client.sign_in()).status == 200
         self.token = self.client.headers["X-Console-Key"]
-        self.adapter = adapter = self.gateway.platforms.links["console"].adapter
-        adapter.on_change.append(self._look)
+        self.adapter = adapter = self.gateway.platforms.runners["console"].adapter
+        self._listening = ExitStack()
+        self._listening.enter_context(adapter.news.waking(self))
         download = adapter.download
 
         async def counted(*arguments):
@@ -86,7 +88,8 @@ class ConsoleStandIn:
         response = await self.client.post("press", message=message.id, data=data)
         assert response.status == 200, response.said
 
-    def _look(self):
+    def ring(self):
+        """As a `Wakeup`: the adapter has news."""
         peek, config = self.gateway.store.peek, self.gateway.source.current
         if self.adapter.toast[0] != self._toast:
             self._toast, text = self.adapter.toast

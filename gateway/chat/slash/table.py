@@ -1,28 +1,32 @@
 """Finds the command that a message names, and checks who may use it."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from core.events import Message
 from core.people import Role
-from gateway.chat.slash import approvals, conversation, information
-from gateway.chat.slash.base import Command, Invocation
+from gateway.chat.confirmations import Confirmations
+from gateway.chat.invocation import Invocation
+from gateway.chat.slash.base import Command
 from gateway.chat.slash.parsing import parse_command
 
 #: All that may be used where a sender's identity is too weak for consent. None loosens anything.
 _WITHOUT_CONSENT = ("help", "status", "whoami", "usage", "stop", "approvals", "grants", "retry")
 
 
-class Slash:
-    def __init__(self) -> None:
-        self._commands: dict[str, Command] = {}
-        self.add(*information.COMMANDS, *conversation.COMMANDS, *approvals.COMMANDS)
+class CommandTable:
+    def __init__(self, confirmations: Confirmations, commands: Iterable[Command]) -> None:
+        self._confirmations = confirmations
+        everything = (Command("help", "list the commands", self._help), *commands)
+        self._commands = {command.name: command for command in everything}
 
     @property
     def names(self) -> Collection[str]:
         return self._commands.keys()
 
-    def add(self, *commands: Command) -> None:
-        self._commands |= {command.name: command for command in commands}
+    def is_command(self, message: Message) -> bool:
+        name, _ = parse_command(message, self.names) or ("", "")
+        return name in self.names
 
     def offered(self, platform: str) -> dict[str, Command]:
         return {name: c for name, c in self._commands.items() if c.platform in ("", platform)}
@@ -65,9 +69,18 @@ class Slash:
             return False
         if command.owners_only and call.caller.role is not Role.OWNER:
             await call.reply(f"Only an owner can use /{name}.")
-        elif await call.confirm_if_stale():
+        elif await self._confirmations.confirm_if_stale(call):
             await command.run(call, arguments)
         return True
+
+    async def _help(self, call: Invocation, _: str) -> None:
+        lines = [
+            f"{call.limits.command_prefix}{command.name}: {command.help}"
+            for command in self.offered(call.message.chat.platform).values()
+            if call.caller.role is Role.OWNER or not command.owners_only
+        ]
+        lines.append("! COMMAND: run a shell command yourself, through the same gate")
+        await call.reply("\n".join(lines))
 
 
 def _only_restrains(name: str, arguments: str) -> bool:

@@ -4,8 +4,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.services.approval_api.routes import MAX_KEY, MAX_WAIT_SECONDS
-from gateway.services.approval_api.shapes import Asked, Problem, Status
+from gateway.services.approval_api.shapes import MAX_KEY, MAX_WAIT_SECONDS, Asked, Problem, Status
 
 _PROBLEMS = {
     400: "Malformed",

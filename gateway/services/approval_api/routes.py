@@ -4,7 +4,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 from aiohttp import web
@@ -13,18 +12,14 @@ from adapters.listener import read_body
 from core.database import Db
 from core.errors import StoreError
 from core.pacing import RateWindow
-from gateway.services.approval_api import sql, tokens
+from core.store import Store
+from gateway.services.approval_api import openapi, sql, tokens
 from gateway.services.approval_api.client_requests import ClientRequests
-from gateway.services.approval_api.shapes import Asked, Problem, Status
+from gateway.services.approval_api.shapes import MAX_KEY, MAX_WAIT_SECONDS, Asked, Problem, Status
 from gateway.services.approval_api.tokens import Token
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 CALLS_A_MINUTE = 600
 MAX_PENDING = 20
-MAX_WAIT_SECONDS = 60
-MAX_KEY = 200
 _GAVE_UP = "The program stopped waiting."
 
 
@@ -35,9 +30,9 @@ class _Rejected(Exception):
         self.headers = {name.replace("_", "-"): value for name, value in headers.items()}
 
 
-class Routes:
-    def __init__(self, gateway: "Gateway", judging: ClientRequests) -> None:
-        self._store, self._judging = gateway.store, judging
+class ApprovalRoutes:
+    def __init__(self, store: Store, requests: ClientRequests) -> None:
+        self._store, self._requests = store, requests
         self._calls = defaultdict[str, RateWindow](lambda: RateWindow(60))
 
     def table(self) -> list[web.RouteDef]:
@@ -60,7 +55,7 @@ class Routes:
                 token, seconds = self._authenticate(request), _wait(request)
                 found = await handler(request, token)
                 if isinstance(found, str):
-                    await self._judging.wait(found, seconds)
+                    await self._requests.wait(found, seconds)
                     found = self._store.peek(sql.status, token.id, found, time.time())
                 return _json(found)
             except _Rejected as error:
@@ -111,7 +106,7 @@ class Routes:
             raise _Rejected(429, text, Retry_After="10")
         request_id = sql.add(db, token.id, key, asked, time.time())
         tokens.note_use(db, token, time.time())
-        self._store.after_commit(lambda: self._judging.start(request_id, token, asked))
+        self._store.after_commit(lambda: self._requests.start(request_id, token, asked))
         return request_id
 
     async def _find(self, request: web.Request, token: Token) -> str:
@@ -126,7 +121,7 @@ class Routes:
 
     async def _cancel(self, request: web.Request, token: Token) -> str:
         request_id = await self._find(request, token)
-        await self._judging.withdraw(request_id, _GAVE_UP)
+        await self._requests.withdraw(request_id, _GAVE_UP)
         return request_id
 
     async def _cancel_by_key(self, request: web.Request, token: Token) -> str:
@@ -135,7 +130,7 @@ class Routes:
         found = await self._store.write(sql.by_key, token.id, _key(request) or "")
         if found is None:
             raise _Rejected(404, "This token has no request with that Idempotency-Key.")
-        await self._judging.withdraw(found[0], _GAVE_UP)
+        await self._requests.withdraw(found[0], _GAVE_UP)
         return found[0]
 
 
@@ -164,6 +159,4 @@ def _json(body: object, status: int = 200, headers: dict[str, str] | None = None
 
 
 async def _document(_: web.Request) -> web.Response:
-    from gateway.services.approval_api.openapi import document
-
-    return _json(document())
+    return _json(openapi.document())

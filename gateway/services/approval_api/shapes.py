@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 MAX_TEXT, MAX_DETAIL = 200_000, 20_000
+MAX_WAIT_SECONDS = 60
+MAX_KEY = 200  # Characters of an Idempotency-Key.
 _Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
 _Label = Annotated[str, Meta(max_length=200)]
 _Folder = Annotated[str, Meta(max_length=4096, pattern=r"^(/[^\x00-\x1f]*)?$")]

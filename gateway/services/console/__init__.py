@@ -1,1 +1,1 @@
-"""The web console. Only `door`, `address` and `links` load before someone visits it."""
+"""The web console. Its pages and templates load only when someone first asks for one."""

@@ -1,11 +1,17 @@
 """One-time sign-in links. The secret follows a `#`, so it is in no request line or Referer."""
 
 import hashlib
+import os
 import secrets
+import time
 from typing import NamedTuple
 
 from core import audit
+from core.config.gateway import GatewaySettings
 from core.database import Db
+from core.errors import GatehouseError
+from core.store import Store
+from gateway.services.console import address
 
 LINK_SECONDS = 600
 
@@ -25,6 +31,18 @@ def make(db: Db, base: str, now: float, *, by: str, approver: str = "") -> str:
     db.execute("DELETE FROM console_links WHERE made_at <= ?", (now - LINK_SECONDS,))
     db.execute("INSERT INTO console_links VALUES (?, ?, ?, ?)", (digest(secret), now, by, approver))
     return f"{base}#sign-in={secret}"
+
+
+async def offer(store: Store, settings: GatewaySettings, listening_at: str) -> str:
+    """A line for the terminal. It holds no link if output is redirected, which is like a log."""
+    if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
+        return "Console: `gatehouse console` prints a sign-in link."
+    try:
+        base = address.base(settings, listening_at)
+        link = await store.write(make, base, time.time(), by="terminal")
+    except GatehouseError as error:
+        return f"Console: {error}"
+    return f"Console (one use, {LINK_SECONDS // 60} minutes): {link}"
 
 
 def spend(db: Db, secret: str, now: float, *, not_before: float, person: str) -> Link | None:

@@ -1,30 +1,25 @@
 """One request from someone who is signed in."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from aiohttp import web
 
 from core.config.schema import Config
 from core.errors import GatehouseError
+from core.redaction import mask
 from gateway.services.console import rendering
 from gateway.services.console.sessions import Session
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
-    from gateway.services.console.site import Site
 
 MAX_FIELD = 300
 
 
 @dataclass(frozen=True)
 class PageRequest:
-    site: "Site"
-    gateway: "Gateway"
     config: Config
-    request: web.Request
+    http: web.Request
     session: Session
     fields: Mapping[str, object]  # The query of a GET, or the form of a POST.
 
@@ -49,4 +44,14 @@ class PageRequest:
 
     def tell(self, message: str = "") -> web.Response:
         """The answer to an action, which the page shows as text."""
-        return web.Response(text=self.gateway.mask(message))
+        return web.Response(text=mask(message, self.config))
+
+
+Handler = Callable[[PageRequest], Awaitable[web.StreamResponse]]
+
+
+class Page(Protocol):
+    name: str  # Its address and its tab. The route "GET name" fills it.
+
+    def routes(self) -> Mapping[str, Handler]:
+        """By method and name, such as "POST answer". They are reached only with a session."""

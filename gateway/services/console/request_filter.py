@@ -1,20 +1,15 @@
 """Screens every request to the console, and loads the rest of it when the first one passes."""
 
 import asyncio
-import importlib
-import os
-import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from adapters.console import transcript
-from core.errors import GatehouseError
-from gateway.services.console import address, links
+from core.config.source import ConfigSource
+from gateway.services.console import address
 
 if TYPE_CHECKING:
-    from adapters.console.adapter import ConsoleAdapter
-    from gateway.app import Gateway
     from gateway.services.console.site import Site
 
 HEADERS = {
@@ -34,43 +29,18 @@ _NOT_SERVED = "The console is not served at this address. `gatehouse console` pr
 
 
 class RequestFilter:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-        self._site: Site | None = None
-        self._adapter: ConsoleAdapter | None = None
-        app = gateway.http.app
+    def __init__(self, source: ConfigSource, build_site: Callable[[], "Site"]) -> None:
+        """`build_site` is called off the event loop, since its imports are slow."""
+        self._source, self._build_site = source, build_site
+        self.site: Site | None = None
+
+    def add_to(self, app: web.Application) -> None:
         app.router.add_get("/", self._enter)
         app.router.add_route("*", "/console{rest:(/.*)?}", self._enter)
         app.on_response_prepare.append(_add_headers)
-        if gateway.store.peek(transcript.revision):
-            self.adapter()  # A turn from before the restart may have more to say.
-
-    def adapter(self) -> "ConsoleAdapter":
-        if self._adapter is None:
-            from adapters.console.adapter import CHAT, ConsoleAdapter
-
-            self._adapter = ConsoleAdapter(self._gateway.store)
-            self._gateway.platforms.add(self._adapter, only_chat=CHAT.id)
-        return self._adapter
-
-    async def offer_link(self) -> None:
-        """Only to someone at the terminal: redirected output is as good as a log."""
-        gateway = self._gateway
-        settings = gateway.source.current.gateway
-        if not settings.console:
-            return
-        line = "Console: `gatehouse console` prints a sign-in link."
-        if "terminal" in gateway.platforms.links and os.isatty(0) and os.isatty(1) and os.isatty(2):
-            try:
-                base = address.base(settings, gateway.http.url)
-                link = await gateway.store.write(links.make, base, time.time(), by="terminal")
-                line = f"Console (one use, {links.LINK_SECONDS // 60} minutes): {link}"
-            except GatehouseError as error:
-                line = f"Console: {error}"
-        gateway.banner.append(line)
 
     async def _enter(self, request: web.Request) -> web.StreamResponse:
-        settings, headers = self._gateway.source.current.gateway, request.headers
+        settings, headers = self._source.current.gateway, request.headers
         origin = address.origin_for(settings, headers.get("Host", ""), request.remote or "")
         # A proxy on this machine makes every visitor look local.
         proxied = any(name in headers for name in ("Forwarded", "X-Forwarded-For", "X-Real-IP"))
@@ -80,12 +50,10 @@ class RequestFilter:
             raise web.HTTPForbidden(text="Only the console's own pages may ask this.")
         if not request.path.startswith(address.PATH):
             raise web.HTTPFound(address.PATH)
-        if self._site is None:
-            module = await asyncio.to_thread(
-                importlib.import_module, "gateway.services.console.site"
-            )
-            self._site = self._site or module.Site(self._gateway, self.adapter)
-        return await self._site.serve(request, origin)
+        if self.site is None:
+            built = await asyncio.to_thread(self._build_site)
+            self.site = self.site or built  # Another request may have been quicker.
+        return await self.site.serve(request, origin)
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -3,25 +3,26 @@
 import asyncio
 import json
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from adapters.console import transcript
-from adapters.console.adapter import MAX_FILE_BYTES, OWNER, ConsoleAdapter
+from adapters.console.adapter import MAX_FILE_BYTES, OWNER
 from approvals.requests import sql as requests
 from core import audit
+from core.config.source import ConfigSource
 from core.errors import GatehouseError, StoreError
 from core.pacing import RateWindow
+from core.store import Store
 from core.wakeup import Wakeup
+from gateway.cards.publisher import CardPublisher
 from gateway.runtime.http import MAX_BODY
 from gateway.services.console import address, links, rendering
 from gateway.services.console.chain import Chain
-from gateway.services.console.doctor_cache import DoctorCache
-from gateway.services.console.page_request import PageRequest
-from gateway.services.console.pages import approvals, chat, health, history, people, policy
+from gateway.services.console.chat_platform import ChatPlatform
+from gateway.services.console.page_request import Handler, Page, PageRequest
 from gateway.services.console.sessions import (
     ATTEMPT_SECONDS,
     MAX_ATTEMPTS,
@@ -30,64 +31,61 @@ from gateway.services.console.sessions import (
 )
 from pairing import codes
 
-if TYPE_CHECKING:
-    from gateway.app import Gateway
-
-PAGES = ("approvals", "chat", "people", "policy", "history", "health")
 KEY_HEADER = "X-Console-Key"
 MAX_STREAMS = 50
 #: How soon a page hears of what wakes no stream, such as a pairing request.
 _LOOK_SECONDS = 1
 _KEEP_ALIVE_SECONDS = 20
 _STATIC = {each.name: each for each in Path(__file__).with_name("static").iterdir()}
-Handler = Callable[[PageRequest], Awaitable[web.StreamResponse]]
 
 
 class Site:
-    def __init__(self, gateway: "Gateway", attach: Callable[[], ConsoleAdapter]) -> None:
-        self._gateway, self._attach = gateway, attach
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        cards: CardPublisher,
+        chat: ChatPlatform,
+        chain: Chain,
+        started_at: float,
+        pages: Sequence[Page],
+    ) -> None:
+        self._store, self._source, self._cards = store, source, cards
+        self._chat, self._chain, self._started_at = chat, chain, started_at
         self._sessions = Sessions()
         # Counted apart, so that strangers at the proxy cannot lock out the machine's own operator.
         self._attempts = {secure: RateWindow(ATTEMPT_SECONDS) for secure in (False, True)}
         self._streams: set[Wakeup] = set()
-        self.chain, self.examination = Chain(gateway), DoctorCache(gateway)
-        self._routes: dict[str, Handler] = {
+        self._pages = [page.name for page in pages]
+        self.routes: dict[str, Handler] = {
             "GET events": self._events,
             "POST sign-out": self._sign_out,
-            **approvals.ROUTES,
-            **chat.ROUTES,
-            **people.ROUTES,
-            **policy.ROUTES,
-            **history.ROUTES,
-            **health.ROUTES,
         }
-
-    @property
-    def adapter(self) -> ConsoleAdapter:
-        return self._attach()
+        for page in pages:
+            self.routes |= page.routes()
 
     async def serve(self, request: web.Request, origin: str) -> web.StreamResponse:
-        """`request` has passed the door, so it comes from `origin` or changes nothing."""
-        path, config = request.path.removeprefix(address.PATH), self._gateway.source.current
+        """`RequestFilter` has passed it, so it comes from `origin` or changes nothing."""
+        path, config = request.path.removeprefix(address.PATH), self._source.current
         if request.method == "GET" and path in _STATIC:
             return web.FileResponse(_STATIC[path])
-        if request.method == "GET" and (page := path or PAGES[0]) in PAGES:
+        if request.method == "GET" and (page := path or self._pages[0]) in self._pages:
             frame = await asyncio.to_thread(
-                rendering.render, "frame", config, page=page, pages=PAGES
+                rendering.render, "frame", config, page=page, pages=self._pages
             )
             return web.Response(text=frame, content_type="text/html")
         try:
             if (request.method, path) == ("POST", "api/sign-in"):
                 return await self._sign_in(request, origin)
-            handler = self._routes.get(f"{request.method} {path.removeprefix('api/')}")
+            handler = self.routes.get(f"{request.method} {path.removeprefix('api/')}")
             if handler is None or not path.startswith("api/"):
                 raise web.HTTPNotFound(text="The console has no such page.")
-            return await handler(await self._visit(request, origin))
+            return await handler(await self._signed_in(request, origin))
         except GatehouseError as error:
             status = 503 if isinstance(error, StoreError) else 400
-            return web.Response(status=status, text=self._gateway.mask(str(error)))
+            return web.Response(status=status, text=self._source.mask(str(error)))
 
-    async def _visit(self, request: web.Request, origin: str) -> PageRequest:
+    async def _signed_in(self, request: web.Request, origin: str) -> PageRequest:
         key, fields = request.headers.get(KEY_HEADER), None
         if key is None and request.method == "POST":
             fields = await _form(request)  # A download is a plain form, which sets no header.
@@ -98,13 +96,10 @@ class Site:
             raise web.HTTPUnauthorized(text="You are not signed in.")
         if fields is None and request.method == "POST":
             fields = await _form(request.clone(client_max_size=MAX_FILE_BYTES + MAX_BODY))
-        gateway = self._gateway
-        return PageRequest(
-            self, gateway, gateway.source.current, request, session, fields or request.query
-        )
+        return PageRequest(self._source.current, request, session, fields or request.query)
 
     async def _sign_in(self, request: web.Request, origin: str) -> web.Response:
-        gateway, secure = self._gateway, origin.startswith("https:")
+        secure = origin.startswith("https:")
         secret = str((await _form(request)).get("secret"))
         attempts, now = self._attempts[secure], time.time()
         if attempts.wait(MAX_ATTEMPTS, now):
@@ -113,17 +108,15 @@ class Site:
                 headers={"Retry-After": str(ATTEMPT_SECONDS)},
             )
         attempts.note(now)  # It counts as wrong while it is being checked.
-        link = await gateway.store.write(
-            links.spend, secret, now, not_before=gateway.started_at, person=OWNER.key
+        link = await self._store.write(
+            links.spend, secret, now, not_before=self._started_at, person=OWNER.key
         )
         if link is None:
             raise web.HTTPUnauthorized(text="That link has been used, or has expired.")
         attempts.take_back()
         cookie, key = self._sessions.begin(origin, link.approver, now)
-        gateway.copies.watched_until = self._sessions.last_expiry
-        for listeners in (gateway.copies.on_change, self.adapter.on_change):
-            if self._wake not in listeners:
-                listeners.append(self._wake)
+        self._cards.watched_until = self._sessions.last_expiry
+        self._chat.adapter()  # From now on the console can be sent messages.
         response = web.Response(text=key)
         response.set_cookie(
             _cookie_name(origin),
@@ -136,18 +129,19 @@ class Site:
         )
         return response
 
-    async def _sign_out(self, visit: PageRequest) -> web.Response:
-        self._sessions.end(visit.session)
-        self._gateway.copies.watched_until = self._sessions.last_expiry
-        self._wake()
-        await self._gateway.store.write(
+    async def _sign_out(self, request: PageRequest) -> web.Response:
+        self._sessions.end(request.session)
+        self._cards.watched_until = self._sessions.last_expiry
+        for wakeup in self._streams:
+            wakeup.ring()
+        await self._store.write(
             audit.record, "console", now=time.time(), person=OWNER.key, outcome="signed out"
         )
-        response = visit.tell()
-        response.del_cookie(_cookie_name(visit.session.origin), path=address.PATH)
+        response = request.tell()
+        response.del_cookie(_cookie_name(request.session.origin), path=address.PATH)
         return response
 
-    async def _events(self, visit: PageRequest) -> web.StreamResponse:
+    async def _events(self, request: PageRequest) -> web.StreamResponse:
         """Server-sent events. Each says how things stand, and the page fetches what has changed."""
         if len(self._streams) >= MAX_STREAMS:
             raise web.HTTPTooManyRequests(text=f"{MAX_STREAMS} pages are open. Close some.")
@@ -156,40 +150,42 @@ class Site:
         )
         self._streams.add(wakeup := Wakeup())
         try:
-            await response.prepare(visit.request)
-            sent, sent_at = "", 0.0
-            while self._may_stream(visit, now := time.time()):
-                if (state := self._state(now)) != sent or now - sent_at > _KEEP_ALIVE_SECONDS:
-                    await response.write(f"data: {state}\n\n".encode())
-                    sent, sent_at = state, now
-                await wakeup.sleep(_LOOK_SECONDS)
+            await response.prepare(request.http)
+            with self._cards.news.waking(wakeup), self._chat.adapter().news.waking(wakeup):
+                await self._stream(request, response, wakeup)
         except (ConnectionError, StoreError):
             response.force_close()  # The page connects again, and is then told what is wrong.
         finally:
             self._streams.remove(wakeup)
         return response
 
-    def _may_stream(self, visit: PageRequest, now: float) -> bool:
-        served = self._gateway.source.current.gateway.console
-        return served and self._sessions.is_live(visit.session, now)
+    async def _stream(
+        self, request: PageRequest, response: web.StreamResponse, wakeup: Wakeup
+    ) -> None:
+        sent, sent_at = "", 0.0
+        while self._may_stream(request, now := time.time()):
+            if (state := self._state(now)) != sent or now - sent_at > _KEEP_ALIVE_SECONDS:
+                await response.write(f"data: {state}\n\n".encode())
+                sent, sent_at = state, now
+            await wakeup.sleep(_LOOK_SECONDS)
+
+    def _may_stream(self, request: PageRequest, now: float) -> bool:
+        served = self._source.current.gateway.console
+        return served and self._sessions.is_live(request.session, now)
 
     def _state(self, now: float) -> str:
-        peek = self._gateway.store.peek
+        peek = self._store.peek
         return json.dumps(
             {
                 "approvals": peek(requests.count_pending),
                 "people": len(peek(codes.pending, now)),
                 "audit": peek(audit.head).id,
                 "chat": peek(transcript.revision),
-                "chain": self.chain.result and self.chain.result.at,
-                "typing": now < self.adapter.typing_until,
-                "toast": self.adapter.toast,
+                "chain": self._chain.result and self._chain.result.at,
+                "typing": now < self._chat.adapter().typing_until,
+                "toast": self._chat.adapter().toast,
             }
         )
-
-    def _wake(self) -> None:
-        for wakeup in self._streams:
-            wakeup.ring()
 
 
 def _cookie_name(origin: str) -> str:

@@ -26,7 +26,7 @@ class Job(Struct, kw_only=True):
     schedule: Schedule
     creator: Person = OPERATOR
     origin: Chat | None = None  # Where it was made.
-    deliver: str = "origin"  # See `gateway.targets`.
+    deliver: str = "origin"  # See `gateway.access.targets`.
     name: str = ""
     skills: tuple[str, ...] = ()
     runs_left: int | None = None  # None is no limit.
@@ -39,6 +39,11 @@ class Job(Struct, kw_only=True):
     last_run_at: float | None = None
     last_outcome: str = ""
     last_output: str = ""
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Then this only stands in for its row, so that it can be listed and removed."""
+        return not self.prompt
 
     @property
     def label(self) -> str:
@@ -123,8 +128,13 @@ def count(db: Db, creator: Person | None = None) -> int:
     return int(db.execute(query, (creator and creator.key,)).fetchone()[0])
 
 
-def due(db: Db, now: float) -> list[Job]:
-    return _select(db, "due <= ?", now)
+def due_ids(db: Db, now: float) -> list[str]:
+    return [id for (id,) in db.execute("SELECT id FROM jobs WHERE due <= ? ORDER BY rowid", (now,))]
+
+
+def pause_row(db: Db, job_id: str) -> None:
+    """For a job that cannot be read. What is stored of it stays as it is."""
+    db.execute("UPDATE jobs SET state = 'paused', due = NULL WHERE id = ?", (job_id,))
 
 
 def next_due(db: Db) -> float | None:
@@ -133,5 +143,22 @@ def next_due(db: Db) -> float | None:
 
 
 def _select(db: Db, where: str, *values: object) -> list[Job]:
-    rows = db.execute(f"SELECT job FROM jobs WHERE {where} ORDER BY rowid", values)
-    return [_JOB.decode(job) for (job,) in rows]
+    rows = db.execute(f"SELECT id, creator, job FROM jobs WHERE {where} ORDER BY rowid", values)
+    return [_read(*row) for row in rows]
+
+
+def _read(job_id: str, creator: str, stored: bytes) -> Job:
+    """One damaged row must not hide the other jobs."""
+    try:
+        return _JOB.decode(stored)
+    except (msgspec.DecodeError, UnicodeError, TypeError):
+        platform, _, user = creator.partition(":")
+        return Job(
+            id=job_id,
+            name="unreadable",
+            prompt="",
+            schedule=Schedule("once"),
+            creator=Person(platform, user),
+            state="paused",
+            paused_because="as its row is damaged",
+        )

@@ -152,14 +152,14 @@ class Manager:
     def resume(self, job: Job) -> Job:
         if job.state == "completed" or job.runs_left == 0:
             raise JobError("That job has completed. Give it a new schedule, or run it by hand.")
-        self._check_creator(job)
+        self._check_runnable(job)
         if job.state == "paused":
             job.state, job.paused_because, job.failures = "scheduled", "", 0
             job.due = job.schedule.after(self.now) or self.now
         return self._done(job, "resumed")
 
     def run(self, job: Job) -> Job:
-        self._check_creator(job)
+        self._check_runnable(job)
         if runs.waiting(self.db, jobs.KIND, job.id):
             raise JobError("That job is running or queued already.")
         runs.add(self.db, jobs.KIND, job.id, MANUAL, self.now)
@@ -200,7 +200,9 @@ class Manager:
         if self.role is not Role.OWNER and jobs.count(self.db, self.person) >= MAX_JOBS_FOR_A_USER:
             raise JobError(f"You have {MAX_JOBS_FOR_A_USER} jobs, the limit. Remove one first.")
 
-    def _check_creator(self, job: Job) -> None:
+    def _check_runnable(self, job: Job) -> None:
+        if job.is_unreadable:
+            raise JobError("That job cannot be read. Remove it, and add it anew.")
         if creator_role(self.db, self.config, job) is None:
             raise JobError(f"Its creator, {job.creator.key}, no longer has access. Add it anew.")
 

@@ -55,10 +55,14 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
             return self.at if self.at > moment else None
         if self.kind == "interval":
             return self.at + (math.floor((moment - self.at) / self.seconds) + 1) * self.seconds
-        from cronsim import CronSim
+        from cronsim import CronSim, CronSimError
 
+        start = datetime.fromtimestamp(moment, time_zone(self.zone))
+        try:
+            times = CronSim(self.expression, start)
+        except (CronSimError, ValueError) as error:
+            raise _not_cron(self.expression, str(error)) from None
         # In an hour that the clocks repeat, the first match may lie in its earlier passing.
-        times = CronSim(self.expression, datetime.fromtimestamp(moment, time_zone(self.zone)))
         return next((at for each in times if (at := each.timestamp()) > moment), None)
 
     def in_zone(self, zone: str) -> "Schedule":
@@ -142,17 +146,16 @@ def _span(text: str) -> int | None:
 
 
 def _cron(fields: list[str], zone: str, now: float) -> Schedule:
-    from cronsim import CronSimError
-
     schedule = Schedule("cron", zone, expression=" ".join(fields))
-    try:
-        if len(fields) > 5:
-            raise CronSimError("Too many fields")
-        if schedule.after(now) is None:
-            raise CronSimError("No date matches it")
-    except (CronSimError, ValueError) as error:
-        raise JobError(
-            f"{schedule.expression!r} is not a cron expression: {error}. "
-            "Give five fields: minute, hour, day of month, month, day of week."
-        ) from None
+    if len(fields) > 5:
+        raise _not_cron(schedule.expression, "Too many fields")
+    if schedule.after(now) is None:
+        raise _not_cron(schedule.expression, "No date matches it")
     return schedule
+
+
+def _not_cron(expression: str, why: str) -> JobError:
+    return JobError(
+        f"{expression!r} is not a cron expression: {why}. "
+        "Give five fields: minute, hour, day of month, month, day of week."
+    )

@@ -2,13 +2,17 @@
 
 import re
 import time
+from collections.abc import Callable
 
 import msgspec
 
+from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.replies import Reply
-from gateway.chat.slash.base import Invocation
+from core.store import Store
+from gateway.chat.invocation import Invocation
+from gateway.chat.slash.base import Command
 from gateway.runtime import lock
 from gateway.services.cron import status
 from gateway.services.cron.manage import Fields, Manager
@@ -31,32 +35,47 @@ _ADD = re.compile(rf"(?:{_QUOTED}\s*\|?|([^|\n]*)[|\n])(.*)", re.DOTALL)
 _EDIT = re.compile(rf"(?:{_QUOTED}|(\S+))\s+(?:--)?(\w+)\s(.*)", re.DOTALL)
 
 
-async def cron(notices: Notices, call: Invocation, arguments: str) -> None:
-    gateway = call.gateway
-    verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
-    verb = verb.lower()
-    waits = verb in _STARTING and not gateway.daemon and lock.holder(gateway.source.home) is None
+class CronCommand:
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        notices: Notices,
+        jobs_changed: Callable[[], None],
+        *,
+        runs_jobs: bool,
+    ) -> None:
+        """Without `runs_jobs`, this process only stores them for the daemon."""
+        self._store, self._source, self._notices = store, source, notices
+        self._jobs_changed, self._runs_jobs = jobs_changed, runs_jobs
 
-    def act(db: Db) -> None:
-        caller, config = call.caller, gateway.source.current
-        manager = Manager(db, config, time.time(), caller.person, caller.role, call.message.chat)
-        if verb != "grant":
-            reply = _answer(manager, verb, rest.strip())
-            if waits and reply != _USAGE:
-                reply = f"{reply}\n{status.NO_GATEWAY}"
-            return call.finish(db, reply)
-        adapter = gateway.platforms.adapter_for(call.message.chat)
-        if not (adapter and adapter.limits.answers_approvals):
-            raise JobError("Nothing can be granted from here. Use a chat or the command line.")
-        return call.finish(db, notices.granted(manager.grant(rest), call.message.chat))
+    def commands(self) -> tuple[Command, ...]:
+        return (Command("cron", "list and manage scheduled jobs", self._cron),)
 
-    try:
-        await gateway.store.write(act)
-    except StoreError:
-        raise
-    except GatehouseError as error:
-        await call.reply(gateway.mask(str(error)))
-    gateway.changes.follow_now()
+    async def _cron(self, call: Invocation, arguments: str) -> None:
+        verb, rest = [*arguments.split(maxsplit=1), "", ""][:2]
+        verb, caller, chat = verb.lower(), call.caller, call.message.chat
+        waits = verb in _STARTING and not self._runs_jobs and lock.holder(self._source.home) is None
+
+        def act(db: Db) -> None:
+            config = self._source.current
+            manager = Manager(db, config, time.time(), caller.person, caller.role, chat)
+            if verb != "grant":
+                reply = _answer(manager, verb, rest.strip())
+                if waits and reply != _USAGE:
+                    reply = f"{reply}\n{status.NO_GATEWAY}"
+                return call.finish(db, reply)
+            if not call.can_consent:
+                raise JobError("Nothing can be granted from here. Use a chat or the command line.")
+            return call.finish(db, self._notices.granted(manager.grant(rest), chat))
+
+        try:
+            await self._store.write(act)
+        except StoreError:
+            raise
+        except GatehouseError as error:
+            await call.reply(self._source.mask(str(error)))
+        self._jobs_changed()
 
 
 def _answer(manager: Manager, verb: str, rest: str) -> Reply | str:

@@ -1,24 +1,25 @@
 """The `cronjob` tool."""
 
 import time
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 import msgspec
 
 from agent.models.base import ToolSpec
-from agent.tools.base import ToolContext, ToolResult
+from agent.tools.base import Tool, ToolContext, ToolResult
+from agent.tools.toolset import Toolset
 from approvals.actions import Action, Effect, Finding, Kind, Surface
 from approvals.grant import Grant
 from approvals.standing import job_grants
+from core.config.source import ConfigSource
 from core.database import Db
 from core.replies import Block, Reply
+from core.store import Store
 from gateway.services.cron import status
 from gateway.services.cron.jobs import Job
 from gateway.services.cron.manage import Fields, Manager
 from gateway.services.cron.schedule import Schedule
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 _MAX_LISTED = 100
 _UNASKED = Finding(
@@ -44,6 +45,12 @@ class _Arguments(Fields, kw_only=True, forbid_unknown_fields=True):
         """Models fill the arguments that they do not need with empty text."""
         given = {name: getattr(self, name) for name in Fields.__struct_fields__}
         return Fields(**{name: value for name, value in given.items() if value != ""})
+
+
+class CronTools(Toolset):
+    def tools(self, context: ToolContext) -> Iterable[Tool]:
+        """Only where a person is asking: no job, route or API client makes or changes jobs."""
+        return self._tools if context.caller.surface in (Surface.CHAT, Surface.SINGLE_QUERY) else ()
 
 
 class CronTool:
@@ -72,26 +79,31 @@ class CronTool:
         },
     )
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-
-    def offer(self, context: ToolContext) -> list["CronTool"]:
-        """Only where a person is asking: no job, route or API client makes or changes jobs."""
-        return [self] if context.caller.surface in (Surface.CHAT, Surface.SINGLE_QUERY) else []
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        jobs_changed: Callable[[], None],
+        *,
+        runs_jobs: bool,
+    ) -> None:
+        """Without `runs_jobs`, this process only stores them for the daemon."""
+        self._store, self._source = store, source
+        self._jobs_changed, self._runs_jobs = jobs_changed, runs_jobs
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         call = msgspec.convert(arguments, _Arguments, strict=False)
-        return await self._gateway.store.scan(self._plan, call, context)
+        return await self._store.scan(self._plan, call, context)
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
-        gateway, call = self._gateway, msgspec.convert(grant.spend().arguments, _Arguments)
+        call = msgspec.convert(grant.spend().arguments, _Arguments)
         if call.action not in _DONE:
-            return ToolResult(await gateway.store.scan(self._read, call, context))
-        line = await gateway.store.write(self._change, call, context)
-        gateway.changes.follow_now()
+            return ToolResult(await self._store.scan(self._read, call, context))
+        line = await self._store.write(self._change, call, context)
+        self._jobs_changed()
         # Said by the gateway, so that no model can leave a job behind unnoticed.
         await context.tell(Reply((Block("plain", f"⏰ {line}"),)))
-        idle = "" if gateway.daemon else " Jobs run only while `gatehouse gateway run` does."
+        idle = "" if self._runs_jobs else " Jobs run only while `gatehouse gateway run` does."
         return ToolResult(f"{line}{idle}")
 
     def _plan(self, db: Db, call: _Arguments, context: ToolContext) -> Action:
@@ -141,5 +153,5 @@ class CronTool:
     def _manager(self, db: Db, context: ToolContext) -> Manager:
         caller = context.caller
         chat = caller.conversation.chat if caller.surface is Surface.CHAT else None
-        config = self._gateway.source.current
+        config = self._source.current
         return Manager(db, config, time.time(), caller.person, caller.role, chat)

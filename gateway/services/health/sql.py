@@ -3,7 +3,6 @@
 from aiosqlite import Connection
 
 from core.database import Db
-from core.people import Chat
 from gateway.services.health.report import Counts
 
 RECENT_SECONDS = 600
@@ -17,16 +16,6 @@ def note_start(db: Db, now: float) -> None:
 
 def note_stop(db: Db) -> None:
     db.execute("UPDATE daemon_runs SET stopped = 1 WHERE id = (SELECT max(id) FROM daemon_runs)")
-
-
-def add_restart_request(db: Db, chat: Chat) -> None:
-    values = (chat.platform, chat.id, chat.thread)
-    db.execute("INSERT OR IGNORE INTO restart_requests VALUES (?, ?, ?)", values)
-
-
-def take_restart_requests(db: Db) -> list[Chat]:
-    rows = db.execute("DELETE FROM restart_requests RETURNING platform, chat, thread").fetchall()
-    return [Chat(*row) for row in rows]
 
 
 async def counts(db: Connection, now: float) -> Counts:

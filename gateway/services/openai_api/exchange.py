@@ -1,24 +1,21 @@
 """One request's turn: the listener that gathers its words for the client."""
 
-from typing import TYPE_CHECKING
-
 from agent.models.base import Completion
+from core.config.schema import Config
 from core.database import Db
 from core.redaction import mask_known, secret_values
 from core.replies import Reply
+from core.store import Store
 from core.wakeup import Wakeup
 from gateway.chat.quiet import QuietListener
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 _WORD = "".join(map(chr, range(0x21, 0x7F)))
 
 
 class Exchange(QuietListener):
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, store: Store, config: Config) -> None:
         super().__init__()
-        self._store, self._config = gateway.store, gateway.source.current
+        self._store, self._config = store, config
         self.news = Wakeup()
         self.on_a_person = self.over = False
         self.input_tokens = self.output_tokens = 0

@@ -4,21 +4,19 @@ import asyncio
 import json
 import secrets
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 from aiohttp import web
 
 from adapters.listener import same_secret
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
 from gateway.runtime.side_server import Binding, Rejected, body_of
 from gateway.services.openai_api import messages
 from gateway.services.openai_api.exchange import Exchange
-from gateway.services.openai_api.turns import Turns
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
+from gateway.services.openai_api.turns import ApiTurns
 
 log = structlog.get_logger()
 MAX_BODY = 10 * 2**20
@@ -52,8 +50,8 @@ def _key(config: Config) -> str:
 
 
 class Api:
-    def __init__(self, gateway: "Gateway", turns: Turns) -> None:
-        self._gateway, self._turns = gateway, turns
+    def __init__(self, source: ConfigSource, turns: ApiTurns, started_at: float) -> None:
+        self._source, self._turns, self._started_at = source, turns, started_at
         self.routes = [web.route("*", "/{path:(?s:.*)}", self._handle)]
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
@@ -66,7 +64,7 @@ class Api:
         return response
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
-        config, path = self._gateway.source.current, request.path.removesuffix("/")
+        config, path = self._source.current, request.path.removesuffix("/")
         if "Origin" in request.headers and request.method == "OPTIONS":
             if not self._cors(request):
                 raise Rejected(403, "This origin is not in API_SERVER_CORS_ORIGINS.")
@@ -78,7 +76,7 @@ class Api:
             text = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
             raise Rejected(401, text, {"WWW-Authenticate": "Bearer"})
         name = config.platforms.api_server.model_name
-        created = int(self._gateway.started_at)
+        created = int(self._started_at)
         model = {"id": name, "object": "model", "created": created, "owned_by": "gatehouse"}
         pages = {"/v1/models": {"object": "list", "data": [model]}, f"/v1/models/{name}": model}
         if path not in pages and path != "/v1/chat/completions":
@@ -152,12 +150,12 @@ class Api:
         if error := task.exception():
             known = isinstance(error, GatehouseError)
             text = str(error) if known else "A fault in the gateway. Its log has the details."
-            return Rejected(503, self._gateway.mask(text), _NO_RETRY)
+            return Rejected(503, self._source.mask(text), _NO_RETRY)
         return Rejected(502, exchange.answer, _NO_RETRY) if exchange.failed else None
 
     def _cors(self, request: web.Request) -> dict[str, str]:
         origin = request.headers.get("Origin", "")
-        listed = self._gateway.source.current.platforms.api_server.cors_origins
+        listed = self._source.current.platforms.api_server.cors_origins
         asked = request.headers.get("Access-Control-Request-Headers", "Authorization, Content-Type")
         allowed = {origin, "*"} & {each.removesuffix("/") for each in listed}
         if not (origin and allowed and (origin + asked).isprintable()):

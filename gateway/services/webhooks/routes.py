@@ -2,25 +2,23 @@
 
 import re
 import time
-from typing import TYPE_CHECKING
 
 from approvals.actions import Caller, Surface
 from core import audit
 from core.config.platforms import WebhookRoute
 from core.config.schema import Config
+from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import ConfigError
 from core.people import Chat, Conversation, Person, Role
 from core.replies import Block, Reply
 from gateway.access import targets
 from gateway.access.targets import TargetError
+from gateway.delivery.outbox import Outbox
 from gateway.runtime.side_server import Binding
 from gateway.services.runs import sql as runs
-from gateway.services.runs.runner import Order, Result
+from gateway.services.runs.kind import Order, Result
 from gateway.services.runs.sql import Run
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 KIND = PLATFORM = "webhook"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -85,16 +83,16 @@ def record(db: Db, name: str, outcome: str, subject: str, now: float) -> None:
     audit.record(db, "webhook", now=now, person=person, subject=subject, outcome=outcome)
 
 
-class Routes:
+class WebhookRuns:
     """The runner's `Kind` for webhooks."""
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, source: ConfigSource, outbox: Outbox) -> None:
+        self._source, self._outbox = source, outbox
 
     def caller(self, db: Db, run: Run) -> Caller | None:
         """Strangers write payloads, so a route is a user of its own, never an owner."""
         name = run.source
-        if name not in enabled(self._gateway.source.current):
+        if name not in enabled(self._source.current):
             return None
         conversation, source = Conversation(Chat(PLATFORM, name), name), f"webhook route {name}"
         person = Person(PLATFORM, name)
@@ -104,7 +102,7 @@ class Routes:
         return Order(run.input.partition("\n")[2], self._route(run).skills)
 
     def chats(self, db: Db, run: Run) -> list[Chat]:
-        return chats_of(db, self._gateway.source.current, self._route(run))
+        return chats_of(db, self._source.current, self._route(run))
 
     def conclude(self, db: Db, run: Run, result: Result) -> None:
         if not result.speaks:
@@ -119,14 +117,14 @@ class Routes:
         note = " (something was refused)" if result.outcome == "blocked" else ""
         reply = Reply((Block("plain", f"Webhook {run.source}{note}:"), *result.reply.blocks))
         for chat in chats:
-            self._gateway.courier.put(db, chat, reply)
+            self._outbox.put(db, chat, reply)
         return None
 
     def cut_off(self, db: Db, run: Run) -> None:
         record(db, run.source, "dropped", "Its route was removed or switched off.", time.time())
 
     def _fail(self, db: Db, run: Run, acted: bool, why: str, chats: list[Chat]) -> None:
-        gateway, why = self._gateway, self._gateway.mask(why)
+        why = self._source.mask(why)
         record(db, run.source, "failed", why[:_AUDITED_CHARS], time.time())
         advice = "It may have used a tool, so a resend of this delivery is ignored."
         if not acted:
@@ -135,13 +133,13 @@ class Routes:
             advice = "Nothing was done. Have the sender deliver it again."
         # An outage fails every delivery, so the owners hear only of the first.
         if [outcome for _, outcome in runs.outcomes(db, KIND, run.source)[1:2]] != ["failed"]:
-            chats = [*chats, *targets.resolve(db, gateway.source.current, "owners")]
+            chats = [*chats, *targets.resolve(db, self._source.current, "owners")]
             advice += " The audit log lists any more that fail."
         reply = Reply.plain(f"⚠ Webhook {run.source} failed: {why}\n{advice}")
         for chat in dict.fromkeys(chats):
-            gateway.courier.put(db, chat, reply)
+            self._outbox.put(db, chat, reply)
 
     def _route(self, run: Run) -> WebhookRoute:
-        if route := enabled(self._gateway.source.current).get(run.source):
+        if route := enabled(self._source.current).get(run.source):
             return route
         raise TargetError("Its route has been removed.")

@@ -4,25 +4,24 @@ import hashlib
 import math
 import time
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import structlog
 from aiohttp import web
 
 from agent.instructions import untrusted
 from core.config.platforms import WebhookRoute
+from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import StoreError
 from core.pacing import RateWindow
 from core.replies import Reply
+from core.store import Store
+from core.wakeup import Wakeup
 from gateway.access.targets import TargetError
+from gateway.delivery.outbox import Outbox
 from gateway.runtime.side_server import Rejected, body_of
 from gateway.services.runs import sql as runs
-from gateway.services.runs.runner import Runner
 from gateway.services.webhooks import payloads, routes, signatures
-
-if TYPE_CHECKING:
-    from gateway.app import Gateway
 
 log = structlog.get_logger()
 MAX_QUEUED = 100  # For each route.
@@ -32,8 +31,11 @@ _MINUTE = 60
 
 
 class Receiver:
-    def __init__(self, gateway: "Gateway", runner: Runner) -> None:
-        self._gateway, self._runner = gateway, runner
+    def __init__(
+        self, store: Store, source: ConfigSource, outbox: Outbox, runs_changed: Wakeup
+    ) -> None:
+        self._store, self._source, self._outbox = store, source, outbox
+        self._runs_changed = runs_changed
         self._accepted = defaultdict[str, RateWindow](lambda: RateWindow(_MINUTE))
         self._forgery_noted: dict[str, float] = {}
         self.routes = [web.route("*", "/{path:(?s:.*)}", self._handle)]
@@ -44,13 +46,13 @@ class Receiver:
         except Rejected as no:
             return web.json_response({"error": str(no)}, status=no.status, headers=no.headers)
         except (StoreError, TargetError) as error:
-            log.error("a delivery could not be taken", error=self._gateway.mask(str(error)))
+            log.error("a delivery could not be taken", error=self._source.mask(str(error)))
             text = "The gateway cannot take this now; its log says why. Send it again later."
             return web.json_response({"error": text}, status=503, headers={"Retry-After": "60"})
         return web.json_response({"status": status}, status=202 if status == "accepted" else 200)
 
     async def _receive(self, request: web.Request) -> str:
-        gateway, config = self._gateway, self._gateway.source.current
+        config = self._source.current
         name = request.path.removeprefix("/webhooks/").removesuffix("/")
         route = routes.enabled(config).get(name)
         if route is None:
@@ -64,7 +66,7 @@ class Receiver:
             # At most one row a minute, so that a stranger cannot fill the disk.
             if abs(now - self._forgery_noted.get(name, 0)) > _MINUTE:
                 self._forgery_noted[name] = now
-                await gateway.store.write(routes.record, name, "refused", str(refusal), now)
+                await self._store.write(routes.record, name, "refused", str(refusal), now)
             raise
         payload = payloads.parse(body, request.content_type)
         events = payloads.event_of(request.headers, payload)
@@ -75,18 +77,18 @@ class Receiver:
         text = payloads.fill(route.prompt, payload, event, str if route.deliver_only else untrusted)
         key = hashlib.sha256(id.encode(errors="surrogateescape") or body).hexdigest()
         keep = ID_SECONDS if id else BODY_SECONDS
-        return await gateway.store.write(self._accept, name, route, key, keep, event, text)
+        return await self._store.write(self._accept, name, route, key, keep, event, text)
 
     def _accept(
         self, db: Db, name: str, route: WebhookRoute, key: str, keep: int, event: str, text: str
     ) -> str:
         """Raising takes back the record of the key, so that the sender's retry is not a repeat."""
-        gateway, now = self._gateway, time.time()
+        now = time.time()
         db.execute("DELETE FROM webhook_deliveries WHERE keep_until < ?", (now,))
         remember = "INSERT OR IGNORE INTO webhook_deliveries VALUES (?, ?, ?)"
         if not db.execute(remember, (name, key, now + keep)).rowcount:
             return "duplicate"
-        chats = routes.chats_of(db, gateway.source.current, route)
+        chats = routes.chats_of(db, self._source.current, route)
         if route.deliver_only and not chats:
             raise TargetError(f"The route {name} names no chat just now.")
         if runs.waiting(db, routes.KIND, name) >= MAX_QUEUED:
@@ -94,18 +96,20 @@ class Receiver:
             raise Rejected(429, text, {"Retry-After": str(_MINUTE)})
         self._count(name, time.monotonic())
         if route.deliver_only:
-            reply = Reply.plain(gateway.mask(text) if text.strip() else f"Webhook {name}: (empty)")
+            reply = Reply.plain(
+                self._source.mask(text) if text.strip() else f"Webhook {name}: (empty)"
+            )
             for chat in chats:
-                gateway.courier.put(db, chat, reply)
+                self._outbox.put(db, chat, reply)
         else:
             routes.queue(db, name, key, text, now)
-            gateway.store.after_commit(self._runner.wake)
-        routes.record(db, name, "accepted", gateway.mask(event), now)
+            self._store.after_commit(self._runs_changed.ring)
+        routes.record(db, name, "accepted", self._source.mask(event), now)
         return "accepted"
 
     def _count(self, name: str, now: float) -> None:
         """Only signed deliveries count, so that forged ones cannot use up a route's allowance."""
-        limit = self._gateway.source.current.platforms.webhook.rate_limit
+        limit = self._source.current.platforms.webhook.rate_limit
         if seconds := self._accepted[name].wait(limit, now):
             wait = {"Retry-After": str(math.ceil(seconds))}
             raise Rejected(429, f"This route takes {limit} deliveries a minute.", wait)

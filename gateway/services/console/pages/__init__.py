@@ -1,1 +1,1 @@
-"""One module for each page. Its `ROUTES` are reached only with a session."""
+"""One `Page` to a module. `gateway/app.py` lists them."""

@@ -7,59 +7,64 @@ from aiohttp import web
 
 from adapters.console import markup, transcript
 from adapters.console.adapter import MAX_FILE_BYTES
+from agent.configured import ConfiguredAgent
 from core.errors import GatehouseError
 from core.replies import File
+from core.store import Store
 from gateway.chat.attachments import safe_name
 from gateway.chat.router import MAX_MESSAGE
-from gateway.services.console.page_request import PageRequest
+from gateway.services.console.chat_platform import ChatPlatform
+from gateway.services.console.page_request import Handler, PageRequest
 
 
-async def _page(visit: PageRequest) -> web.Response:
-    return await visit.show("chat", model=visit.gateway.model_name())
+class ChatPage:
+    name = "chat"
 
+    def __init__(self, store: Store, chat: ChatPlatform, agent: ConfiguredAgent) -> None:
+        self._store, self._chat, self._agent = store, chat, agent
 
-async def _messages(visit: PageRequest) -> web.Response:
-    lines = await visit.gateway.store.scan(transcript.since, visit.number("after"))
-    return await visit.show("messages", lines=lines, html=markup.html)
+    def routes(self) -> dict[str, Handler]:
+        return {
+            "GET chat": self._page,
+            "GET messages": self._messages,
+            "POST say": self._say,
+            "POST press": self._press,
+            "POST file": self._file,
+        }
 
+    async def _page(self, request: PageRequest) -> web.Response:
+        return await request.show("chat", model=self._agent.model_name())
 
-async def _say(visit: PageRequest) -> web.Response:
-    key, text, upload = (
-        visit.text("id"),
-        visit.text("message", MAX_MESSAGE),
-        visit.fields.get("file"),
-    )
-    file, media_type = None, ""
-    if isinstance(upload, web.FileField):
-        with upload.file:
-            content = await asyncio.to_thread(upload.file.read)
-        if len(content) > MAX_FILE_BYTES:
-            raise GatehouseError(f"That is too large: a file may be {MAX_FILE_BYTES >> 20} MB.")
-        file, media_type = File(safe_name(upload.filename), content), upload.content_type
-    if not key or not (text.strip() or file):
-        raise GatehouseError("Write a message first.")
-    await visit.site.adapter.say(key, text, file, media_type)
-    return visit.tell()
+    async def _messages(self, request: PageRequest) -> web.Response:
+        lines = await self._store.scan(transcript.since, request.number("after"))
+        return await request.show("messages", lines=lines, html=markup.html)
 
+    async def _say(self, request: PageRequest) -> web.Response:
+        key, text, upload = (
+            request.text("id"),
+            request.text("message", MAX_MESSAGE),
+            request.fields.get("file"),
+        )
+        file, media_type = None, ""
+        if isinstance(upload, web.FileField):
+            with upload.file:
+                content = await asyncio.to_thread(upload.file.read)
+            if len(content) > MAX_FILE_BYTES:
+                raise GatehouseError(f"That is too large: a file may be {MAX_FILE_BYTES >> 20} MB.")
+            file, media_type = File(safe_name(upload.filename), content), upload.content_type
+        if not key or not (text.strip() or file):
+            raise GatehouseError("Write a message first.")
+        await self._chat.adapter().say(key, text, file, media_type)
+        return request.tell()
 
-async def _press(visit: PageRequest) -> web.Response:
-    await visit.site.adapter.press(visit.text("message"), visit.text("data"))
-    return visit.tell()
+    async def _press(self, request: PageRequest) -> web.Response:
+        await self._chat.adapter().press(request.text("message"), request.text("data"))
+        return request.tell()
 
-
-async def _file(visit: PageRequest) -> web.Response:
-    file = await visit.gateway.store.scan(transcript.file, str(visit.number("message")))
-    if file is None:
-        raise GatehouseError(f"Only the latest {transcript.KEPT_FILES} files are kept here.")
-    # Never shown in place: a page that the agent wrote must not run as the console.
-    disposition = f"attachment; filename*=UTF-8''{quote(safe_name(file.name))}"
-    return web.Response(body=file.content, headers={"Content-Disposition": disposition})
-
-
-ROUTES = {
-    "GET chat": _page,
-    "GET messages": _messages,
-    "POST say": _say,
-    "POST press": _press,
-    "POST file": _file,
-}
+    async def _file(self, request: PageRequest) -> web.Response:
+        file = await self._store.scan(transcript.file, str(request.number("message")))
+        if file is None:
+            raise GatehouseError(f"Only the latest {transcript.KEPT_FILES} files are kept here.")
+        # Never shown in place: a page that the agent wrote must not run as the console.
+        disposition = f"attachment; filename*=UTF-8''{quote(safe_name(file.name))}"
+        return web.Response(body=file.content, headers={"Content-Disposition": disposition})

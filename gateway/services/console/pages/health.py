@@ -5,34 +5,43 @@ import time
 from aiohttp import web
 
 from agent import usage
-from gateway.services.console.page_request import PageRequest
+from core.store import Store
+from gateway.services.console.doctor_cache import DoctorCache
+from gateway.services.console.page_request import Handler, PageRequest
 from gateway.services.cron import status
-from gateway.services.health import snapshot
+from gateway.services.health.snapshot import Snapshots
+from sandbox.backends import Backends
 
 _WORST_FIRST = ("failure", "warning", "ok")
 
 
-async def _page(visit: PageRequest) -> web.Response:
-    gateway = visit.gateway
-    return await visit.show(
-        "health",
-        health=await snapshot.take(gateway),
-        sandbox_warnings=gateway.backends.warnings,
-        jobs=await gateway.store.scan(status.statuses, visit.config),
-        usage=await gateway.store.scan(usage.everyone_today, time.time()),
-    )
+class HealthPage:
+    name = "health"
 
+    def __init__(
+        self, store: Store, backends: Backends, snapshots: Snapshots, doctor_cache: DoctorCache
+    ) -> None:
+        self._store, self._backends, self._snapshots = store, backends, snapshots
+        self._doctor_cache = doctor_cache
 
-async def _doctor(visit: PageRequest) -> web.Response:
-    at, checks = await visit.site.examination.findings()
-    checks = sorted(checks, key=lambda check: _WORST_FIRST.index(check.state))
-    return await visit.show("doctor", checks=checks, at=at)
+    def routes(self) -> dict[str, Handler]:
+        return {"GET health": self._page, "GET doctor": self._doctor, "POST examine": self._examine}
 
+    async def _page(self, request: PageRequest) -> web.Response:
+        return await request.show(
+            "health",
+            health=await self._snapshots.take(),
+            sandbox_warnings=self._backends.warnings,
+            jobs=await self._store.scan(status.statuses, request.config),
+            usage=await self._store.scan(usage.everyone_today, time.time()),
+        )
 
-async def _examine(visit: PageRequest) -> web.Response:
-    visit.site.examination.forget()
-    await visit.site.examination.findings()
-    return visit.tell()
+    async def _doctor(self, request: PageRequest) -> web.Response:
+        at, checks = await self._doctor_cache.findings()
+        checks = sorted(checks, key=lambda check: _WORST_FIRST.index(check.state))
+        return await request.show("doctor", checks=checks, at=at)
 
-
-ROUTES = {"GET health": _page, "GET doctor": _doctor, "POST examine": _examine}
+    async def _examine(self, request: PageRequest) -> web.Response:
+        self._doctor_cache.forget()
+        await self._doctor_cache.findings()
+        return request.tell()

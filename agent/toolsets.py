@@ -1,0 +1,109 @@
+"""The toolsets that come with gatehouse. `gateway/app.py` says which a gateway has."""
+
+from collections.abc import Callable, Iterable
+
+from agent.context.files import ContextFiles
+from agent.context.memory import MemoryTool
+from agent.files.change import PatchTool, WriteFileTool
+from agent.files.read import ReadFileTool, SearchFilesTool, references
+from agent.files.send import SendFileTool
+from agent.mcp.servers import Servers
+from agent.models.base import ToolCall
+from agent.models.catalog import Models
+from agent.skills.library import Index
+from agent.skills.tool import SkillViewTool
+from agent.tools.base import Tool, ToolContext
+from agent.tools.code import CodeTool
+from agent.tools.process import ProcessTool
+from agent.tools.terminal import TerminalTool
+from agent.tools.toolset import Toolset
+from agent.web.access import Access
+from agent.web.browser import Browsers
+from agent.web.browsing import browser_tools
+from agent.web.extract import ExtractTool
+from agent.web.search import SearchTool
+from agent.web.vision import VisionTool
+from agent.web.worker import Workers
+from approvals.actions import Caller, Surface
+from approvals.requests import sql as requests
+from core.config.source import ConfigSource
+from core.home import Home
+from core.people import Chat
+from core.store import Store
+from sandbox.backends import Backends
+from sandbox.network.url_guard import UrlGuard
+from sandbox.processes import Processes
+
+
+class ContextTools(Toolset):
+    """Context files, skills and memory."""
+
+    def __init__(self, store: Store, home: Home, backends: Backends) -> None:
+        super().__init__(SkillViewTool(home))
+        self._files, self._skills = ContextFiles(home, backends), Index(home)
+        self._memory = MemoryTool(store)
+
+    def tools(self, context: ToolContext) -> Iterable[Tool]:
+        # A webhook's payload or a fetched page must not leave notes while nobody is watching.
+        watched = context.caller.surface in (Surface.CHAT, Surface.SINGLE_QUERY)
+        return (*self._tools, self._memory) if watched else self._tools
+
+    async def sections(self, context: ToolContext) -> list[str]:
+        return [await each.section(context) for each in (self._files, self._skills, self._memory)]
+
+
+class FileTools(Toolset):
+    def __init__(self, backends: Backends, largest_file: Callable[[Chat], int]) -> None:
+        tools = (ReadFileTool, SearchFilesTool, WriteFileTool, PatchTool)
+        super().__init__(*(tool(backends) for tool in tools), SendFileTool(backends, largest_file))
+
+    def expand(self, typed: str) -> Iterable[ToolCall]:
+        return references(typed)
+
+
+class McpTools(Toolset):
+    def __init__(self, store: Store, source: ConfigSource, servers: Servers) -> None:
+        super().__init__()
+        self._store, self._source, self._servers = store, source, servers
+
+    async def prepare(self, caller: Caller) -> None:
+        if self._source.current.mcp_servers:
+            await self._servers.follow_config()
+            # A turn that is taken up after a restart needs the tool that its open card names.
+            cards = self._store.peek(requests.open_in, caller.conversation.key)
+            waiting = any(card.question.action.text.startswith("mcp:") for card in cards)
+            await self._servers.ready(patient=waiting)
+
+    def tools(self, context: ToolContext) -> Iterable[Tool]:
+        return self._servers.tools()
+
+    async def close(self) -> None:
+        await self._servers.close()
+
+
+class ShellTools(Toolset):
+    def __init__(self, backends: Backends, processes: Processes) -> None:
+        terminal = TerminalTool(backends, processes)
+        super().__init__(terminal, ProcessTool(processes), CodeTool(backends))
+
+
+class WebTools(Toolset):
+    """The tools that search, fetch, look and browse."""
+
+    def __init__(
+        self, store: Store, source: ConfigSource, backends: Backends, models: Models
+    ) -> None:
+        guard = UrlGuard(lambda: source.current, source.home.path)
+        access, workers, self._browsers = Access(guard, store), Workers(), Browsers(guard)
+        super().__init__(
+            SearchTool(access, workers),
+            ExtractTool(access, workers),
+            VisionTool(access, backends, models),
+            *browser_tools(access, self._browsers, models),
+        )
+
+    async def reset(self, caller: Caller) -> None:
+        await self._browsers.end(caller.conversation.key)
+
+    async def close(self) -> None:
+        await self._browsers.close()

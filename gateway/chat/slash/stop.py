@@ -1,0 +1,36 @@
+"""`/stop`."""
+
+import asyncio
+
+from core.people import Conversation
+from gateway.chat.conversations import Conversations
+from gateway.chat.invocation import Invocation
+from gateway.chat.slash.base import Command
+from sandbox.processes import Processes
+
+
+class StopCommand:
+    def __init__(self, conversations: Conversations, processes: Processes) -> None:
+        self._conversations, self._processes = conversations, processes
+
+    def commands(self) -> tuple[Command, ...]:
+        return (Command("stop", "stop the running turn, its cards and its processes", self._stop),)
+
+    async def _stop(self, call: Invocation, _: str) -> None:
+        by, own = f"Stopped by {call.caller.person.label}.", self._in_this_chat(call)
+        background = sum(await asyncio.gather(*(self._processes.stop_all(c.key) for c in own)))
+        stopped = await asyncio.gather(*(self._conversations.stop(c, by) for c in own))
+        behind = sum(count - 1 for count in stopped if count)
+        queued = f" {behind} queued message(s) were dropped." if behind else ""
+        ended = f" {background} background command(s) were ended." if background else ""
+        await call.reply(
+            f"Stopped.{queued}{ended}" if any(stopped) or ended else "Nothing was running."
+        )
+
+    def _in_this_chat(self, call: Invocation) -> set[Conversation]:
+        """The sender's, in any thread: a platform may open one for a turn without being asked."""
+        here = call.caller.conversation
+        background = (caller.conversation for caller in self._processes.callers())
+        busy = (here, *self._conversations.busy, *background)
+        wanted = (here.user, here.chat.platform, here.chat.id)
+        return {each for each in busy if (each.user, each.chat.platform, each.chat.id) == wanted}
