@@ -11,6 +11,7 @@ from typing import Any
 
 from agent.acp.launch import Launch
 from sandbox.backends import Backends
+from sandbox.base.backend import LimitExceeded
 
 MAX_LINE_BYTES = 16 << 20
 _KEPT_ERROR_BYTES = 4000
@@ -73,6 +74,10 @@ class Process:
                 self.fault = f"The agent sent a message of over {MAX_LINE_BYTES >> 20} MiB."
                 return None
             if not (piece := await self._child.read()):
+                try:
+                    await self._child.wait()
+                except LimitExceeded as exceeded:
+                    self.fault = f"The agent used too much. {exceeded}"
                 return None
             self._buffer += piece
         line = self._buffer[:end]

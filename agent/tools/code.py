@@ -9,6 +9,7 @@ from agent.tools.base import ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Effect, Finding, Kind, Place
 from approvals.grant import Grant
 from core.errors import GatehouseError
+from core.replies import Reply
 from sandbox.backends import Backends
 from sandbox.commands.script import check_text
 
@@ -56,4 +57,6 @@ class CodeTool:
             outcome = await self._backends.run(grant, context.workspace)
         except GatehouseError as error:
             raise ToolError(str(error)) from error
+        if outcome.limit:
+            await context.tell(Reply.plain(f"⚠ A program used too much. {outcome.limit}"))
         return ToolResult(outcome.text, failed=outcome.status != 0)

@@ -11,6 +11,7 @@ from agent.tools.base import ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Kind, Place
 from approvals.grant import Grant
 from core.errors import GatehouseError
+from core.replies import Reply
 from sandbox.backends import Backends
 from sandbox.commands.script import absolute
 from sandbox.processes import Processes
@@ -97,4 +98,6 @@ class TerminalTool:
             outcome = await self._backends.run(grant, context.workspace, timeout=timeout)
         except GatehouseError as error:
             raise ToolError(str(error)) from error
+        if outcome.limit:
+            await context.tell(Reply.plain(f"⚠ A command used too much. {outcome.limit}"))
         return ToolResult(outcome.text, failed=outcome.status != 0)

@@ -40,6 +40,10 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
     readable: tuple[str, ...] = ()
     env_passthrough: tuple[str, ...] = ()
     credential_files: tuple[str, ...] = ()
+    # For each command on the local backend. 0 is no limit; None follows from the machine.
+    max_memory_mb: Annotated[int, Meta(ge=0, le=1 << 30)] | None = None
+    max_processes: Annotated[int, Meta(ge=0, le=1 << 22)] | None = None
+    max_temporary_mb: Annotated[int, Meta(ge=0, le=1 << 30)] = 10240
     lifetime_seconds: Annotated[float, Meta(gt=0)] = 300  # Then an idle container is stopped.
     container_cpu: Annotated[float, Meta(ge=0)] = 1
     container_memory: Annotated[int, Meta(ge=0)] = 5120  # MB

@@ -15,6 +15,14 @@ class BackendError(GatehouseError):
     """The backend is missing or failed. Nothing ever runs somewhere else instead."""
 
 
+class LimitExceeded(BackendError):
+    """A command met a limit on memory, processes or temporary space. The text says which."""
+
+    def __init__(self, text: str, status: int) -> None:
+        super().__init__(text)
+        self.status = status
+
+
 @dataclass
 class Workspace:
     """What one conversation works in."""
@@ -55,7 +63,7 @@ class Process(Protocol):
         """The next piece of output, with standard error merged in. Empty at the end."""
 
     async def wait(self) -> int:
-        """The exit status."""
+        """The exit status. Raises `LimitExceeded`."""
 
     async def kill(self) -> None:
         """End it and everything it started, on the far side too. Safe to repeat."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sandbox.base.backend import Process
+from sandbox.base.backend import LimitExceeded, Process
 from sandbox.commands.output import Output
 from sandbox.commands.script import Script
 
@@ -18,6 +18,7 @@ class Outcome:
     status: int | None  # None if it was ended for taking too long.
     output: str  # Masked and capped.
     note: str = ""  # For the model: what the sandbox or the working directory had to do with it.
+    limit: str = ""  # For the model and the person: which limit on resources it met.
 
     @property
     def timed_out(self) -> bool:
@@ -26,7 +27,8 @@ class Outcome:
     @property
     def text(self) -> str:
         head = "timed out and was stopped" if self.timed_out else f"exit {self.status}"
-        parts = (head, self.output.rstrip("\n"), f"[{self.note}]" if self.note else "")
+        notes = (f"[{note}]" for note in (self.limit, self.note) if note)
+        parts = (head, self.output.rstrip("\n"), *notes)
         return "\n".join(filter(None, parts))
 
 
@@ -42,6 +44,7 @@ class Running:
         conclude: Callable[[int | None, str], str],
     ) -> None:
         self.output = output
+        self._limit = ""
         self._process, self._script, self._conclude = process, script, conclude
         self._reading = asyncio.create_task(self._read())
         self.ended = asyncio.create_task(self._end(timeout))
@@ -64,7 +67,11 @@ class Running:
             flooding = self.output.size > FULL_SPEED_BYTES
             await asyncio.sleep(len(piece) / BYTES_PER_SECOND if flooding else 0)
         self.output.add(self._script.strip(b""))
-        return await self._process.wait()
+        try:
+            return await self._process.wait()
+        except LimitExceeded as exceeded:
+            self._limit = str(exceeded)
+            return exceeded.status
 
     async def _end(self, timeout: float | None) -> Outcome:
         try:
@@ -75,4 +82,4 @@ class Running:
             await self._process.kill()
         status = None if self._reading.cancelled() else self._reading.result()
         text = self.output.text()
-        return Outcome(status, text, self._conclude(status, text))
+        return Outcome(status, text, self._conclude(status, text), self._limit)

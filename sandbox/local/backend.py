@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +31,9 @@ from sandbox.local import hostgit
 from sandbox.local.availability import Availability
 from sandbox.local.confinement import Entrance, Mechanism
 from sandbox.local.entering import MissingDirectory, SandboxFailed, enter
+from sandbox.local.limits import cgroups
+from sandbox.local.limits.limited import Limited
+from sandbox.local.limits.limiter import Limiter
 from sandbox.local.supervisor import Supervised, supervise
 
 
@@ -39,6 +43,7 @@ class LocalBackend(Backend):
         self._folders = Folders.find(config.terminal, home)
         self._site = default_site(config, home)
         self._inherited = {**environment.inherited(config), "GATEHOUSE_HOME": str(home.path)}
+        self._limiter = Limiter(config.terminal)
         self.bash = shutil.which("bash", path=environment.SYSTEM_PATH) or ""
 
     @property
@@ -74,6 +79,8 @@ class LocalBackend(Backend):
         chosen = self._folders.expand([settings.cwd])[0]
         if leaves_by_link(chosen, writable_folders(self._folders, self._site.writable[1:-1])):
             raise BackendError(f"terminal.cwd, {chosen}, is a link in a writable folder.")
+        if sys.platform == "linux":  # Before the gateway has children to move.
+            await asyncio.to_thread(cgroups.for_commands)
 
     def site(self, workspace: Workspace) -> Site:
         writable = [str(workspace.root), *self._site.writable[1:]]
@@ -105,9 +112,10 @@ class LocalBackend(Backend):
             )
         if grant.host_query:
             env = environment.for_query(self._inherited)
-            return await supervise(Entrance(launch.argv, "/"), env, sweep=False)
+            return await self._limiter.supervise(Entrance(launch.argv, "/"), env, sweep=False)
         entrance, env = await asyncio.to_thread(self._for_host, grant, workspace, launch)
-        return await supervise(entrance, env, sweep=bool(grant.action.arguments.get("background")))
+        sweep = bool(grant.action.arguments.get("background"))
+        return await self._limiter.supervise(entrance, env, sweep=sweep)
 
     async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
         if self._in_sandbox(grant):
@@ -155,7 +163,9 @@ class LocalBackend(Backend):
             )
         await asyncio.to_thread(self._make_folders, workspace)
         entrance, env = Entrance(argv, directory), _changed(env, child.env)
-        return await supervise(entrance, env, sweep=True, stdin=child.stdin, keep=[child.stderr])
+        return await self._limiter.supervise(
+            entrance, env, sweep=True, stdin=child.stdin, keep=[child.stderr]
+        )
 
     async def can_open(self, workspace: Workspace, path: Path) -> bool:
         """Whether a command that runs unasked could read the file. None of it is read."""
@@ -237,7 +247,7 @@ class LocalBackend(Backend):
         lasting: bool = False,
         stdin: IO[bytes] | None = None,
         child: Child | None = None,
-    ) -> Supervised:
+    ) -> Process:
         if fault := self.fault:
             raise BackendError(f"Not run, as the sandbox is not working. {fault}")
         mechanism = self._mechanism
@@ -251,10 +261,17 @@ class LocalBackend(Backend):
             variables = _changed(self._sandbox_env(env, workspace), child.env if child else {})
             return mechanism.enter(view, argv, directory, lasting=lasting, wary=wary), variables
 
-        async def attempt(wary: bool) -> Supervised:
+        async def attempt(wary: bool) -> Limited | Supervised:
             entrance, variables = await asyncio.to_thread(prepare, wary)
             keep = [child.stderr] if child else []
-            return await supervise(entrance, variables, sweep=not mounted, stdin=stdin, keep=keep)
+            return await self._limiter.supervise(
+                entrance,
+                variables,
+                sweep=not mounted,
+                stdin=stdin,
+                keep=keep,
+                temporary=workspace.temporary,
+            )
 
         try:
             return await enter(attempt)

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from sandbox.base.backend import BackendError
+from sandbox.base.backend import BackendError, Process
 from sandbox.local.confinement import ARRIVED
+from sandbox.local.limits.limited import Limited
 from sandbox.local.supervisor import NotStarted, Supervised
 
 ATTEMPTS = 3
@@ -19,7 +20,7 @@ class MissingDirectory(BackendError):
     """The working directory is not there, in the place where the command would run."""
 
 
-async def enter(attempt: Callable[[bool], Awaitable[Supervised]]) -> Supervised:
+async def enter(attempt: Callable[[bool], Awaitable[Limited | Supervised]]) -> Process:
     """Try until the program arrives. `attempt` is told whether an earlier one failed.
 
     Other programs' sockets, files and mounts can change between our look and bubblewrap's. Each

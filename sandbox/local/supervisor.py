@@ -12,7 +12,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO
@@ -65,14 +65,18 @@ async def supervise(
     sweep: bool,
     stdin: IO[bytes] | None = None,
     keep: Sequence[int] = (),
+    before: Callable[[int], None] | None = None,
 ) -> "Supervised":
     """With `sweep`, what has left the process group is ended after a normal exit too.
 
-    The program inherits the descriptors in `keep`.
+    The program inherits the descriptors in `keep`. `before` is called in a thread with the
+    supervisor's id, while that has started nothing.
     """
     lifeline, theirs = socket.socketpair()
     try:
         shell = await asyncio.to_thread(_spawn, entrance, env, stdin, keep, theirs)
+        if before:
+            await asyncio.to_thread(before, shell.pid)
         lifeline.send(b"go\n")
     except BaseException as error:
         lifeline.close()
@@ -132,6 +136,7 @@ class Supervised:
     ) -> None:
         assert shell.stdout
         self._shell, self._output, self._lifeline = shell, shell.stdout, lifeline
+        self.pid = shell.pid
         os.set_blocking(self._output.fileno(), False)
         self._lifeline.setblocking(False)
         self._loop = asyncio.get_running_loop()
@@ -168,7 +173,12 @@ class Supervised:
     async def wait(self) -> int:
         return await asyncio.shield(self._status)
 
-    async def kill(self) -> None:
+    @property
+    def has_ended(self) -> bool:
+        return self._status.done()
+
+    async def end(self) -> None:
+        """As `kill`, but what it has printed can still be read."""
         if not self._status.done():
             with suppress(OSError):
                 self._lifeline.shutdown(socket.SHUT_WR)
@@ -176,6 +186,9 @@ class Supervised:
         if not self._status.done():  # The command has stopped the shell.
             self._kill_group()
             await asyncio.wait([self._status], timeout=_GRACE)
+
+    async def kill(self) -> None:
+        await self.end()
         if not self._output.closed:
             self._loop.remove_reader(self._output.fileno())
             self._output.close()

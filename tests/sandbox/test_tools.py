@@ -63,6 +63,18 @@ async def test_the_model_is_told_of_the_sandbox_and_can_ask_for_the_host(agent):
     assert (await agent.call("terminal", command="touch ~/file", host=True)).text == "exit 0"
 
 
+async def test_the_model_and_the_person_hear_which_limit_was_met(agent, home):
+    configure(home, {"max_processes": 20})
+    hog = "for i in $(seq 30); do sleep 80 & done; wait"
+    result = await agent.call("terminal", command=hog)
+    assert result.failed and "max_processes" in result.text
+    code = f"import os; os.system({hog!r})"
+    assert "max_processes" in (await agent.call("execute_code", code=code)).text
+    await agent.call("terminal", command=hog, background=True)
+    await until(lambda: len(agent.told) == 3)
+    assert all("max_processes" in text for _, text in agent.told)
+
+
 async def test_workdir_is_for_one_command(agent):
     await agent.call("terminal", command="mkdir sub")
     assert (await agent.call("terminal", command="pwd", workdir="sub")).text.endswith("/sub")

@@ -1,0 +1,1 @@
+"""Keeping a runaway command from taking the gateway or the machine down."""

@@ -1,0 +1,151 @@
+"""Starts commands under their limits, and looks at them while they run."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import IO
+
+import structlog
+
+from core.config.terminal import TerminalSettings
+from sandbox.local.confinement import Entrance
+from sandbox.local.limits import cgroups, rlimits
+from sandbox.local.limits.amounts import Limits
+from sandbox.local.limits.census import Census, open_files
+from sandbox.local.limits.cgroups import Cgroup
+from sandbox.local.limits.limited import Limited, file_time, stopped_at
+from sandbox.local.limits.temporary import TemporaryFolder, size
+from sandbox.local.supervisor import Supervised, supervise
+
+log = structlog.get_logger()
+
+LOOK_SECONDS = 0.25
+LONGEST_REST = 5
+_REST = 20  # Times as long as the last look took, so that looking stays cheap.
+_FIRST_TO_GO = "500"  # When the machine runs out of memory, the kernel ends a command, not us.
+
+
+class Limiter:
+    def __init__(self, settings: TerminalSettings) -> None:
+        self._settings = settings
+        self._commands: set[Limited] = set()
+        self._folders: dict[Path, tuple[TemporaryFolder, asyncio.Lock]] = {}
+        self._watchers: list[asyncio.Task[None]] = []
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits.find(self._settings)
+
+    async def supervise(
+        self,
+        entrance: Entrance,
+        env: Mapping[str, str],
+        *,
+        sweep: bool,
+        stdin: IO[bytes] | None = None,
+        keep: Sequence[int] = (),
+        temporary: Path | None = None,
+    ) -> Limited | Supervised:
+        """As `supervisor.supervise`. `temporary` is the command's private folder, if it has one."""
+        if sys.platform != "linux":
+            return await supervise(entrance, env, sweep=sweep, stdin=stdin, keep=keep)
+        cgroup, started = None, file_time()
+
+        def hold(pid: int) -> None:
+            nonlocal cgroup
+            cgroup = self._hold(pid)
+
+        process = await supervise(entrance, env, sweep=sweep, stdin=stdin, keep=keep, before=hold)
+        folder = None
+        if temporary and self.limits.temporary:
+            fresh = TemporaryFolder(str(temporary), self.limits.temporary), asyncio.Lock()
+            folder = self._folders.setdefault(temporary, fresh)[0]
+        command = Limited(process, self.limits, cgroup, folder, started, self._ended)
+        if not self._commands:
+            looks = (self._look_at_processes, self._look_at_folders)
+            self._watchers = [asyncio.create_task(_keep(look)) for look in looks]
+        self._commands.add(command)
+        return command
+
+    def _hold(self, pid: int) -> Cgroup | None:
+        limits = self.limits
+        with suppress(OSError):
+            Path(f"/proc/{pid}/oom_score_adj").write_text(_FIRST_TO_GO)
+        if parent := cgroups.for_commands():
+            cgroup = Cgroup(parent)
+            try:
+                cgroup.create(
+                    pid, memory=limits.memory, swap=limits.swap, processes=limits.processes
+                )
+                return cgroup
+            except OSError as error:
+                log.warning("a command is limited without a cgroup", error=str(error))
+                cgroup.remove()
+        rlimits.apply(pid, limits)
+        return None
+
+    async def _ended(self, command: Limited) -> None:
+        try:
+            if command.temporary:
+                await self._look_at_folder(Path(command.temporary.path))
+        finally:
+            self._commands.discard(command)
+            if not self._commands:
+                for watcher in self._watchers:
+                    watcher.cancel()
+
+    async def _look_at_processes(self) -> None:
+        commands, census = list(self._commands), cache(Census)
+        found = await asyncio.to_thread(lambda: [each.excess(census) for each in commands])
+        over = ((each, limit) for each, limit in zip(commands, found, strict=True) if limit)
+        await asyncio.gather(*(each.stop(stopped_at(limit)) for each, limit in over))
+
+    async def _look_at_folders(self) -> None:
+        for path in {each.temporary.path for each in self._commands if each.temporary}:
+            await self._look_at_folder(Path(path))
+
+    async def _look_at_folder(self, path: Path) -> None:
+        folder, lock = self._folders[path]
+        async with lock:
+            users = [each for each in self._commands if each.temporary is folder]
+            if users and (found := await asyncio.to_thread(self._overfilled, folder, users)):
+                command, limit = found
+                await command.stop(f"{stopped_at(limit)} The temporary files it wrote are removed.")
+                await asyncio.to_thread(folder.remove_changed_since, command.started)
+
+    def _overfilled(
+        self, folder: TemporaryFolder, users: list[Limited]
+    ) -> tuple[Limited, str] | None:
+        """The command to blame and the limit that it met, if the folder holds too much."""
+        with suppress(OSError):  # The folder has gone.
+            if not folder.may_have_grown():
+                return None
+            census, limit = Census(), self.limits.temporary
+            held = {each: list(open_files(census.below(each.pid), folder.path)) for each in users}
+            files = [*folder.files(), *(file for each in held.values() for file in each)]
+            used, latest = size(files), max((file.st_ctime for file in files), default=0)
+            suspects = [each for each in users if each.started <= latest]
+            if suspects and (used > limit or folder.fills_its_disk(used)):
+                # Whoever holds a real share of it open, or else the newest.
+                worst = max(
+                    suspects, key=lambda each: (size(held[each]) * 10 // used, each.started)
+                )
+                full = "the end of the disk that holds its temporary files"
+                return worst, self.limits.of_temporary if used > limit else full
+        return None
+
+
+async def _keep(look: Callable[[], Awaitable[None]]) -> None:
+    rest = LOOK_SECONDS
+    while True:
+        await asyncio.sleep(rest)
+        began = time.monotonic()
+        try:
+            await look()
+        except (OSError, RuntimeError, MemoryError) as error:  # Just when looking matters most.
+            log.warning("could not look at the commands' use of resources", error=repr(error))
+        rest = min(max(LOOK_SECONDS, _REST * (time.monotonic() - began)), LONGEST_REST)

@@ -1,0 +1,118 @@
+"""A runaway command is ended, and says at which limit. Every hog here is bounded.
+
+Under a systemd unit with `Delegate=memory pids`, the same tests go through cgroups.
+"""
+
+import os
+
+import pytest
+
+from approvals.actions import Kind, Place
+from core.config.terminal import TerminalSettings
+from sandbox.base.backend import LimitExceeded
+from sandbox.local.limits import amounts, cgroups
+from sandbox.local.limits.amounts import MB, Limits
+from tests.sandbox.driver import driving
+from tests.support import program, until
+
+HOLD = "import time; held = b'x' * ({} << 20); time.sleep(80)"
+MANY = "for i in $(seq 60); do sleep 80 & done; wait"
+TINY = {"max_memory_mb": 100, "max_processes": 40, "max_temporary_mb": 2}
+
+
+@pytest.fixture
+async def box(home, mechanism):
+    async with driving(home, TINY) as box:
+        yield box
+
+
+@pytest.mark.parametrize(
+    ("command", "limit"),
+    [
+        (f'python3 -c "{HOLD.format(150)}"', "100 MB of memory (terminal.max_memory_mb)"),
+        (f'for i in 1 2 3; do python3 -c "{HOLD.format(50)}" & done; wait', "100 MB of memory"),
+        (MANY, "40 processes and threads (terminal.max_processes)"),
+        ("head -c 3M /dev/urandom > $TMPDIR/big; sleep 80", "(terminal.max_temporary_mb)"),
+        ("exec 5>$TMPDIR/a; rm $TMPDIR/a; head -c 3M /dev/urandom >&5; sleep 80", "2 MB of temp"),
+    ],
+    ids=["memory", "memory in parts", "processes", "temporary", "deleted but open"],
+)
+async def test_a_hog_is_stopped_and_others_go_on(box, command, limit):
+    other = box.of("2")
+    waiting = other.grant("until [ -e go ]; do sleep 0.05; done")
+    bystander = await box.backends.launch(waiting, other.workspace, timeout=90)
+    outcome = await box.run(f"echo began; {command}; echo went on")
+    assert outcome.status and limit in outcome.limit and limit in outcome.text
+    assert outcome.output.startswith("began") and "\nwent on" not in outcome.output
+    (other.workspace.root / "go").touch()
+    assert (await bystander.outcome()).text == "exit 0"
+    assert (await box.run("true")).text == "exit 0"
+
+
+async def test_code_the_host_and_outside_agents_are_limited_too(home):
+    async with driving(home, TINY) as box:
+        assert "memory" in (await box.run(HOLD.format(150), kind=Kind.CODE)).limit
+        assert "processes" in (await box.run(MANY, place=Place.HOST)).limit
+        with pytest.raises(LimitExceeded, match="processes"):
+            await box.child(MANY)
+
+
+async def test_one_huge_request_is_refused_outright(box):
+    outcome = await box.run("held = b'x' * (1200 << 20)", kind=Kind.CODE)
+    assert outcome.status and "100 MB of memory" in outcome.limit
+
+
+async def test_reserved_addresses_and_shared_pages_are_not_held_against_a_command(box):
+    code = """
+import mmap, os, time
+reserved = mmap.mmap(-1, 64 << 30, mmap.MAP_PRIVATE, prot=0)
+held = b'x' * (40 << 20)
+os.fork(), os.fork()
+time.sleep(0.6)
+"""
+    assert (await box.run(code, kind=Kind.CODE)).text == "exit 0"
+
+
+async def test_a_quick_command_cannot_leave_the_folder_overfull_and_older_files_stay(box):
+    await box.output("echo kept > $TMPDIR/older; ln -s $PWD $TMPDIR/link")
+    outcome = await box.run("echo mine > work; head -c 3M /dev/urandom > $TMPDIR/big")
+    assert "temporary files" in outcome.limit
+    assert await box.output("cat work $TMPDIR/older; [ ! -e $TMPDIR/big ]") == "mine\nkept"
+
+
+async def test_a_server_that_shares_the_folder_is_not_blamed(box):
+    grant = box.grant("exec >$TMPDIR/log; touch up; sleep 80")
+    server = await box.backends.launch(grant, box.workspace, timeout=90)
+    await until((box.workspace.root / "up").exists)
+    assert (await box.run("head -c 3M /dev/urandom > $TMPDIR/big; sleep 80")).limit
+    assert not server.ended.done()
+
+
+async def test_a_folder_that_was_already_overfull_can_be_cleared(box):
+    box.workspace.temporary.mkdir(parents=True)
+    (box.workspace.temporary / "old").write_bytes(os.urandom(3 * MB))
+    await box.run("true")
+    assert (await box.run("rm $TMPDIR/old")).text == "exit 0"
+
+
+async def test_zero_lifts_a_limit(home):
+    async with driving(home, dict.fromkeys(TINY, 0)) as box:
+        command = "head -c 3M /dev/urandom > $TMPDIR/big; ulimit -d; sleep 0.3"
+        assert (await box.run(command)).text == "exit 0\nunlimited"
+
+
+def test_the_defaults_leave_room_in_a_small_service_or_container(monkeypatch):
+    caps = {"memory.max": 400 * MB, "pids.max": 1024}
+    monkeypatch.setattr(cgroups, "own_limit", caps.get)
+    limits = Limits.find(TerminalSettings())
+    assert (limits.memory, limits.processes) == (300 * MB, 512)
+    caps.update(dict.fromkeys(caps, 0))
+    assert Limits.find(TerminalSettings()).processes == amounts.USUAL_PROCESSES
+
+
+@pytest.mark.slow
+async def test_runtimes_that_reserve_much_start_under_a_small_limit(home, monkeypatch):
+    folders = [os.path.dirname(program(name)) for name in ("node", "java")]
+    monkeypatch.setenv("PATH", ":".join([*folders, os.defpath]))
+    async with driving(home, {"max_memory_mb": 512}) as box:
+        await box.output("node -e 'new WebAssembly.Memory({initial: 1})'; java -version")
