@@ -101,6 +101,10 @@ class Home:
         return self.path / "backups"
 
     @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
     def url(self) -> Path:
         """Holds the address of the gateway's HTTP server, while it runs."""
         return self.path / "http.url"

@@ -20,7 +20,7 @@ from gatehouse import homes
 MAX_FILES = 100_000
 #: At the top of a home. Another profile's, or what a running gateway makes again by itself.
 _NOT_KEPT = (
-    *("profiles", "backups", "logs", "bin", "tirith", "cache", "sandboxes"),
+    *("profiles", "backups", "logs", "bin", "tirith", "cache", "sandboxes", "checkpoints"),
     *("state.db-*", "*.lock", "*.sock", "*.url", "control.key", "*.tmp", "draft-*"),
 )
 

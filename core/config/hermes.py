@@ -14,7 +14,10 @@ ALIASES = {
     "free_response_chats": "free_response_channels",
     "group_allowed_users": "group_allow_from",
     "home_address": "home_channel",
+    "max_file_size_mb": "max_file_mb",
+    "max_total_size_mb": "max_mb",
     "model": "default",
+    "retention_days": "keep_days",
     "url": "base_url",
 }
 
@@ -84,6 +87,7 @@ LACKING = {
         mcp tools toolsets sessions network timezone secrets web cron skills browser
     """),
     "approvals": _names("smart_policy denial_breaker_threshold gateway_timeout transport"),
+    "checkpoints": _names("max_snapshots auto_prune delete_orphans min_interval_hours"),
     "security": _names("""
         approval allow_data_training_tiers_noninteractive protected_instruction_files
         protected_instruction_extra_patterns

@@ -48,6 +48,8 @@ def arrange(top: Entry, warnings: list[str], ignored: list[str]) -> Entry:
     top = _merge_platforms(top, warnings, ignored)
     if (model := get(top, ["model"])) and isinstance(model.value, str):
         top = put(top, ["model"], replace(model, value={"default": model}, plain=False))
+    if (switch := get(top, ["checkpoints"])) and isinstance(switch.value, str) and not switch.blank:
+        top = put(top, ["checkpoints"], replace(switch, value={"enabled": switch}, plain=False))
     for old, new in hermes.MOVED.items():
         entry = get(top, old.split("."))
         if entry and keys.find(old.split(".")) is None:

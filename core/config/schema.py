@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from core.config.approvals import ApprovalSettings
+from core.config.checkpoints import CheckpointSettings
 from core.config.files import DisplaySettings, SkillSettings
 from core.config.gateway import GatewaySettings
 from core.config.models import AuxiliarySettings, ModelSettings, ProviderSettings
@@ -27,6 +28,7 @@ class Config(Struct, frozen=True, kw_only=True):
     command_allowlist: tuple[str, ...] = ()
     security: SecuritySettings = SecuritySettings()
     terminal: TerminalSettings = TerminalSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
     gateway: GatewaySettings = GatewaySettings()
     platforms: Platforms = Platforms()
     web: WebSettings = WebSettings()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 from glob import escape, glob
+from pathlib import Path
 
 from core.config import loading
 from core.config.terminal import TerminalSettings
@@ -118,7 +119,7 @@ def build_view(
     for path in exposed([RESOLVER]):
         rules.setdefault(path, Access.READ)
 
-    stores = (*folders.stores(), *secrets, *_other_workspaces(home, folders, workspace))
+    stores = (*folders.stores(), *secrets, *other_workspaces(home, folders, workspace.root))
     # Each rule costs time, so there is none for what this user cannot open anyway.
     reachable = (path for path in stores if _could_open(path))
     for path in set(map(os.path.realpath, reachable)):
@@ -134,9 +135,9 @@ def build_view(
     return View(rules, user_home, str(workspace.temporary), network, tuple(plantable))
 
 
-def _other_workspaces(home: Home, folders: Folders, workspace: Workspace) -> Iterator[str]:
+def other_workspaces(home: Home, folders: Folders, own: Path) -> Iterator[str]:
     yield from glob(f"{escape(str(folders.user_home))}/{DEFAULT_WORKSPACE}*")
-    if workspace.root != folders.shared:  # Also those of homes that are not profiles.
+    if own != folders.shared:  # Also those of homes that are not profiles.
         yield from glob(f"{escape(str(folders.data))}/*/shared")
     for other in home.profiles():
         if other != home:
