@@ -81,6 +81,7 @@ from gateway.services.retention import Retention
 from gateway.services.runs.attempts import Attempts
 from gateway.services.runs.kind import Kind
 from gateway.services.runs.runner import Runner
+from gateway.services.sandbox_news import SandboxNews
 from gateway.services.settings_edits import EditAnnouncer, EditRecorder
 from gateway.services.webhooks import routes as webhooks
 from gateway.services.webhooks.server import Receiver
@@ -337,6 +338,9 @@ class Services:
         self.loops = {
             "The runner of jobs and webhooks": self.runner.serve,
             "The scheduler": self.scheduler.keep_time,
+            "News of the sandbox": SandboxNews(
+                store, source, outbox, gateway.backends
+            ).keep_telling,
             "systemd's watchdog": notify.feed_watchdog,
         }
 

@@ -149,3 +149,11 @@ def test_tab_completes_in_bash(home):
     env = clean_env(home, PATH=f"{GATEHOUSE[0].rpartition('/')[0]}:/usr/bin:/bin")
     done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
     assert done.stdout == "start status\n", done.stderr
+
+
+@pytest.mark.parametrize(("sandbox", "ending"), [("auto", "could not read"), ("off", "CAN read")])
+async def test_setup_ends_by_trying_to_read_the_token(home, blank, sandbox, ending):
+    home.config.write_text(f"{home.config.read_text()}terminal: {{sandbox: '{sandbox}'}}\n")
+    done = await blank.cli("setup", "--platform", "telegram", "--token", blank.chat.token)
+    assert blank.chat.token in home.env.read_text()
+    assert f"a test command {ending} the keys" in done.stdout.rpartition("\n\n")[2]
