@@ -7,7 +7,8 @@ from typing import Any
 
 from core.config import keys
 from core.config.schema import Config
-from core.redaction import MASK, mask
+from core.config.secrets import mask
+from core.secret_shapes import MASK
 
 MAX_SHOWN_CHARS = 400
 

@@ -11,9 +11,9 @@ from msgspec import structs
 from core.config import blocklist_files, loading
 from core.config.changes import Change, compare
 from core.config.schema import Config
+from core.config.secrets import mask, secret_values
 from core.errors import ConfigError
 from core.home import Home
-from core.redaction import mask, secret_values
 
 __all__ = ["Change", "ConfigSource", "load", "variable"]
 
