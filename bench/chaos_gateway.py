@@ -7,7 +7,7 @@ import sys
 import time
 
 from approvals import gate
-from approvals.requests import sql
+from approvals.requests import audit, sql
 from gatehouse.cli import main
 from gateway.chat.recovery import Recovery
 from gateway.delivery import inbox
@@ -40,13 +40,13 @@ def forget_repeats():
 
 
 def break_the_chain():
-    record = gate.trail.record
+    record = audit.record
 
     def record_and_edit(db, *args, **details):
         record(db, *args, **details)
         db.execute("UPDATE audit SET subject = 'edited' WHERE id = 1")
 
-    gate.trail.record = record_and_edit
+    audit.record = record_and_edit
 
 
 SABOTAGE = (forget_claims, skip_the_card, forget_the_inbox, forget_repeats, break_the_chain)

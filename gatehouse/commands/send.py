@@ -51,12 +51,12 @@ def command(target: str, text: str, markdown: bool, wait: float | None) -> None:
             raise GatehouseError("There is no owner yet. Run `gatehouse setup` to name one.")
         if not chats:
             raise GatehouseError(f"{target!r} names no chat. Write PLATFORM:CHAT.")
-        letters = [outbox.put(db, chat, reply, now) for chat in chats]
+        queued = [outbox.put(db, chat, reply, now) for chat in chats]
         audit.record(db, "send", now=now, person="terminal:cli", subject=target, outcome="queued")
     if lock.holder(home) is None:
         click.echo("Queued. It goes out once `gatehouse gateway run` is running.", err=True)
     if wait is not None:
-        _await_delivery(home, letters, wait)
+        _await_delivery(home, queued, wait)
 
 
 def _read(text: str) -> str:
@@ -74,14 +74,14 @@ def _read(text: str) -> str:
     return text
 
 
-def _await_delivery(home: "Home", letters: list[int], seconds: float) -> None:
+def _await_delivery(home: "Home", queued: list[int], seconds: float) -> None:
     from core.database import reading
     from gateway.delivery import outbox
 
     deadline = time.monotonic() + seconds
     while True:
         with reading(home) as db:
-            receipts = [outbox.receipt(db, letter) for letter in letters]
+            receipts = [outbox.receipt(db, message_id) for message_id in queued]
         if failed := next((each for each in receipts if each.failure), None):
             chat = failed.chat
             raise GatehouseError(f"Not delivered to {chat.platform}:{chat.id}: {failed.failure}")

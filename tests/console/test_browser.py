@@ -149,8 +149,8 @@ async def test_a_server_on_another_port_gets_the_cookie_and_gains_nothing(world,
     request = (await page.get_attribute(".request", "id")).removeprefix("request-")
     client, cookies = Client(world.home), []
 
-    async def preview(visit):
-        cookies.append(visit.headers["Cookie"])
+    async def preview(request):
+        cookies.append(request.headers["Cookie"])
         form = f"""<form method=post action="{client.url}/console/api/answer"><button>Go</button>
             <input name=request value={request}><input name=choice value=once></form>"""
         return web.Response(text=form, content_type="text/html")

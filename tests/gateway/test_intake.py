@@ -10,7 +10,7 @@ from tests.support import until
 
 
 async def served(world):
-    """Everything said so far has passed the door once this returns."""
+    """Everything said so far has passed intake once this returns."""
     count = len(world.model.requests)
     await world.chat.say(world.owner, f"marker {count}")
     await world.chat.sees(world.owner, f"echo: marker {count}")

@@ -31,15 +31,15 @@ async def test_a_request_on_slack_is_approved_from_telegram(team):
     team.configure()
     await team.slack.say(asker, f"run: {job.command}")
     notice = await team.slack.sees(asker, "Waiting for ana or bo")
-    copies = [await team.card(chat.user(2), job.command, on=chat) for chat in team.chats.values()]
+    cards = [await team.card(chat.user(2), job.command, on=chat) for chat in team.chats.values()]
     await team.slack.say(asker, "!approve")
     await team.slack.sees(asker, "Nothing here is waiting for your answer")
 
-    await team.telegram.press(team.telegram.user(2), copies[0], "once")
+    await team.telegram.press(team.telegram.user(2), cards[0], "once")
     await team.slack.sees(asker, "exit 0")
     await team.idle()
     assert job.runs == 1
-    assert all("Approved once" in each.text and not each.buttons for each in (*copies, notice))
+    assert all("Approved once" in each.text and not each.buttons for each in (*cards, notice))
 
 
 async def test_a_quorum_needs_two_different_people_and_neither_is_the_requester(team):

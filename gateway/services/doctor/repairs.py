@@ -21,7 +21,7 @@ def repair(home: Home) -> Iterator[Check]:
     try:
         config = load(home)
     except ConfigError:
-        return  # The examination that follows reports it.
+        return  # The checks that follow report it.
     if "doctor --fix" in tirith.Tirith(home).status(config).fix:
         try:
             yield Check("repair", "ok", f"installed {asyncio.run(tirith.install(home))}")
