@@ -153,6 +153,12 @@ class TelegramStandIn(ChatStandIn):
         self._revoked = True
         self._poll.set()
 
+    def carry_on_from(self, message):
+        """Take over a message that an earlier stand-in was sent, and repeat none of its ids."""
+        self._ids = itertools.count(int(message.id) + 1000)
+        self._last_edit[message.id] = ""
+        self._post(message)
+
     def called(self, method):
         return [parameters for name, parameters in self.calls if name == method]
 
