@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import threading
 import time
+from collections import deque
 from functools import partial
 
 import discord
 import structlog
-from discord.gateway import KeepAliveHandler
+from discord.gateway import DiscordWebSocket
 
 from adapters.backfill import MAX_MISSED, Bookmark, patiently, read_all, together
 from adapters.base import Permanent, Sink, Unavailable
@@ -54,6 +54,9 @@ class Connection(discord.Client):
         super().__init__(intents=intents, enable_debug_events=True, http_trace=api.trace)
         # Nothing reads the SDK's models, and one event that it cannot parse would end the session.
         self._connection.parsers.clear()
+        # The SDK's only word of a socket before it is set up. It is meant for voice calls.
+        self._sockets = deque[DiscordWebSocket](maxlen=2)  # The last, and one that resumes it.
+        self._connection._update_references = self._sockets.append  # type: ignore[method-assign,assignment]
         self._api, self._sink, self._bookmark = api, sink, bookmark
         self._interactions = interactions
         self._queue: asyncio.Queue[tuple[str, Json]] = asyncio.Queue()
@@ -76,17 +79,14 @@ class Connection(discord.Client):
         raise Unavailable("Discord closed the connection")
 
     async def close(self) -> None:
-        """The SDK leaves a heartbeat's thread running if its socket is broken or half set up."""
-        heartbeats = [
-            thread
-            for thread in threading.enumerate()
-            if isinstance(thread, KeepAliveHandler) and thread.ws._connection is self._connection
-        ]
-        for thread in heartbeats:
-            thread.stop()
+        """The SDK leaves a socket that is broken or half set up, and its heartbeat's thread."""
+        while self._sockets:
+            socket = self._sockets.pop()
+            heartbeat = socket._keep_alive
+            await socket.close(code=1000)
+            if heartbeat and heartbeat.is_alive():  # It may be sending a last beat by this loop.
+                await asyncio.to_thread(heartbeat.join, CALL_SECONDS)
         await super().close()
-        for thread in heartbeats:  # One may be sending its last beat through this loop.
-            await asyncio.to_thread(thread.join, CALL_SECONDS)
 
     async def _wait_for_allowance(self) -> None:
         stored = float((await self._sink.recall("identify_due")).get("identify_due", 0))
