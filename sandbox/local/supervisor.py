@@ -73,13 +73,18 @@ async def supervise(
     supervisor's id, while that has started nothing.
     """
     lifeline, theirs = socket.socketpair()
+    spawning = asyncio.create_task(asyncio.to_thread(_spawn, entrance, env, stdin, keep, theirs))
     try:
-        shell = await asyncio.to_thread(_spawn, entrance, env, stdin, keep, theirs)
+        shell = await asyncio.shield(spawning)
         if before:
             await asyncio.to_thread(before, shell.pid)
         lifeline.send(b"go\n")
     except BaseException as error:
         lifeline.close()
+        with suppress(Exception):  # If there is a shell, it has started nothing. Collect it.
+            shell = await spawning
+            shell.kill()
+            await asyncio.to_thread(shell.communicate)
         if isinstance(error, OSError | ValueError):
             raise NotStarted(f"The command could not be started: {error}") from error
         raise
