@@ -229,6 +229,8 @@ class Connection:
             ) from None
 
     def _trust(self) -> ssl.SSLContext | bool:
+        if self.endpoint.url.startswith("http://") and not self._proxy():
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Trusts nobody, and loads nothing.
         file, folder = self._network["ssl_cert_file"], self._network["ssl_cert_dir"]
         if not (file or folder):
             return True
