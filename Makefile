@@ -8,7 +8,7 @@ run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
 
 test: .venv/dev.stamp
-	$(BIN)/pytest -q -n 4 -m "not slow"
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow"
 
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m slow

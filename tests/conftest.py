@@ -1,11 +1,18 @@
+import gc
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
 
 from core.home import Home
 from core.store import Store
+
+# Every worker collects every test. Compiling them anew, and sweeping the SDKs' many objects for
+# garbage again and again, is a large part of a run.
+sys.dont_write_bytecode = False
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -16,6 +23,10 @@ collect_ignore = ["vm"]  # `make test-vm` runs those.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,16 +1,21 @@
 """A whole gateway between stand-ins: in this process, or as a real one that can be killed."""
 
 import asyncio
+import functools
 import importlib
 import itertools
 import signal
+import tempfile
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 import yaml
 
 from core import audit
 from core.config.source import ConfigSource
-from core.database import reading
+from core.database import connect, reading, transaction
+from core.home import Home
 from core.textfiles import write_atomically
 from gateway.app import Gateway
 from tests.standins.model import ModelStandIn
@@ -26,6 +31,15 @@ def merge(base, more):
         else:
             base[key] = value
     return base
+
+
+@functools.cache
+def _new_database():
+    """Migrated once for each worker, not for each test."""
+    with tempfile.TemporaryDirectory() as folder:
+        home = Home(Path(folder))
+        connect(home).close()
+        return home.database.read_bytes()
 
 
 class Job:
@@ -78,6 +92,8 @@ class World:
     async def start(self):
         """Run the gateway in this process, which is quick."""
         before = self._connections()
+        if not any(self.home.path.glob("state.db*")):
+            write_atomically(self.home.database, _new_database())
         self.gateway = Gateway(ConfigSource(self.home), daemon=True)
         await self._running.enter_async_context(self.gateway.running())
         await self._connected(before)
@@ -138,6 +154,14 @@ class World:
         job, user = self.job(), user or self.owner
         await self.chat.say(user, f"run: {job.command}", **where)
         return job, await self.card(where.get("chat") or user, job.command)
+
+    def expire_cards(self):
+        """Bring every open request to its deadline. A short timeout could end before its card."""
+        with transaction(self.home) as db:
+            now = time.time()
+            db.execute(
+                "UPDATE requests SET deadline = ?, due = ? WHERE state = 'pending'", (now, now)
+            )
 
     async def idle(self):
         """Wait until every event that has arrived is handled, and every reply is sent."""

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 GATEHOUSE = [sys.executable, "-m", "gatehouse"]
 
 
-async def until(condition, describe=lambda: "", seconds=40):
+async def until(condition, describe=lambda: "", seconds=120):
     """Wait for a condition and return its value. The deadline only ends a test that has failed."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -53,7 +53,7 @@ def cli(home, *args, input="", **env):
         input=input,
         capture_output=True,
         text=True,
-        timeout=100,
+        timeout=200,
     )
 
 

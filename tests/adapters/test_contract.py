@@ -1,8 +1,8 @@
 """What every chat adapter promises, checked on the wire."""
 
-import asyncio
 import re
 import traceback
+from contextlib import suppress
 
 import msgspec
 import pytest
@@ -260,8 +260,11 @@ async def test_an_outage_is_handed_up_and_sending_recovers(wire):
         await wire.send(Reply.plain("lost"))
     assert_no_token(wire, caught.value)
     wire.server.outage(0)
-    await asyncio.sleep(0.05)  # For the client to notice that its connections were dropped.
-    assert [message.text for message in await wire.send(Reply.plain("back"))] == ["back"]
+    for _ in range(10):  # A try may go out on a connection that the outage dropped.
+        with suppress(Unavailable):
+            await wire.send(Reply.plain("back"))
+            break
+    assert [message.text for message in wire.server.messages] == ["back"]
 
 
 @needs("a server")

@@ -230,7 +230,8 @@ async def test_missed_messages_come_once_and_in_order_before_new_ones(wire):
 async def test_nothing_from_before_the_first_start_is_run():
     async with wired("discord") as wire:
         await wire.server.say(wire.user, "old", chat=wire.server.group)
-        await asyncio.sleep(0.005)  # Ids count in milliseconds.
+        said = time.time()
+        await until(lambda: time.time() > said + 0.005)  # Ids count in milliseconds.
         await wire.start()
         await wire.server.say(wire.user, "new")
         await wire.heard("new")

@@ -1,6 +1,7 @@
 """What only Telegram has. The promises that all adapters share are in test_contract.py."""
 
 import asyncio
+import io
 import logging
 import subprocess
 import sys
@@ -344,7 +345,7 @@ async def test_the_webhook_outlives_bad_bodies(wire, deliver, monkeypatch):
         await asyncio.Future()
 
     assert await deliver(data=b"\xff{") == await deliver(data=b"[" * 50_000) == 200
-    assert await deliver(data=aiohttp.BytesPayload(b" " * listener.MAX_BODY_BYTES + b"{}")) == 413
+    assert await deliver(data=io.BytesIO(b" " * listener.MAX_BODY_BYTES + b"{}")) == 413
     with monkeypatch.context() as patch:
         patch.setattr(listener, "BODY_SECONDS", 0.05)
         assert await deliver(data=stalled()) == 408

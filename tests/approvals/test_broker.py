@@ -144,7 +144,8 @@ def test_only_the_gate_builds_a_grant():
         for package in ROOT.glob("*/__init__.py")
         if package.parent.name not in ("tests", "bench")
         for path in package.parent.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
+        if "Grant" in (source := path.read_text())
+        for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "Grant"
     }
     assert builders == {"approvals/gate.py"}

@@ -145,6 +145,7 @@ def test_the_command_names_what_is_wrong(home):
     assert refused.returncode and "console_url must be like https://" in refused.stderr
 
 
+@pytest.mark.slow
 async def test_a_crash_ends_sessions_but_keeps_the_chats_card_and_no_secret_is_logged(home):
     async with make_world(home, "telegram") as world:
 

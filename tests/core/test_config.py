@@ -188,6 +188,7 @@ def test_writers_at_once_lose_nothing(home):
     assert set(load(home).approvals.deny) == items
 
 
+@pytest.mark.slow
 def test_the_command_sets_shows_edits_and_checks(home):
     cli(home, "config", "set", "TELEGRAM_BOT_TOKEN", "1:plain-secret")
     cli(home, "config", "set", "telegram.allow_from", "1, 2")

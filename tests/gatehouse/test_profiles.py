@@ -84,6 +84,7 @@ def logged(world):
     return (world.home.logs / "gateway.log").read_text()
 
 
+@pytest.mark.slow
 async def test_profiles_in_one_process_share_nothing_and_one_may_fail(home, pair):
     first, second = await pair("telegram")
     broken = home.named("broken")
@@ -116,6 +117,7 @@ async def test_profiles_in_one_process_share_nothing_and_one_may_fail(home, pair
         assert world.chat.token not in first.output
 
 
+@pytest.mark.slow
 async def test_a_restart_in_one_profile_leaves_the_other_connected(pair):
     first, second = await pair("telegram")
     await first.spawn(*RUN_ALL)
@@ -126,6 +128,7 @@ async def test_a_restart_in_one_profile_leaves_the_other_connected(pair):
     assert logged(first).count('"started"') == 1
 
 
+@pytest.mark.slow
 async def test_a_discord_token_is_never_sent_to_another_profiles_address(pair):
     first, second = await pair("discord")
     await first.spawn(*RUN_ALL)

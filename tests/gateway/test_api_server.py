@@ -177,6 +177,7 @@ async def test_it_refuses_to_start_without_a_key_and_follows_a_new_one(home):
         await world.chat.sees(world.owner, "needs a key")
 
 
+@pytest.mark.slow
 async def test_after_sigkill_nothing_runs_for_a_client_that_is_gone(home):
     async with serving(home) as world:
         world.configure(approvals={"unattended_mode": "ask"})

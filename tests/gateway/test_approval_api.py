@@ -78,6 +78,7 @@ async def test_the_clients_judge_commands_and_writes(world):
         await client.ask("May I?")
 
 
+@pytest.mark.slow
 async def test_a_waiting_client_and_its_key_outlive_a_kill(home):
     async with make_world(home, "telegram") as world:
         await world.spawn()

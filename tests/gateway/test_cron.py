@@ -249,6 +249,7 @@ async def test_revoking_the_creator_stops_the_job_its_run_and_its_card(world):
     assert not world.chat.history(world.user)
 
 
+@pytest.mark.slow
 async def test_a_missed_run_happens_once_and_survives_sigkill_at_its_card(home):
     async with make_world(home, "telegram", approvals={"cron_mode": "ask"}) as world:
         deed = world.job()
@@ -295,6 +296,7 @@ async def test_a_clean_stop_leaves_a_run_for_the_next_start(world):
     await world.chat.sees(world.owner, "echo: patience")
 
 
+@pytest.mark.slow
 async def test_a_command_cut_off_by_sigkill_is_not_run_again(home):
     async with make_world(home, "telegram") as world:
         id, marker = add(world, "run: echo x >> marker; sleep 20"), world.workspace / "marker"

@@ -51,6 +51,7 @@ def test_the_example_is_short_and_uses_only_the_offered_api():
     assert imported == {"asyncio", "aiohttp", "msgspec", "gatehouse"}
 
 
+@pytest.mark.slow
 async def test_the_example_carries_a_guarded_command_across_a_kill(home, tmp_path, service):
     (url, replies), port = service, free_port()
     install(site := tmp_path / "site")

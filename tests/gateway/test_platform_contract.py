@@ -63,9 +63,10 @@ async def test_only_the_requester_can_answer_a_card_in_a_group(world):
 
 
 async def test_an_expired_card_loses_its_buttons_and_can_be_asked_again(world):
-    world.configure(approvals={"timeout": 1})
     job = world.job()
     await world.chat.say(world.owner, f"run: {job.command}\nrun: touch later")
+    await world.card(world.owner, job.command)
+    world.expire_cards()
     card = await world.card(world.owner, label="again")
     await world.chat.sees(world.owner, "Nobody answered in time")
     first = world.chat.history(world.owner)[0]
@@ -74,7 +75,6 @@ async def test_an_expired_card_loses_its_buttons_and_can_be_asked_again(world):
     assert job.runs == 0 and not (world.workspace / "later").exists()
     assert not world.model.requests[-1].get("tools")
 
-    world.configure(approvals={"timeout": 1800})
     await world.chat.press(world.owner, card, "again")
     if not has(world.chat.platform, "edits"):
         world.chat.messages.remove(first)  # It keeps its dead buttons.

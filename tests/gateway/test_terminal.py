@@ -1,6 +1,7 @@
 """The real program in a terminal, and through pipes."""
 
 import pexpect
+import pytest
 
 from core.database import reading
 from tests.harness import make_world
@@ -17,6 +18,7 @@ def test_a_first_run_needs_no_account_and_still_passes_the_gate(home):
     assert home.env.stat().st_mode & 0o777 == home.database.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 async def test_a_single_query_denies_what_would_ask_unless_told_otherwise(home):
     async with make_world(home) as world:
         job = world.job()

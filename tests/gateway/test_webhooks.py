@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import hmac
+import io
 import json
 import time
 import uuid
@@ -56,7 +57,9 @@ async def hooked(home, **route):
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
             headers = {"Content-Type": "application/json", **sign(body, **how), **dict(extra)}
             url = f"http://127.0.0.1:{port}{path}"
-            async with client.request(method, url, data=body, headers=headers) as response:
+            async with client.request(
+                method, url, data=io.BytesIO(body), headers=headers
+            ) as response:
                 return response.status, next(iter((await response.json()).values()))
 
         world.post = post

@@ -39,6 +39,7 @@ def words(chat, user, text, **more):
     return chat.incoming(user, type="text", text={"body": text}, **more)
 
 
+@pytest.mark.slow
 async def test_a_signed_command_survives_a_kill_and_a_forged_answer_does_nothing(world):
     chat, job = world.chat, world.job()
     await world.spawn()

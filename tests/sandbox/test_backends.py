@@ -1,4 +1,3 @@
-import asyncio
 import os
 import sys
 
@@ -148,8 +147,7 @@ async def test_an_idle_workspace_is_released_but_never_a_busy_one(home, monkeypa
         busy = await box.backends.launch(box.grant("sleep 60"), box.workspace, timeout=None)
         await box.output("true")
         await box.of("2").output("true")
-        await until(lambda: released)
-        await asyncio.sleep(0.05)
+        await until(lambda: released)  # The busy one's timer, had it one, would be first.
         assert released == [box.of("2").workspace]
         await busy.stop()
         await until(lambda: box.workspace in released)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from tests.standins.chat import BotMessage
-from tests.standins.sockets import SocketStandIn
+from tests.standins.sockets import ANSWER_SECONDS, SocketStandIn
 
 EPOCH_MS = 1420070400000
 CONTENT_INTENT, CONTENT_FLAG = 1 << 15, 1 << 19
@@ -323,7 +323,7 @@ class DiscordStandIn(SocketStandIn):
                 return {"user": self._person(user), "roles": self.roles.get(user, [])}
             case "POST", "interactions", _, token, "callback":
                 key, _, kind, at = self._interactions[token]
-                require(time.monotonic() - at < 3, 404, 10062, "Unknown interaction")
+                require(time.monotonic() - at < ANSWER_SECONDS, 404, 10062, "Unknown interaction")
                 require(key not in self.acknowledged, 400, 40060, "Already acknowledged")
                 require(body["type"] in ((4, 5) if kind == 2 else (4, 5, 6, 7)))
                 self.acknowledged.append(key)

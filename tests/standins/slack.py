@@ -10,7 +10,7 @@ import yaml
 from aiohttp import web
 
 from tests.standins.chat import BotMessage
-from tests.standins.sockets import SocketStandIn
+from tests.standins.sockets import ANSWER_SECONDS, SocketStandIn
 from tests.support import ROOT
 
 MANIFEST = yaml.safe_load((ROOT / "deploy/slack-manifest.yaml").read_text())
@@ -206,7 +206,10 @@ class SlackStandIn(SocketStandIn):
             async for text in socket:
                 envelope_id = text.json()["envelope_id"]
                 key, at = self._sent[envelope_id]
-                if self.unacknowledged.pop(envelope_id, None) or time.monotonic() - at < 3:
+                if (
+                    self.unacknowledged.pop(envelope_id, None)
+                    or time.monotonic() - at < ANSWER_SECONDS
+                ):
                     self.acknowledged.append(key)
         finally:
             if socket in self.sockets:

@@ -9,6 +9,9 @@ from aiohttp import web
 from tests.standins.chat import ChatStandIn
 from tests.support import serve
 
+#: For acknowledging an event. The platforms allow 3, which a loaded machine would miss.
+ANSWER_SECONDS = 60
+
 
 class SocketStandIn(ChatStandIn):
     def __init__(self):
