@@ -37,7 +37,7 @@ class Revocations:
         role = self._store.peek(authorize, config, caller.person, conversation.chat).role
         if outranks(caller.role, role):
             # In a task of its own, so that a fault in one person's stop delays nobody else's.
-            name = f"Stopping the work of {caller.person.key}"
+            name = f"Stopping the work in {conversation.key}"
             stop = self._tasks.keep_running(name, lambda: self._stop(conversation, role))
             self._being_stopped.add(key)
             self._tasks.spawn(stop).add_done_callback(lambda _: self._being_stopped.remove(key))
