@@ -19,7 +19,7 @@ def warnings(config: Config) -> list[str]:
     found = [
         f"command_allowlist: {entry!r} {fault}"
         for entry in config.command_allowlist
-        if entry not in own_keys and (fault := doubt(entry))
+        if isinstance(entry, str) and entry not in own_keys and (fault := doubt(entry))
     ]
     for name, patterns in (("deny", config.approvals.deny), ("ask", config.approvals.ask)):
         for pattern in patterns:

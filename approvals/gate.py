@@ -20,7 +20,7 @@ from approvals.requests.refusals import INTERRUPTED, UNKNOWN, Refused, refusal_f
 from approvals.requests.request import Choice, Question, Request, State
 from approvals.scanners import smart
 from approvals.scanners.tirith import Tirith
-from approvals.standing import grants, job_grants
+from approvals.standing import grants, job_grants, saved
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
@@ -156,10 +156,9 @@ class Gate:
     async def _save(self, request: Request) -> None:
         from core.config.editing import add_to_list
 
+        entry = self.store.peek(saved.recorded, request.entry, self.source.current)
         try:
-            await asyncio.to_thread(
-                add_to_list, self.source.home, "command_allowlist", request.entry
-            )
+            await asyncio.to_thread(add_to_list, self.source.home, "command_allowlist", entry)
         except (GatehouseError, OSError) as error:
             log.error("Always could not be saved, so it counts as Once", error=str(error))
             await self.store.write(self.broker.narrow, request, "Always could not be saved.")

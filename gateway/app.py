@@ -17,6 +17,7 @@ from approvals.classifier import policy
 from approvals.gate import Gate
 from approvals.requests.broker import Broker
 from approvals.scanners.tirith import Tirith
+from approvals.standing import saved
 from core.config.source import ConfigSource
 from core.store import Store
 from core.wakeup import Wakeup
@@ -201,6 +202,7 @@ class Gateway:
         steps: dict[str, Step] = {
             "revoked people": Revocations(store, source, tasks, outbox, conversations).follow,
             "the terminal": self.edit_announcer.follow,
+            "the allowlist": partial(saved.keep_tidy, store, source),
             "unsent replies": sender.resume,
             "MCP servers": mcp_servers.follow_config,
             "retention": retention.follow,

@@ -10,7 +10,8 @@ SITE = Site("/srv/work", "/home/op", ("/home/op/.gatehouse",), ("/srv/work", "/t
 
 
 def configured(allow=(), security=None, **approvals):
-    settings = {"command_allowlist": allow, "approvals": approvals, "security": security or {}}
+    entries = msgspec.to_builtins(allow)
+    settings = {"command_allowlist": entries, "approvals": approvals, "security": security or {}}
     return msgspec.convert(settings, Config)
 
 

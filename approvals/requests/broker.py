@@ -10,7 +10,7 @@ from typing import Protocol
 from approvals.actions import Kind
 from approvals.requests import audit, sql
 from approvals.requests.request import MOVES, Choice, Question, Request, State, Vote
-from approvals.standing import grants
+from approvals.standing import grants, saved
 from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
@@ -114,9 +114,12 @@ class Broker:
         request = self.end(db, replace(request, choice=choice), State.APPROVED, now, by=by)
         action, giver = request.question.action, vote.account
         if choice is Choice.SESSION:
-            grants.grant_session(db, action, request.question.caller, by=giver, now=now)
+            grants.grant_session(
+                db, action, request.question.caller, by=giver, now=now, approvers=quorum
+            )
         elif choice is Choice.ALWAYS and action.kind is not Kind.CONFIRM:
-            sql.set_entry(db, request.id, grants.record_always(db, action, by=giver, now=now))
+            entry = grants.always_entry(action, quorum)
+            sql.set_entry(db, request.id, saved.record(db, entry, by=giver, now=now))
         return request
 
     def claim(self, db: Db, request: Request, now: float) -> Request:

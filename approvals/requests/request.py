@@ -70,7 +70,7 @@ class Request:
     decided_by: str = ""
     choice: Choice | None = None
     reason: str = ""
-    entry: str = ""  # What Always adds to `command_allowlist`.
+    entry: str = ""  # The key of what Always adds to `command_allowlist`.
 
     @property
     def short_id(self) -> str:

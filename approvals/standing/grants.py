@@ -4,22 +4,25 @@ import hashlib
 import json
 import secrets
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+import msgspec
 
 from approvals.actions import FILE_TOOLS, UNSCANNED, Action, Caller, Finding, Kind, Place, Surface
 from approvals.classifier.policy import Assessment
-from approvals.standing import allowlist
+from approvals.classifier.quorum import quorum_of
+from approvals.standing import allowlist, saved
 from approvals.standing.grants_listing import (
     GrantInfo,
     end_session,
-    entry_id,
-    known_entries,
     listing,
     live_sessions,
     revoke,
     revoke_person,
     withdraw,
 )
+from core.config.approvals import SavedEntry
 from core.config.schema import Config
 from core.database import Db
 from core.people import Role
@@ -29,13 +32,13 @@ __all__ = [
     "Cover",
     "GrantInfo",
     "Offers",
+    "always_entry",
     "covering",
     "end_session",
     "grant_session",
     "listing",
     "note_use",
     "offers",
-    "record_always",
     "revoke",
     "revoke_person",
     "withdraw",
@@ -71,27 +74,23 @@ def covering(
     action = assessment.action
     if assessment.blocked or action.kind is Kind.CONFIRM or UNSCANNED in action.rules:
         return None
-    known = known_entries(db, now) if db and config.command_allowlist else {}
-    sessions = live_sessions(db, config, now, caller.conversation.key) if db and caller else []
-    if caller and caller.role is not Role.OWNER and not config.approvals.approvers:
-        # What they gave themselves as an owner ended with that role.
-        own = (Place.HOST, caller.person.key)
-        sessions = [row for row in sessions if (row["place"], row["granted_by"]) != own]
+    listed = [each for each in saved.listed(db, config, now) if not each.revoked]
+    sessions = _sessions(db, caller, config, now) if db and caller else []
     source = config.sources.get("command_allowlist", "config.yaml")
 
     if not _once_only(assessment):
-        entry = _entry(action)
-        saved = known.get(entry) if entry in config.command_allowlist else None
-        if saved and saved["state"] == "always" and _same_action(saved, action):
-            reason = f"Always grant {entry_id(entry)} by {saved['granted_by']} ({source})"
-            return Cover(reason, entries=(entry,))
+        for each in listed:
+            if isinstance(each.entry, SavedEntry) and _saved_for(each.entry, action, config):
+                by = f" by {each.row['granted_by']}" if each.row and each.row["granted_by"] else ""
+                return Cover(f"Always grant {each.id}{by} ({source})", entries=(each.key,))
         for row in sessions:
             exact = row["place"] == Place.HOST and row["subject"] == _subject(action)
-            if exact and _same_action(row, action):
+            given = row["place"], row["directory"], row["kind"], json.loads(row["rules"])
+            if exact and _same_action(action, *given):
                 return Cover(_session_reason(row), sessions=(row["id"],))
 
     by_rule = {row["subject"]: row for row in sessions if row["place"] == Place.SANDBOX}
-    entries, left = _written_cover(_hand_written(config, known), assessment)
+    entries, left = _written_cover(_hand_written(listed), assessment)
     if assessment.host_reason and not entries:
         return None
     if left and (action.place is Place.HOST or any(each.rule not in by_rule for each in left)):
@@ -104,15 +103,34 @@ def covering(
 
 def uncovered(db: Db | None, assessment: Assessment, config: Config, now: float) -> list[Finding]:
     """The findings that no hand-written entry covers."""
-    known = known_entries(db, now) if db else {}
-    return _written_cover(_hand_written(config, known), assessment)[1]
+    return _written_cover(_hand_written(saved.listed(db, config, now)), assessment)[1]
 
 
-def _hand_written(config: Config, known: dict[str, sqlite3.Row]) -> allowlist.Allowlist:
-    entries = config.command_allowlist
-    return allowlist.prepared(
-        tuple(each for each in entries if each not in known or known[each]["state"] == "written")
+def _sessions(db: Db, caller: Caller, config: Config, now: float) -> list[sqlite3.Row]:
+    """This conversation's, if enough people gave them for the quorum now in force."""
+    rows = live_sessions(db, config, now, caller.conversation.key)
+    if caller.role is not Role.OWNER and not config.approvals.approvers:
+        # What they gave themselves as an owner ended with that role.
+        own = (Place.HOST, caller.person.key)
+        rows = [row for row in rows if (row["place"], row["granted_by"]) != own]
+    return [row for row in rows if row["approvers"] >= quorum_of(_covers(row), config.approvals)]
+
+
+def _covers(session: sqlite3.Row) -> list[str]:
+    return json.loads(session["rules"]) if session["place"] == Place.HOST else [session["subject"]]
+
+
+def _saved_for(entry: SavedEntry, action: Action, config: Config) -> bool:
+    return (
+        entry.literal == _entry(action)
+        and _same_action(action, entry.place, entry.directory, entry.kind, entry.rules)
+        and entry.approvers >= quorum_of(action.rules, config.approvals)
     )
+
+
+def _hand_written(listed: list[saved.Listed]) -> allowlist.Allowlist:
+    entries = (each.entry for each in listed if not each.revoked)
+    return allowlist.prepared(tuple(each for each in entries if isinstance(each, str)))
 
 
 def _written_cover(
@@ -181,7 +199,9 @@ def offers(assessment: Assessment, config: Config, surface: Surface = Surface.CH
     return Offers(session, f"{exact}, in every conversation, until revoked" if savable else "")
 
 
-def grant_session(db: Db, action: Action, caller: Caller, *, by: str, now: float) -> None:
+def grant_session(
+    db: Db, action: Action, caller: Caller, *, by: str, now: float, approvers: int = 1
+) -> None:
     db.execute(
         "DELETE FROM session_grants WHERE coalesce(used_at, granted_at) < ?",
         (now - _LONGEST_IDLE_SECONDS,),
@@ -190,7 +210,9 @@ def grant_session(db: Db, action: Action, caller: Caller, *, by: str, now: float
     rules = action.rules
     for subject in [_subject(action)] if on_host else rules:
         db.execute(
-            "REPLACE INTO session_grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            "REPLACE INTO session_grants (id, conversation, person, place, subject, kind,"
+            " directory, rules, granted_by, granted_at, approvers)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 secrets.token_hex(4),
                 caller.conversation.key,
@@ -202,23 +224,22 @@ def grant_session(db: Db, action: Action, caller: Caller, *, by: str, now: float
                 json.dumps(rules),
                 by,
                 now,
+                approvers,
             ),
         )
 
 
-def record_always(db: Db, action: Action, *, by: str, now: float) -> str:
-    """Commit this first, then add the returned entry to `command_allowlist`.
-
-    An entry has one row, so whatever an earlier Always gave it, perhaps since removed, is replaced.
-    """
-    entry = _entry(action)
-    if not entry:
-        raise ValueError(f"Always is not offered for {action.tool}")
-    db.execute(
-        "REPLACE INTO allowlist_entries VALUES (?, 'always', ?, ?, ?, ?, ?, ?, NULL, NULL)",
-        (entry, action.place, action.kind, _directory(action), json.dumps(action.rules), by, now),
-    )
-    return entry
+def always_entry(action: Action, approvers: int = 1) -> SavedEntry:
+    """What Always adds to `command_allowlist`. Raises `ValueError` where it is not offered."""
+    fields = {
+        "literal": _entry(action),
+        "place": action.place.value,
+        "directory": _directory(action),
+        "kind": action.kind.value,
+        "rules": action.rules,
+        "approvers": approvers,
+    }
+    return msgspec.convert(fields, SavedEntry)
 
 
 def _entry(action: Action) -> str:
@@ -243,12 +264,12 @@ def _directory(action: Action) -> str:
     return action.directory if action.place is Place.HOST and action.kind is Kind.COMMAND else ""
 
 
-def _same_action(row: sqlite3.Row, action: Action) -> bool:
-    if action.place is Place.HOST and (
-        row["place"] != Place.HOST or row["directory"] != _directory(action)
-    ):
+def _same_action(
+    action: Action, place: str, directory: str, kind: str, rules: Iterable[str]
+) -> bool:
+    if action.place is Place.HOST and (place, directory) != (Place.HOST, _directory(action)):
         return False
-    return row["kind"] == action.kind and set(action.rules) <= set(json.loads(row["rules"]))
+    return kind == action.kind and set(action.rules) <= set(rules)
 
 
 def _once_only(assessment: Assessment) -> bool:

@@ -1,6 +1,5 @@
 """Listing grants and allowlist entries, and ending them."""
 
-import hashlib
 import sqlite3
 from dataclasses import dataclass
 from typing import Literal
@@ -8,17 +7,14 @@ from typing import Literal
 import msgspec
 
 from approvals.actions import Action
+from approvals.standing import saved
 from core import audit
-from core.config.editing import remove_from_list
 from core.config.schema import Config
 from core.database import Db, transaction
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
 
-# A decision under way may still hold the config from before a removal, and must not take the
-# entry for a hand-written one. After this long the text is free to be written by hand again.
-FORGET_SECONDS = 60
 _END_JOB_GRANT = "DELETE FROM job_grants WHERE id = ? AND granted_by != '' RETURNING *"
 
 
@@ -39,17 +35,6 @@ class GrantInfo:
     last_use: float | None = None
     conversation: str = ""
     job: str = ""
-
-
-def entry_id(entry: str) -> str:
-    return hashlib.sha256(entry.encode(errors="surrogatepass")).hexdigest()[:8]
-
-
-def known_entries(db: Db, now: float) -> dict[str, sqlite3.Row]:
-    rows = db.execute(
-        "SELECT * FROM allowlist_entries WHERE forget_at IS NULL OR forget_at > ?", (now,)
-    )
-    return {row["entry"]: row for row in rows}
 
 
 def live_sessions(
@@ -73,16 +58,16 @@ def listing(
         for row in live_sessions(db, config, now, conversation_key)
     ]
     found += map(_of_job, db.execute("SELECT * FROM job_grants WHERE granted_by != ''"))
-    known = known_entries(db, now)
-    for entry in dict.fromkeys(config.command_allowlist):
-        id, what = entry_id(entry), mask(entry, config, always=True)
-        row = known.get(entry)
-        found.append(
-            GrantInfo(id, row["state"], what, *_facts(row))
-            if row
-            else GrantInfo(id, "written", what)
-        )
-    return found
+    return found + [_of_entry(each, config) for each in saved.listed(db, config, now)]
+
+
+def _of_entry(each: saved.Listed, config: Config) -> GrantInfo:
+    entry, row, what = each.entry, each.row, mask(each.text, config, always=True)
+    history = (row["granted_by"], row["granted_at"], row["used_at"]) if row else ("", None, None)
+    if isinstance(entry, str):
+        return GrantInfo(each.id, "revoked" if each.revoked else "written", what, "", "", *history)
+    where = entry.place, entry.directory
+    return GrantInfo(each.id, "revoked" if each.revoked else "always", what, *where, *history)
 
 
 def _of_job(row: sqlite3.Row) -> GrantInfo:
@@ -95,21 +80,22 @@ def _facts(row: sqlite3.Row) -> tuple[str, str, str, float | None, float | None]
     return row["place"], row["directory"], row["granted_by"], row["granted_at"], row["used_at"]
 
 
-def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> str | None:
-    """End a grant. Returns the allowlist entry, if any, to remove once this is committed.
+def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> bool:
+    """End a grant. Returns whether it is an allowlist entry, to remove once this is committed.
 
     The entry grants nothing from the commit on, even if its removal fails. Raises `UnknownGrant`.
     """
     grant_id = grant_id.strip().lower()
     details = {"id": grant_id}
-    entry = next((each for each in config.command_allowlist if entry_id(each) == grant_id), None)
+    entry = next((each for each in saved.listed(db, config, now) if each.id == grant_id), None)
     if entry is not None:
+        db.execute("DELETE FROM allowlist_entries WHERE forget_at <= ?", (now,))
         db.execute(
             "INSERT INTO allowlist_entries (entry, state) VALUES (?, 'revoked')"
             " ON CONFLICT (entry) DO UPDATE SET state = 'revoked', forget_at = NULL",
-            (entry,),
+            (entry.key,),
         )
-        subject, conversation = entry, ""
+        subject, conversation = entry.text, ""
     elif rows := db.execute(_END_JOB_GRANT, (grant_id,)).fetchall():
         ended = _of_job(rows[0])
         subject, conversation, details["job"] = ended.what, "", ended.job
@@ -130,24 +116,18 @@ def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> str
         outcome="revoked",
         details=details,
     )
-    return entry
+    return entry is not None
 
 
 def withdraw(home: Home, config: Config, grant_id: str, *, by: str, now: float) -> None:
     """`revoke`, then take the entry out of the file. Blocks, so the daemon uses a thread."""
     with transaction(home) as db:
-        entry = revoke(db, config, grant_id, by=by, now=now)
-    if entry is None:
-        return
+        in_the_file = revoke(db, config, grant_id, by=by, now=now)
     try:
-        remove_from_list(home, "command_allowlist", entry)
+        if in_the_file:
+            saved.tidy(home, config, now)
     except GatehouseError as error:
         raise GatehouseError(f"The grant is revoked, but its entry remains: {error}") from error
-    with transaction(home) as db:
-        db.execute(
-            "UPDATE allowlist_entries SET forget_at = ? WHERE entry = ? AND state = 'revoked'",
-            (now + FORGET_SECONDS, entry),
-        )
 
 
 def end_session(db: Db, conversation_key: str) -> None:

@@ -8,6 +8,17 @@ Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
 Quorum = Annotated[int, Meta(ge=1, le=10)]
 
 
+class SavedEntry(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An entry of `command_allowlist` that covers one text, whole, and is never a pattern."""
+
+    literal: Annotated[str, Meta(min_length=1)]
+    place: Literal["sandbox", "host"]
+    directory: str = ""  # Where a command on the host must start.
+    kind: Literal["command", "write", "external"] = "command"
+    rules: tuple[str, ...] = ()  # The findings that it covers.
+    approvers: Quorum = 1  # How many people agreed to it.
+
+
 class ApprovalSettings(Struct, frozen=True, kw_only=True):
     mode: Literal["smart", "manual", "off"] = "smart"
     timeout: Seconds = 300

@@ -15,12 +15,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from core import settings_text
 from core.config import hermes, keys, layout, loading, spelling
+from core.config.approvals import SavedEntry
 from core.config.documents import MAX_FILE_BYTES, VARIABLE_NAME, Entry, escape, parse_yaml
 from core.config.platforms import Platforms
 from core.config.schema import Config
-from core.config.values import is_list, list_items
+from core.config.values import allowlist_entry, is_list, list_items
 from core.errors import ConfigError
 from core.home import Home
 from core.textfiles import write_atomically
@@ -28,6 +31,8 @@ from core.textfiles import write_atomically
 LOCK_SECONDS = 20
 
 Environ = Mapping[str, str]
+Item = str | SavedEntry
+Rewrite = Callable[[Item], Item | None]
 
 
 def create_home(home: Home) -> None:
@@ -49,18 +54,25 @@ def set_value(home: Home, dotted_key: str, value: Any, environ: Environ = os.env
         _save(home, home.config, document.text(), environ)
 
 
-def add_to_list(home: Home, dotted_key: str, item: str, environ: Environ = os.environ) -> bool:
+def add_to_list(home: Home, dotted_key: str, item: Item, environ: Environ = os.environ) -> bool:
     """Returns False if the item was there already."""
-    return _edit_list(home, dotted_key, environ, lambda old: old if item in old else [*old, item])
+    return _edit_list(home, dotted_key, environ, lambda old: old, add=item)
 
 
-def remove_from_list(home: Home, dotted_key: str, item: str, environ: Environ = os.environ) -> bool:
+def remove_from_list(
+    home: Home, dotted_key: str, item: Item, environ: Environ = os.environ
+) -> bool:
     """Returns False if config.yaml did not list the item."""
-    return _edit_list(home, dotted_key, environ, lambda old: [kept for kept in old if kept != item])
+    return _edit_list(home, dotted_key, environ, lambda old: None if old == item else old)
+
+
+def rewrite_allowlist(home: Home, change: Rewrite, environ: Environ = os.environ) -> bool:
+    """Put what `change` returns in each entry's place. None removes the entry."""
+    return _edit_list(home, "command_allowlist", environ, change)
 
 
 def _edit_list(
-    home: Home, dotted_key: str, environ: Environ, edit: Callable[[list[str]], list[str]]
+    home: Home, dotted_key: str, environ: Environ, change: Rewrite, add: Item | None = None
 ) -> bool:
     from core.config.rewriting import Document
 
@@ -71,19 +83,35 @@ def _edit_list(
         if not ((kind := keys.find(key)) and is_list(kind)):
             raise ConfigError(f"`{dotted_key}` is not a list.")
         items = list_items(entry, key) if entry else []
-        if odd := [item for item in items if not isinstance(item.value, str)]:
-            raise odd[0].error(f"an item of `{dotted_key}` is not text. Put it in single quotes.")
-        old = [str(item.value) for item in items]
-        if (new := edit(old)) == old:
+        old = [_item(each, key) for each in items]
+        changed = [change(each) for each in old]
+        added = [] if add is None or add in changed else [add]
+        if (new := [each for each in changed if each is not None] + added) == old:
             return False
+        written = [
+            each.unwrapped() if now == was else msgspec.to_builtins(now)
+            for each, was, now in zip(items, old, changed, strict=True)
+        ]
         document = Document(texts.config or "")
-        document.set_items(path, new)
+        pairs = zip((each.unwrapped() for each in items), written, strict=True)
+        document.replace_items(path, [(was, now) for was, now in pairs if now not in (was, None)])
+        document.set_items(path, [*filter(None, written), *msgspec.to_builtins(added)])
         text = document.text()
         saved = _locate(texts._replace(config=text), dotted_key)[1]
-        if not saved or [item.value for item in list_items(saved, key)] != new:
+        if not saved or [_item(each, key) for each in list_items(saved, key)] != new:
             raise ConfigError(f"That item cannot be saved in `{dotted_key}` exactly as it is.")
         _save(home, home.config, text, environ)
         return True
+
+
+def _item(entry: Entry, key: tuple[str, ...]) -> Item:
+    fault = f"an item of `{'.'.join(key)}` is not text. Put it in single quotes."
+    if not isinstance(entry.value, str) and key != ("command_allowlist",):
+        raise entry.error(fault)
+    try:
+        return allowlist_entry(entry)
+    except msgspec.ValidationError as error:
+        raise entry.error(f"{fault} As a literal entry, it has this fault: {error}.") from None
 
 
 def set_env(home: Home, name: str, value: str | None, environ: Environ = os.environ) -> None:

@@ -68,6 +68,10 @@ def walk(kind: inspect.Type, prefix: str = "") -> Iterator[tuple[str, inspect.Fi
             yield prefix + name, field
 
 
+def _holds_sections(value: object) -> bool:
+    return isinstance(value, tuple) and bool(value) and isinstance(value[0], Struct)
+
+
 def flatten(config: Config) -> dict[str, Any]:
     """Dotted key -> value. A list of plain values is one value."""
     flat: dict[str, Any] = {}
@@ -79,7 +83,7 @@ def flatten(config: Config) -> dict[str, Any]:
         elif isinstance(value, dict) and value:
             for name, item in value.items():
                 visit(f"{key}.{name}", item)
-        elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
+        elif key != "command_allowlist" and _holds_sections(value):
             visit(key, dict(enumerate(value)))
         else:
             value = msgspec.to_builtins(value)

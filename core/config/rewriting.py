@@ -1,9 +1,10 @@
 """Editing YAML text so that comments, order and every other value stay as written."""
 
 import io
+import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
@@ -81,22 +82,25 @@ class Document:
         else:
             self._head += below
 
-    def set_items(self, path: Sequence[str], wanted: list[str]) -> None:
+    def replace_items(self, path: Sequence[str], pairs: Sequence[tuple[Any, Any]]) -> None:
+        """Put each new item in its old one's place, so that the comments stay beside it."""
+        items, new = self._own_list(path)[1], {_identity(was): now for was, now in pairs}
+        for index, item in enumerate(items):
+            if _identity(item) in new:
+                list.__setitem__(items, index, _item_node(new[_identity(item)]))
+
+    def set_items(self, path: Sequence[str], wanted: Sequence[Any]) -> None:
         """Drop and append items, keeping the others' quotes and comments."""
-        parent: Any = self._top
-        for name in path[:-1]:
-            own = isinstance(parent, CommentedMap) and not _is_shared(parent, name)
-            parent = parent.get(name) if own else None
-        items = parent.get(path[-1]) if isinstance(parent, CommentedMap) else None
-        keep = set(wanted)
-        if not isinstance(items, CommentedSeq) or _is_shared(parent, path[-1]) or not items:
-            self.set(path, wanted)
+        parent, items = self._own_list(path)
+        if not items:
+            self.set(path, [*map(_item_node, wanted)])
             return
         below = _take_comments(parent, path[-1])
-        present = {item for item in items if isinstance(item, str)}
-        items.extend(_node(item) for item in wanted if item not in present)
+        nodes = [*map(_item_node, wanted)]
+        keep, present = set(map(_identity, nodes)), set(map(_identity, items))
+        items.extend(node for node in nodes if _identity(node) not in present)
         for index in reversed(range(len(items))):
-            if items[index] not in keep:
+            if _identity(items[index]) not in keep:
                 between = _take_comments(items, index)
                 del items[index]
                 if index:
@@ -108,6 +112,28 @@ class Document:
             parent[path[-1]] = CommentedSeq()
         _give_comments(parent, path[-1], below)
 
+    def _own_list(self, path: Sequence[str]) -> tuple[Any, CommentedSeq]:
+        """A list and its parent. Empty if there is none that can be edited where it stands."""
+        parent: Any = self._top
+        for name in path[:-1]:
+            own = isinstance(parent, CommentedMap) and not _is_shared(parent, name)
+            parent = parent.get(name) if own else None
+        items = parent.get(path[-1]) if isinstance(parent, CommentedMap) else None
+        own = isinstance(items, CommentedSeq) and not _is_shared(parent, path[-1])
+        return parent, cast(CommentedSeq, items) if own else CommentedSeq()
+
+
+def _identity(item: Any) -> str:
+    return json.dumps(item, sort_keys=True, default=str)
+
+
+def _item_node(item: Any) -> Any:
+    """A mapping goes on one line, so that no lost line leaves half an entry."""
+    node = _node(item)
+    if isinstance(node, CommentedMap):
+        node.fa.set_flow_style()
+    return node
+
 
 def _is_shared(parent: CommentedMap, name: str) -> bool:
     """Whether an anchor or a merge shows this value elsewhere too."""
@@ -117,6 +143,8 @@ def _is_shared(parent: CommentedMap, name: str) -> bool:
 
 
 def _node(value: Any) -> Any:
+    if isinstance(value, CommentedMap):
+        return value
     if isinstance(value, dict):
         return CommentedMap({_node(str(name)): _node(item) for name, item in value.items()})
     if isinstance(value, list | tuple):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from core.config.approvals import ApprovalSettings
+from core.config.approvals import ApprovalSettings, SavedEntry
 from core.config.checkpoints import CheckpointSettings
 from core.config.files import DisplaySettings, SkillSettings
 from core.config.gateway import GatewaySettings
@@ -25,7 +25,7 @@ class Config(Struct, frozen=True, kw_only=True):
     auxiliary: AuxiliarySettings = AuxiliarySettings()
     agent: AgentSettings = AgentSettings()
     approvals: ApprovalSettings = ApprovalSettings()
-    command_allowlist: tuple[str, ...] = ()
+    command_allowlist: tuple[str | SavedEntry, ...] = ()
     security: SecuritySettings = SecuritySettings()
     terminal: TerminalSettings = TerminalSettings()
     checkpoints: CheckpointSettings = CheckpointSettings()

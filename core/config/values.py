@@ -10,6 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from core.config import hermes, keys, spelling
+from core.config.approvals import SavedEntry
 from core.config.documents import MAX_DEPTH, Entry, expand, parse_inline
 from core.errors import ConfigError
 
@@ -226,22 +227,35 @@ class Converter:
             return float(value)
         return _BOOLEANS.get(value.lower(), value)
 
-    def _allowlist(self, entry: Entry, path: Path) -> tuple[str, ...]:
+    def _allowlist(self, entry: Entry, path: Path) -> tuple[str | SavedEntry, ...]:
         """A fault here grants nothing, so it need not stop the gateway."""
         self.sources[path[0]] = entry.where
         fix = "Save it as a list of quoted commands with `gatehouse config edit`."
+        malformed = "`command_allowlist` is malformed and grants nothing."
         try:
             items = list_items(entry, path)
         except ConfigError:
-            items = [Entry([], entry.where)]
-        if bad := [item for item in items if not isinstance(item.value, str)]:
-            self.warnings.append(
-                f"{bad[0].where}: `command_allowlist` is malformed and grants nothing. {fix}"
-            )
+            self.warnings.append(f"{entry.where}: {malformed} {fix}")
             return ()
+        found = []
+        for item in items:
+            try:
+                found.append(allowlist_entry(item))
+            except msgspec.ValidationError as error:
+                if isinstance(item.value, dict) and {"literal", "place"} & set(item.value):
+                    fix = f"Correct or remove this literal entry: {error}."
+                self.warnings.append(f"{item.where}: {malformed} {fix}")
+                return ()
         if items and isinstance(entry.value, str):
             self.warnings.append(f"{entry.where}: `command_allowlist` is a list in quotes. {fix}")
-        return tuple(str(item.value) for item in items)
+        return tuple(found)
+
+
+def allowlist_entry(item: Entry) -> str | SavedEntry:
+    """Raises `msgspec.ValidationError`."""
+    if isinstance(item.value, str):
+        return item.value
+    return msgspec.convert(item.unwrapped(), SavedEntry, strict=False)
 
 
 def with_aliases(given: dict[str, Entry], known: Mapping[str, object]) -> dict[str, Entry]:

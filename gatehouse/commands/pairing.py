@@ -102,6 +102,7 @@ def approve(platform: str, code: tuple[str, ...]) -> None:
 @click.argument("user_id")
 def revoke(platform: str, user_id: str) -> None:
     """End a person's pairing, and withdraw their codes."""
+    from approvals.standing.grants_listing import revoke_person
     from core.config.source import load
     from gateway.access import authorization
 
@@ -123,8 +124,10 @@ def revoke(platform: str, user_id: str) -> None:
     except ConfigError as error:
         click.echo(f"Could not check whether an allowlist still admits them. {error}", err=True)
     else:
-        with reading(home) as db:
+        with transaction(home) as db:
             ways = authorization.ways_in(db, config, person)
+            if was and not ways:
+                revoke_person(db, person.key)
         for way in ways:
             click.echo(f"{way} To shut them out, change that in .env or config.yaml.")
     if not was and not waiting:

@@ -5,8 +5,8 @@ import pytest
 
 from approvals.actions import Action, Caller, Effect, Finding, Kind, Place, Surface
 from approvals.classifier.policy import assess
-from approvals.standing import grants
-from approvals.standing.grants_listing import FORGET_SECONDS
+from approvals.standing import grants, saved
+from approvals.standing.saved import FORGET_SECONDS
 from core.config.editing import add_to_list
 from core.config.source import load
 from core.database import connect
@@ -42,7 +42,9 @@ def session(db, command, who="1", **where):
 
 
 def always(db, command, **where):
-    return grants.record_always(db, assessed(command, **where).action, by=OWNER, now=0)
+    entry = grants.always_entry(assessed(command, **where).action)
+    saved.record(db, entry, by=OWNER, now=0)
+    return entry
 
 
 def other(kind, tool, text, rule, site=SITE, **more):
@@ -254,7 +256,7 @@ def test_always_for_a_tool_or_a_file_covers_just_that_one(db):
 
     for make, name in ((tool, "delete"), (write, "/a/*")):
         assert grants.offers(make(name), configured()).always
-        config = configured([grants.record_always(db, make(name).action, by=OWNER, now=0)])
+        config = configured([grants.always_entry(make(name).action)])
         assert grants.covering(db, make(name), None, config, 0)
         assert grants.covering(db, make("/a/b"), None, config, 0) is None
 
@@ -290,7 +292,7 @@ def test_a_revoked_grant_covers_nothing_even_if_its_entry_stays_in_the_file(db):
     config = configured([always(db, "rm -rf *"), "rm"])
     listed = grants.listing(db, config, 1)
     removed = [grants.revoke(db, config, each.id, by=OWNER, now=1) for each in listed]
-    assert removed == [None, "rm -rf *", "rm"]
+    assert removed == [False, True, True]
     assert cover(db, "rm -rf *", config) is None
     assert [each.scope for each in grants.listing(db, config, 1)] == ["revoked", "revoked"]
     audited = db.execute("SELECT subject FROM audit WHERE outcome = 'revoked' ORDER BY id")
@@ -303,7 +305,7 @@ def test_an_unknown_id_is_an_error(db):
 
 
 def test_a_withdrawn_entry_can_be_written_by_hand_again_later(db, home):
-    add_to_list(home, "command_allowlist", always(db, "rm -rf *"))
+    add_to_list(home, "command_allowlist", "rm -rf *")
     stale = load(home)
     grants.withdraw(home, stale, grants.listing(db, stale, 0)[0].id, by=OWNER, now=0)
     assert load(home).command_allowlist == ()

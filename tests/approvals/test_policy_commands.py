@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from approvals.actions import Place
-from approvals.standing import grants
+from approvals.standing import grants, saved
 from approvals.standing.suggest import propose
 from approvals.standing.suggest_history import Approved
 from core import audit
@@ -113,7 +113,8 @@ def test_check_prints_no_secret_or_terminal_escape():
 
 def test_a_grant_is_listed_and_once_revoked_the_command_asks_again(home):
     with transaction(home) as db:
-        entry = grants.record_always(db, assessed("rm -rf a*").action, by="telegram:1", now=0)
+        entry = grants.always_entry(assessed("rm -rf a*").action)
+        saved.record(db, entry, by="telegram:1", now=0)
     add_to_list(home, "command_allowlist", entry)
     assert [each["verdict"] for each in verdicts("rm -rf a*", "rm -rf ab")] == ["allow", "ask"]
     assert "by telegram:1" in run("approvals", "grants")

@@ -132,7 +132,9 @@ async def test_always_saves_that_command_alone_and_can_be_revoked_in_chat(world)
     job, card = await world.ask()
     await world.chat.press(world.owner, card, "always")
     await world.chat.sees(world.owner, "exit 0")
-    assert world.gateway.source.current.command_allowlist == (job.command,)
+    assert [each.literal for each in world.gateway.source.current.command_allowlist] == [
+        job.command
+    ]
     await world.chat.say(world.owner, f"run: {job.command}")
     await until(lambda: job.runs == 2)
     _, other = await world.ask()

@@ -105,7 +105,8 @@ def approvals(config: Config) -> Iterator[Check]:
     doubts = advice.warnings(config)
     yield from (finding("command allowlist", "warning", text, _EDIT) for text in doubts)
     entries = config.command_allowlist
-    broad = [e for e in entries if e in RULE_KEYS or _RUNS_ANYTHING.fullmatch(e.strip())]
+    written = [each for each in entries if isinstance(each, str)]
+    broad = [e for e in written if e in RULE_KEYS or _RUNS_ANYTHING.fullmatch(e.strip())]
     review = "`gatehouse approvals grants` lists them"
     if broad:
         shown = ", ".join(map(repr, broad[:_SHOWN_ENTRIES]))

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from adapters.console.adapter import OWNER
 from approvals.explanation import explain
-from approvals.standing import grants_listing
+from approvals.standing import grants_listing, saved
 from approvals.standing.suggest import Proposal, lifts_a_quorum, propose
 from approvals.standing.suggest_history import from_file
 from core import audit
@@ -84,4 +84,4 @@ class PolicyPage:
         home = self._source.home
         history = from_file(home.database, time.time() - SUGGEST_DAYS * 86_400)
         found = propose(history, default_site(request.config, home), request.config)
-        return {grants_listing.entry_id(each.pattern): each for each in found}
+        return {saved.entry_id(each.pattern): each for each in found}
