@@ -1,10 +1,10 @@
 """The one form that every rule has, ours or an operator's."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 from approvals.actions import Effect, Finding
 from approvals.classifier.shell.calls import Call
@@ -36,11 +36,20 @@ class Rule:
     routine: bool = False  # See `Finding`.
     #: Acts only on the files that it names, so it reaches out only if one of them is outside.
     local: bool = False
-    matches: Test = field(init=False, repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        # Put together once, since most calls meet several rules and fail the first condition.
-        object.__setattr__(self, "matches", reduce(_both, [*self._conditions()] or [_always]))
+    def matches(self, call: Call) -> bool:
+        """The cheap conditions come first. `program` has been met by looking the rule up."""
+        if self.subcommand and not has_subcommand(call, self.subcommand):
+            return False
+        if self.any_flag and not call.has(*self.any_flag.split()):
+            return False
+        if self.access and not self._uses_a_file(call):
+            return False
+        if self.any_argument and not self._has_argument(call):
+            return False
+        if self.unless_flag and any(is_set(call, flag) for flag in self.unless_flag.split()):
+            return False
+        return self.when is None or bool(self.when(call))
 
     def finding(self, call: Call, text: str) -> Finding:
         contained = self.local and not call.context.remote and _stays_inside(call)
@@ -48,34 +57,17 @@ class Rule:
             self.key, self.effect, self.why, text, self.destructive, not contained, self.routine
         )
 
-    def _conditions(self) -> Iterator[Test]:
-        flags, sparing = self.any_flag.split(), self.unless_flag.split()
-        ways, zones, globs = self.access.split(), self.zone.split(), self.any_argument.split()
-        if self.subcommand:
-            yield lambda call: has_subcommand(call, self.subcommand)
-        if flags:
-            yield lambda call: call.has(*flags)
-        if ways:
-            yield lambda call: any(
-                use.how in ways
-                and not use.zones.isdisjoint(zones)
-                and (use.recursive or not self.recursive)
-                for use in call.accesses
-            )
-        if globs:
-            yield lambda call: any(fnmatchcase(word, glob) for word in call.args for glob in globs)
-        if sparing:
-            yield lambda call: not any(is_set(call, flag) for flag in sparing)
-        if self.when:
-            yield self.when
+    def _uses_a_file(self, call: Call) -> bool:
+        return any(
+            use.how in self.access.split()
+            and not use.zones.isdisjoint(self.zone.split())
+            and (use.recursive or not self.recursive)
+            for use in call.accesses
+        )
 
-
-def _always(call: Call) -> bool:
-    return True
-
-
-def _both(first: Test, second: Test) -> Test:
-    return lambda call: first(call) and second(call)
+    def _has_argument(self, call: Call) -> bool:
+        globs = self.any_argument.split()
+        return any(fnmatchcase(word, glob) for word in call.args for glob in globs)
 
 
 def _stays_inside(call: Call) -> bool:
