@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import structlog
+from msgspec import structs
 
 from approvals.actions import Action, Caller, Effect, Kind, Site
 from approvals.classifier import policy
@@ -92,6 +93,7 @@ class Gate:
         if block := forbidden(seen):
             await self.store.write(self._record_decision, caller, seen.action, block)
             raise Refused(block.outcome, block.reason)
+        action = structs.replace(action, place=site.place)
         await self.store.write(self._record, caller, action, "allowed", why=why)
         return Grant(action)
 

@@ -229,12 +229,14 @@ class Backends:
             shown = mounts(self._source.current, self._source.home, workspace)
             yield Files(backend, grant, workspace, guard, shown)
 
-    async def start_child(self, workspace: Workspace, child: Child) -> Process:
+    async def start_child(self, grant: Grant, workspace: Workspace, child: Child) -> Process:
         """Start a long-lived program in `workspace.root`.
 
         It is as confined as this workspace's commands are, so not at all where no sandbox is in
         force. Raises `BackendError` on any backend but the local.
         """
+        if grant.spend().arguments["argv"] != list(child.argv):
+            raise ValueError("the grant is for another program")
         backend = (await self._in_force.ready())[1].backend
         if not isinstance(backend, LocalBackend):
             raise BackendError("An outside agent can only be started on the local backend.")

@@ -1,11 +1,13 @@
 """How the agent's program is started: in the sandbox, with one person's state folder."""
 
 import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
-from approvals.actions import Place
+from approvals.actions import Action, Kind, Place
+from approvals.grant import Grant
 from core.config.schema import Config
 from core.config.terminal import TerminalSettings
 from core.config.turns import AcpSettings
@@ -46,7 +48,16 @@ class Launch:
         )
         return cls(settings, config.terminal, own, env)
 
-    async def start(self, backends: Backends, stdin: IO[bytes], stderr: int) -> Process:
+    @property
+    def action(self) -> Action:
+        """The operator's own command line is what `approvals.deny` and the audit log see."""
+        text = shlex.join([os.path.expanduser(self.settings.command), *self.settings.args])
+        directory, arguments = str(self.workspace.root), {"argv": self._program()[0]}
+        return Action(Kind.COMMAND, "acp agent", text, directory, arguments=arguments)
+
+    async def start(
+        self, grant: Grant, backends: Backends, stdin: IO[bytes], stderr: int
+    ) -> Process:
         """Raises `GatehouseError`."""
         argv, readable = self._program()
         wanted = self.terminal.backend == "local" and self.terminal.sandbox != "off"
@@ -58,7 +69,8 @@ class Launch:
         # These would send the agent's state to the operator's folders, which it cannot write.
         elsewhere = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
         env = dict.fromkeys(elsewhere) | self.env
-        return await backends.start_child(self.workspace, Child(argv, stdin, stderr, env, readable))
+        child = Child(argv, stdin, stderr, env, readable)
+        return await backends.start_child(grant, self.workspace, child)
 
     def _program(self) -> tuple[list[str], list[str]]:
         """Its arguments, and the paths that it must be shown."""

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from agent.acp.launch import Launch
+from approvals.grant import Grant
 from sandbox.backends import Backends
 from sandbox.base.backend import LimitExceeded
 
@@ -31,7 +32,7 @@ class Process:
         cut = len(self._errors) == _KEPT_ERROR_BYTES
         return "\n".join(self._errors.decode(errors="replace").strip().splitlines()[cut:][-5:])
 
-    async def start(self, launch: Launch, backends: Backends) -> None:
+    async def start(self, grant: Grant, launch: Launch, backends: Backends) -> None:
         loop, cleanup = asyncio.get_running_loop(), self._cleanup
         self._stderr, errors = os.pipe()
         os.set_blocking(self._stderr, False)
@@ -46,7 +47,7 @@ class Process:
             pipe, _ = await loop.connect_write_pipe(lambda: protocol, os.fdopen(ours, "wb"))
             self._stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
             cleanup.callback(pipe.close)
-            self._child = await launch.start(backends, stdin, errors)
+            self._child = await launch.start(grant, backends, stdin, errors)
         cleanup.push_async_callback(self._child.kill)
 
     async def send(self, message: dict[str, Any]) -> None:

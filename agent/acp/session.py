@@ -54,7 +54,7 @@ class Session:
         await turn.begin(prompt)
         failure = ""
         try:
-            connection = self._connection or await self._open()
+            connection = self._connection or await self._open(turn)
             await self._prompt(connection, turn, self._blocks(turn, prompt, earlier))
         except StoreError:
             raise
@@ -73,9 +73,10 @@ class Session:
             await self._connection.close()
         await self._process.close()
 
-    async def _open(self) -> ClientSideConnection:
+    async def _open(self, turn: Turn) -> ClientSideConnection:
         directory = str(self._launch.workspace.root)
-        await self._process.start(self._launch, self._backends)
+        grant = await turn.admit(self._launch.action)
+        await self._process.start(grant, self._launch, self._backends)
         connection = ClientSideConnection(cast(Client, self._services), self._process)
         self._connection = connection
         async with asyncio.timeout(START_SECONDS):

@@ -5,6 +5,7 @@ import itertools
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from agent import history
 from agent.acp import record
@@ -17,6 +18,7 @@ from approvals.actions import Action, Caller, Kind
 from approvals.grant import Grant
 from approvals.requests.refusals import DENIED, Refused
 from core.database import Db
+from core.errors import GatehouseError
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
 from core.visible import visible
@@ -76,6 +78,15 @@ class Turn:
         if self._step < record.MAX_STEPS and (words := self._take_words()):
             self._step += 1
             await self.store.write(self._say, self._step - 1, words)
+
+    async def admit(self, start: Action) -> Grant:
+        """Leave to start the agent itself. Raises `GatehouseError`."""
+        # The operator named this program, and may have installed it among the gateway's own code.
+        site = replace(self.backends.site(self.context.workspace), gateway_paths=())
+        try:
+            return await self._parts.gate.admit(self._caller, start, site, "an outside agent")
+        except Refused as refusal:
+            raise GatehouseError(f"The agent was not started. {refusal.why}") from refusal
 
     async def decide(self, action: Action) -> Grant:
         """Raises `Refused`."""

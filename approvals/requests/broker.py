@@ -9,7 +9,7 @@ from typing import Protocol
 
 from approvals.actions import Kind
 from approvals.requests import audit, sql
-from approvals.requests.request import MOVES, Choice, Question, Request, State, Vote
+from approvals.requests.request import Choice, Question, Request, State, Vote, may_move
 from approvals.standing import grants, saved
 from core.config.source import ConfigSource
 from core.database import Db
@@ -125,7 +125,7 @@ class Broker:
     def claim(self, db: Db, request: Request, now: float) -> Request:
         """Spend an approval. The result is CLAIMED only for the one caller who may act on it."""
         request = self.current(db, request, now)
-        if request.state is not State.APPROVED or not sql.claim(db, request.call, now):
+        if not may_move(request.state, State.CLAIMED) or not sql.claim(db, request.call, now):
             # Never hand CLAIMED to a second caller.
             return replace(request, state=State.CANCELLED) if _spent(request) else request
         claimed = replace(request, state=State.CLAIMED)
@@ -168,7 +168,7 @@ class Broker:
         moved = replace(
             request, state=state, decided_at=now, decided_by=by, reason=reason[:MAX_REASON]
         )
-        if (request.state, state) not in MOVES or not sql.update(db, moved, request.state):
+        if not may_move(request.state, state) or not sql.update(db, moved, request.state):
             return _reread(db, request)
         self._record(db, moved, state, now, by=by, choice=moved.choice or "", why=moved.reason)
         self._publisher.changed(db, moved)

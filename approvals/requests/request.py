@@ -23,16 +23,18 @@ class State(StrEnum):
     UNDELIVERABLE = "undeliverable"
 
 
-MOVES = {
-    (State.PENDING, State.APPROVED),
-    (State.PENDING, State.DENIED),
-    (State.PENDING, State.EXPIRED),
-    (State.PENDING, State.CANCELLED),
-    (State.PENDING, State.UNDELIVERABLE),
-    (State.APPROVED, State.CLAIMED),
-    (State.APPROVED, State.EXPIRED),
-    (State.APPROVED, State.CANCELLED),
-}
+def may_move(was: State, to: State) -> bool:
+    """The state table. Every other state is final."""
+    return (was, to) in {
+        (State.PENDING, State.APPROVED),
+        (State.PENDING, State.DENIED),
+        (State.PENDING, State.EXPIRED),
+        (State.PENDING, State.CANCELLED),
+        (State.PENDING, State.UNDELIVERABLE),
+        (State.APPROVED, State.CLAIMED),
+        (State.APPROVED, State.EXPIRED),
+        (State.APPROVED, State.CANCELLED),
+    }
 
 
 class Choice(StrEnum):

@@ -310,3 +310,13 @@ async def test_a_file_with_masked_values_can_be_edited_but_no_value_moved_or_sho
     assert "⚠" not in await write(shown.replace("debug=1", "debug=0\nmore=1"))
     assert file.read_bytes().decode() == real.replace("=1", "=0\nmore=1").replace("\n", "\r\n")
     assert "-4711" not in world.chat.screen(world.owner) + str(world.audit())
+
+
+async def test_starting_the_agent_is_recorded_and_a_deny_rule_stops_it(world):
+    world.configure(approvals={"deny": ["*acp_agent.py"]})
+    await world.start()
+    assert "not started. The operator forbids this." in await answer(world, "hello")
+    world.configure(approvals={"deny": [], "ask": ["*"]})
+    assert "not started" not in await answer(world, "hello")
+    starts = world.query("SELECT outcome FROM audit WHERE instr(details, 'acp agent')")
+    assert starts == [("blocked",), ("allowed",)]

@@ -72,7 +72,8 @@ class Driver:
             stdin.seek(0)
             with open(theirs, "w"):
                 child = Child(["sh", "-c", script], stdin, theirs, **how)
-                process = await self.backends.start_child(self.workspace, child)
+                grant = self.grant(script, argv=child.argv)
+                process = await self.backends.start_child(grant, self.workspace, child)
             return (await collect(process, 90)).decode(), errors.read()
 
     async def until(self, command):
