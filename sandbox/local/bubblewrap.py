@@ -25,6 +25,8 @@ def arguments(
     words += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     words += [] if view.network else ["--unshare-net"]
     words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    if os.geteuid() == 0:  # Root owns the kernel's settings, and needs no capability for most.
+        words += ["--ro-bind", "/proc/sys", "/proc/sys"]
     if view.rules["/tmp"] == Access.HIDDEN:
         words += ["--bind", view.temporary, "/tmp"]
     for path, access in sorted(view.rules.items()):

@@ -295,3 +295,8 @@ def test_all_of_this_holds_for_an_ordinary_user():
             [*become, *pytest_, *chosen], env=env, cwd=folder, capture_output=True, text=True
         )
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+
+
+async def test_the_kernels_settings_cannot_be_opened_for_writing_even_by_root(box):
+    setting = "/proc/sys/kernel/core_pattern"
+    assert await box.output(f"(: >>{setting}) 2>/dev/null || ls {setting}") == setting
