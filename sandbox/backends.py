@@ -1,6 +1,7 @@
 """The one door to every backend."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -17,13 +18,14 @@ from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, 
 from sandbox.base.mounts import USUAL_HOMES, mounts
 from sandbox.base.sites import default_site, gateway_paths
 from sandbox.commands.environment import passed_through
-from sandbox.commands.hints import host_hint, sandbox_hint
+from sandbox.commands.hints import home_hint, host_hint, sandbox_hint
 from sandbox.commands.output import Output
 from sandbox.commands.running import Outcome, Running
 from sandbox.commands.script import Script, absolute, check_path, check_text, python_argv
 from sandbox.files import fileops
 from sandbox.files.access import Files
 from sandbox.files.path_guard import PathGuard, Target
+from sandbox.home import naming
 from sandbox.in_force import InForce
 from sandbox.local.availability import Availability
 from sandbox.local.backend import LocalBackend
@@ -144,6 +146,7 @@ class Backends:
         config, leases = await self._in_force.ready()
         site = self._same_site(action, workspace)
         shell, background = action.kind is Kind.COMMAND, action.arguments.get("background")
+        began = time.time()
 
         def conclude(status: int | None, output: str) -> str:
             if shell and status and not script.directories:  # The shell never started.
@@ -155,7 +158,8 @@ class Backends:
                 return ""
             if action.place is Place.HOST:
                 return host_hint(status, output)
-            return sandbox_hint(site, config.terminal.network is True, status, output)
+            hint = home_hint(workspace.home, began, status, output)
+            return hint or sandbox_hint(site, config.terminal.network is True, status, output)
 
         give_back = await leases.take(workspace)
         try:
@@ -180,7 +184,8 @@ class Backends:
         action, script = grant.action, Script()
         bash = backend.bash if isinstance(backend, LocalBackend) else ""
         shell = action.kind is Kind.COMMAND
-        argv = script.argv(action.text, bash) if shell else python_argv(action.text)
+        tilde = naming.tilde(action, self.site(workspace), workspace.home)
+        argv = script.argv(action.text, bash, tilde) if shell else python_argv(action.text)
         env = passed_through(config, workspace, terminal=shell)
         launch = Launch(argv, env, mounts(config, self._source.home, workspace))
         return await backend.start(grant, workspace, launch), script

@@ -65,7 +65,9 @@ _SECRETS = (
     ".local/share/com.vercel.cli .config/git/credentials .cargo/credentials .gem/credentials "
     ".config/op .config/sops .cache/huggingface/token .mozilla .config/google-chrome "
     ".config/chromium .claude.json .claude/.credentials.json .codex/auth.json .gemini/.env "
-    ".gemini/oauth_creds.json .gemini/mcp-oauth-tokens.json"
+    ".gemini/oauth_creds.json .gemini/mcp-oauth-tokens.json .config/pypoetry/auth.toml "
+    ".local/share/uv/credentials .config/pnpm/auth.ini .m2/settings-security.xml "
+    ".config/composer/auth.json .composer/auth.json"
 )
 #: Taken whole, these give away a secret. Most of what is in them is none.
 _AROUND_SECRETS = ("/.claude", "/.codex", "/.gemini", "/.hermes", "/.docker", "/.config/gh")

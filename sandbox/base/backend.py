@@ -37,6 +37,11 @@ class Workspace:
     credential_files: set[str] = field(default_factory=set)  # Theirs, relative to the home.
     skill_folders: set[Path] = field(default_factory=set)
 
+    @property
+    def home(self) -> Path:
+        """What programs in the local sandbox have as their home folder."""
+        return self.temporary.with_name("home")
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -22,6 +22,8 @@ CREDENTIAL_STORES = (
     *(".config/containers", ".config/rclone", ".modal.toml", ".local/share/com.vercel.cli"),
     *(".netrc", ".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli"),
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
+    *(".config/pypoetry/auth.toml", ".local/share/uv/credentials", ".config/pnpm/auth.ini"),
+    *(".m2/settings-security.xml", ".config/composer/auth.json", ".composer/auth.json"),
     *(".pgpass", ".my.cnf", ".vault-token", ".terraform.d", ".config/op", ".config/sops", ".env"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".cache/huggingface/token"),
     *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium"),

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 from glob import escape, glob
@@ -17,6 +17,7 @@ from core.home import Home
 from core.programs import DEFAULT_WORKSPACE, writable_parts
 from sandbox.base.backend import Workspace
 from sandbox.base.folders import Folders, gateway_code, within
+from sandbox.base.settings_files import holding_credentials
 
 RESOLVER = "/etc/resolv.conf"  # Often a link into /run, which is hidden.
 
@@ -34,6 +35,7 @@ class View:
     temporary: str
     network: bool
     plantable: tuple[str, ...] = ()  # Where some sandbox, maybe another, can change what is there.
+    stand_ins: dict[str, str] = field(default_factory=dict)  # Files shown in place of others.
 
     def access(self, path: str) -> Access:
         while path not in self.rules:
@@ -95,7 +97,7 @@ def build_view(
 ) -> View:
     """Look at the disk as it is now. `readable` and `writable` add to the configured paths."""
     user_home = str(folders.user_home)
-    own = [str(workspace.root), str(workspace.temporary), str(workspace.cache)]
+    own = list(map(str, (workspace.root, workspace.temporary, workspace.cache, workspace.home)))
     wanted = (*folders.expand(settings.writable), *writable)
     plantable = writable_folders(folders, [*own, str(folders.shared), *wanted])
 
@@ -120,6 +122,7 @@ def build_view(
         rules.setdefault(path, Access.READ)
 
     stores = (*folders.stores(), *secrets, *other_workspaces(home, folders, workspace.root))
+    stores += tuple(holding_credentials(user_home))
     # Each rule costs time, so there is none for what this user cannot open anyway.
     reachable = (path for path in stores if _could_open(path))
     for path in set(map(os.path.realpath, reachable)):

@@ -86,9 +86,6 @@ def for_sandbox(env: Mapping[str, str], temporary: str, cache: str) -> dict[str,
     return {name: value for name, value in env.items() if not _HOST_SERVICES.fullmatch(name)} | {
         "TMPDIR": temporary,
         "XDG_CACHE_HOME": cache,
-        "npm_config_cache": f"{cache}/npm",
-        "GOMODCACHE": f"{cache}/go-mod",
-        "CARGO_HOME": f"{cache}/cargo",
         "TAR_OPTIONS": "--no-same-owner",  # Root would try to chown, and fail.
     }
 

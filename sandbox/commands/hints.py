@@ -1,9 +1,14 @@
 """Telling the model when the sandbox is what stood in its way."""
 
+import os
 import re
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 
 from approvals.actions import Site
-from sandbox.base.folders import within
+from sandbox.base.folders import CREDENTIAL_STORES, within
+from sandbox.home.plan import belongs_to_tools
 
 _ALWAYS = re.compile(r"Read-only file system|no new privileges|\bEROFS\b")
 _ON_FAILURE = re.compile(
@@ -17,6 +22,32 @@ _OFFLINE = re.compile(
     r"|\bE(NETUNREACH|AI_AGAIN|NOTFOUND)\b",
     re.I,
 )
+_SIGN_IN = re.compile(
+    r"\bE(401|403|NEEDAUTH)\b|\b40[13] (Unauthorized|Forbidden|Client Error)|status code:? 40[13]"
+    r"|Authentication failed|could not read Username|no token found",
+    re.I,
+)
+_ASK = "If this is really needed, use the terminal tool with host: true, which asks for approval."
+_MAX_LOOKED_AT = 500  # Entries of the home. A command can make any number.
+
+
+def home_hint(home: Path, began: float, status: int | None, output: str) -> str:
+    """What came of the sandbox's having a home folder of its own."""
+    stores = (f"{home}/{name}" for name in CREDENTIAL_STORES)
+    if status and (_SIGN_IN.search(output) or any(path in output for path in stores)):
+        return (
+            "The sandbox is the likely cause: it hides credentials, and takes them out of "
+            f"settings files such as ~/.npmrc. {_ASK}"
+        )
+    with suppress(OSError), os.scandir(home) as entries:
+        for entry in islice(entries, _MAX_LOOKED_AT):
+            ordinary = not (belongs_to_tools(entry.name) or entry.is_symlink())
+            if ordinary and entry.stat().st_ctime > began:
+                return (
+                    f"New files in ~ went to the sandbox's own home, {home}, and not to the "
+                    "user's. Put what the user should have in the workspace."
+                )
+    return ""
 
 
 def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> str:
@@ -31,10 +62,7 @@ def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> 
         )
     else:
         return ""
-    return (
-        f"The sandbox is the likely cause: it {cause}. If this is really needed, use the terminal "
-        "tool with host: true, which asks for approval."
-    )
+    return f"The sandbox is the likely cause: it {cause}. {_ASK}"
 
 
 def _names_hidden_path(site: Site, output: str) -> bool:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import secrets
+import shlex
 
 from core.errors import GatehouseError
 
@@ -69,16 +70,20 @@ class Script:
         # In a folder that has been deleted, bash adds `/.` to its name.
         return "/" + posixpath.normpath(self.directories[-1]).lstrip("/") if moved else ""
 
-    def argv(self, command: str, bash: str = "") -> tuple[str, ...]:
-        script = f"_run=$1; shift; {self._runs()}"
+    def argv(self, command: str, bash: str = "", tilde: str = "") -> tuple[str, ...]:
+        """With `tilde`, that is HOME to bash itself, while what it starts keeps the one it got."""
+        run = 'eval "$_run"'
+        if bash and tilde:
+            run = f'HOME={shlex.quote(tilde)} eval "export -n HOME; $_run"'
+        script = f"_run=$1; shift; {self._reports()}; {run}"
         if bash:
             return (bash, "--norc", "-c", script, "bash", command)
         return ("sh", "-c", _ANY_SHELL, script, command)
 
-    def _runs(self) -> str:
+    def _reports(self) -> str:
         # Descriptor 7 still reaches us after `exec >file`. The braces keep `set -x` quiet.
         report = rf'{{ cd -P . || :; printf "\036{self._nonce}%s\036" "$PWD" >&7; }} 2>/dev/null'
-        return f"exec 7>&1; {report}; trap '{report}' EXIT; eval \"$_run\""
+        return f"exec 7>&1; {report}; trap '{report}' EXIT"
 
     def strip(self, piece: bytes) -> bytes:
         """The piece without reports. An empty piece marks the end, and releases what was held."""

@@ -19,6 +19,7 @@ from sandbox.base.private_tmp import behind
 from sandbox.base.view import Access, View
 from sandbox.commands.script import absolute, check_path
 from sandbox.files import fileops
+from sandbox.home import naming
 
 Verb = Literal["Read", "Write", "Delete", "Move"]
 
@@ -78,6 +79,7 @@ class PathGuard:
         private_tmp: bool = False,
     ) -> None:
         self._site, self.local, self._view, self._private_tmp = site, local, view, private_tmp
+        self._home = workspace.home
         roots = filter(None, map(str.strip, config.security.write_safe_root.split(":")))
         self._safe_roots = [absolute(root, site.user_home, site.user_home) for root in roots]
         homes = self._spellings(map(str, (home.root, home.env, home.config, home.database)))
@@ -116,6 +118,7 @@ class PathGuard:
             finding = _denial("nt-path", verb, raw, "is a Windows NT/device-namespace path.")
             return Target(raw, site, site.place, (finding,))
         given = absolute(raw, site.directory, site.user_home)
+        given = self._as_commands_see(given, verb) if raw.startswith("~/") else given
         real = self._resolve(given)
         access = self._access(real)
         withheld = any(re.match(self.unreadable, path, re.I) for path in (given, real))
@@ -169,6 +172,14 @@ class PathGuard:
         if zones & {"config", "system"} and not within(real, self._site.writable):
             return [_question("system-file", "changes the system's settings or programs", real)]
         return []
+
+    def _as_commands_see(self, path: str, verb: Verb) -> str:
+        """The workspace's own version of a path in the home, unless its name is guarded."""
+        if not self._view or re.match(self.unreadable, path, re.I):
+            return path
+        if verb != "Read" and self._change(path, verb, path, path, attended=True):
+            return path
+        return naming.for_file_tool(path, self._site.user_home, self._home, changing=verb != "Read")
 
     def _leaves_a_link(self, raw: str) -> bool:
         """The kernel takes `link/..` to the target's parent, and `absolute` to the link's."""

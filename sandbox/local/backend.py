@@ -27,6 +27,7 @@ from sandbox.commands import environment
 from sandbox.commands.helpers import FILE_SECONDS, PYTHON, collect
 from sandbox.files import fileops
 from sandbox.files.path_guard import PathGuard
+from sandbox.home import furnishing, naming
 from sandbox.local import hostgit
 from sandbox.local.availability import Availability
 from sandbox.local.confinement import Entrance, Mechanism
@@ -90,7 +91,7 @@ class LocalBackend(Backend):
         return replace(
             self._site,
             directory=workspace.directory or str(workspace.root),
-            writable=(*writable, str(workspace.temporary), str(workspace.cache)),
+            writable=(*writable, *map(str, (workspace.home, workspace.temporary, workspace.cache))),
             hidden=(*self._site.hidden, *self._mechanism.secrets, *others),
             readable=(*self._site.readable, *self._mounted(workspace)),
             place=Place.SANDBOX if self.sandboxed else Place.HOST,
@@ -200,6 +201,7 @@ class LocalBackend(Backend):
                 workspace.root,
                 workspace.temporary,
                 workspace.cache,
+                workspace.home,
             ):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -215,13 +217,17 @@ class LocalBackend(Backend):
 
     def _view(self, workspace: Workspace, readable: Iterable[str | Path]) -> View:
         self._make_folders(workspace)
-        return build_view(
+        view = build_view(
             self._config.terminal,
             self._home,
             self._folders,
             workspace,
             secrets=self._mechanism.secrets,
             readable=map(str, readable),
+        )
+        passed = environment.passed_through(self._config, workspace, terminal=False)
+        return furnishing.move_in(
+            workspace, view, passed, mounts=self._mechanism.name == "bubblewrap"
         )
 
     def _base_env(self, action: Action, launch: Launch) -> dict[str, str]:
@@ -258,7 +264,8 @@ class LocalBackend(Backend):
             real = os.path.realpath(behind(view, directory) if mounted else directory)
             if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:
                 raise MissingDirectory(f"There is no folder {directory} in the sandbox.")
-            variables = _changed(self._sandbox_env(env, workspace), child.env if child else {})
+            variables = self._sandbox_env(naming.variables(env, view, workspace.home), workspace)
+            variables = _changed(variables, child.env if child else {})
             return mechanism.enter(view, argv, directory, lasting=lasting, wary=wary), variables
 
         async def attempt(wary: bool) -> Limited | Supervised:

@@ -41,6 +41,8 @@ def arguments(
             words += ["--perms", "0555", "--tmpfs", path]
         else:
             words += ["--ro-bind", os.devnull, path]
+    for path, stand_in in view.stand_ins.items():
+        words += ["--ro-bind", stand_in, path]
     return [*words, *links, "--chdir", directory, "--"]
 
 
