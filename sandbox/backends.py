@@ -30,6 +30,7 @@ from sandbox.in_force import InForce
 from sandbox.local.availability import Availability
 from sandbox.local.backend import LocalBackend
 from sandbox.local.entering import MissingDirectory
+from sandbox.local.hostgit import mentions_git
 
 
 class Backends:
@@ -201,6 +202,16 @@ class Backends:
             raise ValueError(f"a grant to {grant.action.kind} writes nothing")
         async with self._file(grant, workspace) as (backend, path):
             await backend.write_file(grant, workspace, path, data)
+
+    async def foresee(self, action: Action, workspace: Workspace) -> Action:
+        """The command, placed by what is on disk. Raises `BackendError` if a yes would fail."""
+        site = self.site(workspace)
+        if not (site.has_host and mentions_git(action.text)):
+            return action
+        backend = (await self._in_force.ready())[1].backend
+        if not isinstance(backend, LocalBackend):
+            return action
+        return await asyncio.to_thread(backend.foresee, action, site)
 
     async def path_guard(self, workspace: Workspace) -> PathGuard:
         """Its methods may touch the disk, so call them off the loop."""

@@ -71,7 +71,7 @@ class TerminalTool:
         )
         if call.host and private and not await asyncio.to_thread(os.path.isdir, directory):
             raise ToolError(f"{directory} is in the sandbox's own /tmp. Give another workdir.")
-        return Action(
+        action = Action(
             Kind.COMMAND,
             self.spec.name,
             call.command,
@@ -84,6 +84,10 @@ class TerminalTool:
                 "timeout": call.timeout,
             },
         )
+        try:
+            return await self._backends.foresee(action, context.workspace)
+        except GatehouseError as error:
+            raise ToolError(str(error)) from error
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         timeout = grant.action.arguments.get("timeout")

@@ -51,7 +51,7 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
         command,
         tuple(parts),
         _distinct(findings),
-        needs_host=placement.needs_host(calls, zones) if site.has_host else "",
+        needs_host=placement.needs_host(calls, zones, site.pushes_nearby) if site.has_host else "",
         host_query=not findings and is_host_query(command, walk.steps),
         runs_workspace_code=bool(whole) or any(map(placement.runs_workspace_code, calls)),
     )

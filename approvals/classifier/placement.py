@@ -87,10 +87,11 @@ _HARMLESS_VARIABLE = re.compile(r"(?:LANG|LC_[A-Z]+|TZ|NO_COLOR|DEBIAN_FRONTEND|
 _SYSTEM_PROGRAM = re.compile(r"(?:(?:/usr(?:/local)?)?/s?bin/)?[^/$`]+")
 
 
-def needs_host(calls: Sequence[Call], zones: Zones) -> str:
+def needs_host(calls: Sequence[Call], zones: Zones, pushes_nearby: bool) -> str:
     """The first reason, in plain words; empty if there is none."""
     for call in calls:
-        if reason := _program_reason(call, zones):
+        nearby = pushes_nearby and (call.program, call.verb) == ("git", "push")
+        if not nearby and (reason := _program_reason(call, zones)):
             return f"{call.program} {reason}"
         for use in call.accesses:
             if "hidden" in use.zones:

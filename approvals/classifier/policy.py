@@ -46,6 +46,8 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
     if action.kind is Kind.COMMAND:
         if action.directory.startswith("/") and action.directory != site.directory:
             site = replace(site, directory=action.directory)
+        if action.arguments.get("pushes_nearby"):
+            site = replace(site, pushes_nearby=True)
         report = classify(action.text, site, _own_rules(config))
         findings += report.findings
 

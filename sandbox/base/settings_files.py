@@ -31,7 +31,9 @@ _INLINE = re.compile(rf"""(?<=[{{,])\s*+["']?([\w-]++)["']?\s*+[=:]\s*+(?:{_QUOT
 _SIGN_IN = re.compile(r"""(?<=://)[^\s"'<>]*@(?=[\w\[])""")
 _QUERY = re.compile(r"""(://[^\s"'<>?]{1,2000}+)\?[^\s"'<>]*+""")
 #: Some registries take their token as a folder of the address.
-_TOKEN_IN_PATH = re.compile(r"://\S{0,2000}?/(?=\w*?\d)(?=\w*?[A-Za-z])\w{16,}+(?![^/\s\"'])")
+_TOKEN_IN_PATH = re.compile(
+    r"https?://\S{0,2000}?/(?=\w*?\d)(?=\w*?[A-Za-z])[^\W_]{16,}+(?![^/\s\"'])"
+)
 _VARIABLE = re.compile(r"\$\{(?:env\.)?(\w++)\}")
 _SWITCH = re.compile(r"""["']?(true|false)["']?""", re.I)
 

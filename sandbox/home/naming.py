@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from approvals.actions import Action, Place, Site
+from sandbox.base.folders import CREDENTIAL_STORES
 from sandbox.base.view import Access, View
 from sandbox.home.plan import belongs_to_tools
 
@@ -56,11 +57,12 @@ def tilde(action: Action, site: Site, home: Path) -> str:
     if not site.has_host or action.place is Place.HOST or "HOME=" in action.text:
         return ""
     names = set(_IN_HOME.findall(action.text))
-    own = (name and (belongs_to_tools(name) or is_own(home / name)) for name in names)
-    return site.user_home if names and not any(own) else ""
+    of_tools = any(map(belongs_to_tools, names.difference(CREDENTIAL_STORES)))
+    own = of_tools or any(_is_own(home / name) for name in names if name)
+    return site.user_home if names and not own else ""
 
 
-def is_own(path: Path) -> bool:
+def _is_own(path: Path) -> bool:
     """Whether an entry of the workspace's home is more than a link to the real one."""
     return os.path.lexists(path) and not os.path.islink(path)
 

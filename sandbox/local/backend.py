@@ -141,6 +141,12 @@ class LocalBackend(Backend):
             return await self._file_in_sandbox(workspace, words, data)
         return await asyncio.to_thread(fileops.perform, words, data)
 
+    def foresee(self, action: Action, site: Site) -> Action:
+        """See `Backends.foresee`. Blocks."""
+        plantable = self._plantable()
+        env = environment.for_host(self._inherited, plantable)
+        return hostgit.foresee(action, site, self._config, plantable, env)
+
     def path_guard(self, site: Site, workspace: Workspace) -> PathGuard:
         """For the disk as it is now. Blocks."""
         self._make_folders(workspace)
@@ -306,9 +312,10 @@ class LocalBackend(Backend):
         env, argv = self._base_env(grant.action, launch), launch.argv
         if self.sandboxed:
             env = environment.for_host(env, plantable)
-            if note := hostgit.inspect(grant.action.text, directory, plantable, env):
+            for_git, note = hostgit.prepare(grant.action, self.site(workspace), plantable, env)
+            if note:
                 argv = ("/bin/sh", "-c", 'printf "[%s]\\n" "$0"; exec "$@"', note, *argv)
-            env |= hostgit.overrides(env, plantable)
+            env |= for_git
         return Entrance(argv, os.path.realpath(directory)), env
 
     def _host_file(self, workspace: Workspace, path: str, *, write: bool) -> str:

@@ -3,17 +3,23 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from glob import escape
 from pathlib import Path
 
+from msgspec import structs
+
+from approvals.actions import Action, Place, Site
+from approvals.classifier.policy import assess
+from core.config.schema import Config
 from sandbox.base.backend import BackendError
 from sandbox.base.folders import within
 from sandbox.base.view import entries
+from sandbox.local import git_folders
 
 MAX_FOLDERS = 200  # That one command may name, and repositories that it may reach.
 
+_ALIAS_OFF = "!echo 'Aliases from the workspace do not run on the host.' >&2; false"
 _USES_GIT = re.compile(r"\b(git|gh|glab)\b")
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|((?:\\.|[^\s;&|()<>='"`])+)""")
 # The folder of hooks is the sandbox's choice, so no other name in it may be shown.
@@ -36,31 +42,60 @@ _HARMLESS = re.compile(
 )
 
 
-def overrides(env: Mapping[str, str], plantable: Sequence[str]) -> dict[str, str]:
-    """Variables that turn off hooks and pushes to folders, in those repositories only."""
+def prepare(
+    action: Action, site: Site, plantable: Sequence[str], env: dict[str, str]
+) -> tuple[dict[str, str], str]:
+    """The variables to add on the host, and a note on skipped hooks. Raises `BackendError`."""
+    included = str(Path(__file__).with_name("workspace.gitconfig"))
+    settings = {f"includeIf.gitdir:{escape(folder)}/.path": included for folder in plantable}
+    note = ""
+    if git := _git_for(action.text, env):
+        note, aliases = _inspect(action.text, action.directory, plantable, git)
+        settings |= dict.fromkeys(aliases, _ALIAS_OFF)
+        found = git_folders.transfers(action.text, action.directory, site, git)
+        if git_folders.allowed_on_host(found, site, plantable):
+            settings["protocol.file.allow"] = "user"  # Which still leaves out submodules.
     count = env.get("GIT_CONFIG_COUNT", "")
     first = int(count) if count.isdecimal() else 0
-    result = {"GIT_CONFIG_COUNT": str(first + len(plantable))}
-    for number, folder in enumerate(plantable, first):
-        result[f"GIT_CONFIG_KEY_{number}"] = f"includeIf.gitdir:{escape(folder)}/.path"
-        result[f"GIT_CONFIG_VALUE_{number}"] = str(Path(__file__).with_name("workspace.gitconfig"))
-    return result
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), first):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables, note
 
 
-def inspect(command: str, directory: str, plantable: Sequence[str], env: Mapping[str, str]) -> str:
-    """Refuse if a repository in reach is set to run a program. Returns a note on skipped hooks."""
-    git = shutil.which("git", path=env["PATH"])
-    if not git or not _USES_GIT.search(re.sub(r"""['"\\]""", "", command)):
-        return ""
+def foresee(
+    action: Action, site: Site, config: Config, plantable: Sequence[str], env: dict[str, str]
+) -> Action:
+    """Before anyone is asked: place a push to a folder, and raise what `prepare` would."""
+    if not (git := _git_for(action.text, env)):
+        return action
+    found = git_folders.transfers(action.text, action.directory, site, git)
+    pushed = [each.folder for each in found if each.pushes]
+    if pushed and all(each and git_folders.is_open(each, plantable) for each in pushed):
+        action = structs.replace(action, arguments={**action.arguments, "pushes_nearby": True})
+    elif any(pushed):
+        action = structs.replace(action, place=Place.HOST)
+    seen = assess(action, site, config)
+    # What the gate blocks is left to it, so that it is on record.
+    if seen.action.place is Place.HOST and not (seen.blocked or seen.deny_rule):
+        prepare(action, site, plantable, env)
+    return action
 
-    def ask(folder: str, *words: str) -> str:
-        try:
-            argv = [git, "-C", folder, *words]
-            done = subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10)
-        except subprocess.TimeoutExpired:
-            raise BackendError(f"Not run: git does not answer in {folder}.") from None
-        return os.fsdecode(done.stdout)
 
+def mentions_git(command: str) -> bool:
+    return bool(_USES_GIT.search(re.sub(r"""['"\\]""", "", command)))
+
+
+def _git_for(command: str, env: dict[str, str]) -> git_folders.Git | None:
+    program = mentions_git(command) and shutil.which("git", path=env["PATH"])
+    return git_folders.asker(program, env) if program else None
+
+
+def _inspect(
+    command: str, directory: str, plantable: Sequence[str], ask: git_folders.Git
+) -> tuple[str, list[str]]:
+    """Refuse if a repository in reach is set to run a program. Returns a note, and its aliases."""
+    aliases, words = list[str](), re.findall(r"[\w.-]+", command.lower())
     waiting, seen, hooks = _named_folders(command, directory), set[str](), list[str]()
     while waiting:
         folder = waiting.pop()
@@ -75,6 +110,14 @@ def inspect(command: str, directory: str, plantable: Sequence[str], env: Mapping
         top = os.path.realpath(os.path.join(folder, up))
         settings = _own_settings(ask(folder, "config", "--list", "--show-scope", "-z"))
         for key in _risky(settings, top, plantable):
+            if key.startswith("alias.") and key.removeprefix("alias.") not in words:
+                aliases.append(key)
+                continue
+            if key.startswith("alias."):
+                raise BackendError(
+                    f"Not run: {key[:200]} is set in the repository at {top}, and its aliases do "
+                    "not run on the host. Write out the command that it stands for."
+                )
             raise BackendError(
                 f"Not run: the repository at {top} sets {key[:200]!r}, which could make git run a "
                 "program on the host. Remove it with `git config --unset`, and tell the user. If "
@@ -91,7 +134,8 @@ def inspect(command: str, directory: str, plantable: Sequence[str], env: Mapping
         waiting += _module_folders(f"{git_dir}/modules")
         _check_count(len(seen) + len(waiting))
     names = ", ".join(sorted(set(hooks)))[:200]
-    return f"Git hooks from the workspace do not run on the host: {names}." if hooks else ""
+    note = f"Git hooks from the workspace do not run on the host: {names}." if hooks else ""
+    return note, aliases
 
 
 def _named_folders(command: str, directory: str) -> list[str]:

@@ -83,9 +83,13 @@ async def test_settings_planted_in_a_submodule_stop_the_command(box):
 async def test_a_push_does_not_run_a_planted_repositorys_hooks(box, tmp_path):
     hook = PLANT.format("origin/hooks/pre-receive")
     await box.output(f"git init -q; {COMMIT}; git init -q --bare origin; {hook}")
-    assert (await box.run("git push origin HEAD", place=Place.HOST)).status
+    with pytest.raises(BackendError, match="a sandbox can change"):
+        await box.run("git push origin HEAD", place=Place.HOST)
+    assert (
+        await box.run("echo origin >> to; git push $(tail -1 to) HEAD", place=Place.HOST)
+    ).status
     await box.output("git init -q --bare ~/real.git", place=Place.HOST)
-    await box.output("git -c protocol.file.allow=always push ~/real.git HEAD", place=Place.HOST)
+    await box.output("git push ~/real.git HEAD", place=Place.HOST)
 
 
 async def test_an_ordinary_clone_is_not_in_the_way(box):
