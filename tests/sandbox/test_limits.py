@@ -4,6 +4,7 @@ Under a systemd unit with `Delegate=memory pids`, the same tests go through cgro
 """
 
 import os
+from functools import cache
 
 import pytest
 
@@ -26,6 +27,7 @@ async def box(home, mechanism):
         yield box
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "limit"),
     [
@@ -99,6 +101,35 @@ async def test_zero_lifts_a_limit(home):
     async with driving(home, dict.fromkeys(TINY, 0)) as box:
         command = "head -c 3M /dev/urandom > $TMPDIR/big; ulimit -d; sleep 0.3"
         assert (await box.run(command)).text == "exit 0\nunlimited"
+
+
+@pytest.mark.parametrize(
+    ("file", "events", "told"),
+    [
+        ("memory.events", "max 9\noom 1\noom_kill 1\n", "100 MB of memory"),
+        ("memory.events", "max 0\noom 0\noom_kill 1\n", "memory that commands share"),
+        ("pids.events", "max 1\n", "40 processes"),
+    ],
+)
+async def test_a_cgroups_events_name_the_limit(home, tmp_path, monkeypatch, file, events, told):
+    """A plain folder stands in for the unit's cgroup, so this shows no enforcement."""
+    (unit := tmp_path / "gatehouse.service").mkdir()
+    (unit / "cgroup.procs").write_text(f"{os.getpid()}\n")
+    (unit / "pids.max").write_text("4096\n")
+    monkeypatch.setattr(cgroups, "_own", lambda: unit)
+    monkeypatch.setattr(cgroups, "_is_delegated", lambda _: True)
+    monkeypatch.setattr(cgroups, "_occupied", set())
+    monkeypatch.setattr(cgroups, "for_commands", cache(cgroups.for_commands.__wrapped__))
+    async with driving(home, TINY) as box:
+        running = await box.backends.launch(box.grant("sleep 80"), box.workspace, timeout=90)
+        assert (unit / "gateway/cgroup.procs").read_text() == str(os.getpid())
+        assert (unit / "commands/pids.max").read_text() == str(4096 - cgroups.KEPT_TASKS)
+        (own,) = filter(os.path.isdir, (unit / "commands").iterdir())
+        held = [(own / name).read_text() for name in ("memory.max", "pids.max")]
+        assert held == [str(100 * MB), "40"]
+        (own / file).write_text(events)
+        outcome = await running.outcome()
+    assert outcome.status == 137 and told in outcome.limit
 
 
 def test_the_defaults_leave_room_in_a_small_service_or_container(monkeypatch):

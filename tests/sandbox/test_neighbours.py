@@ -143,6 +143,7 @@ async def test_more_sockets_than_can_be_covered_are_all_closed(home, folder, lis
         assert await reach(box, *paths) == {"closed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [0o711, 0o700], ids=oct)
 def test_folders_that_only_root_may_list_cost_a_user_nothing(folder, listen, mechanism, mode):
     need_root()
@@ -158,6 +159,7 @@ def test_folders_that_only_root_may_list_cost_a_user_nothing(folder, listen, mec
     first_commands(as_user(65534), home, mechanism, path)
 
 
+@pytest.mark.slow
 def test_mounts_that_are_dead_or_silent_cost_nothing(folder, listen, mechanism):
     need_root()
     if not os.path.exists("/dev/fuse"):
