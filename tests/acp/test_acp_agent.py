@@ -240,6 +240,14 @@ async def test_without_a_sandbox_the_agent_starts_only_if_the_operator_said_off(
     await world.chat.sees(world.owner, "pid ")
 
 
+async def test_an_agent_that_runs_away_is_stopped_and_the_person_hears_why(world):
+    world.configure(terminal={"max_processes": 30})
+    await world.start()
+    hog = "sh: for i in $(seq 40); do sleep 80 & done; wait"
+    assert "terminal.max_processes" in await answer(world, hog)
+    assert "pid " in await answer(world, "say: hello")
+
+
 async def test_a_guest_never_reaches_the_agent(world):
     world.configure(platforms={"telegram": {"allow_from": ["*"]}})
     await world.start()
