@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-slow lint manual lock bench chaos soak
+.PHONY: run test test-slow mutants lint manual lock bench chaos soak
 
 run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
@@ -12,6 +12,9 @@ test: .venv/dev.stamp
 
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m slow
+
+mutants: .venv/dev.stamp
+	$(BIN)/python tests/mutants.py
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -32,6 +35,7 @@ chaos: .venv/dev.stamp
 manual: .venv/dev.stamp
 	$(BIN)/python -m core.config.manual
 	$(BIN)/python -m gatehouse.manual
+	$(BIN)/python -m tests.test_security_page
 
 # Needs uv. Existing pins stay unless pyproject.toml rules them out.
 lock:
