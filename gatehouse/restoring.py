@@ -127,7 +127,9 @@ def _end_open_work(db: Db, name: str, now: float) -> None:
     for statement in _END_OPEN_WORK:
         db.execute(statement, {"now": now, "why": _WHY})
     codes.clear_pending(db, by="restore", now=now)
-    for job in filter(None, (jobs.get(db, id) for id in jobs.due_ids(db, now))):
+    for job_id in jobs.due_ids(db, now):
+        if (job := jobs.get(db, job_id)) is None or job.is_unreadable:
+            continue  # The scheduler pauses it, and tells the owners.
         job.due = job.schedule.after(now)
         if job.due is None or job.runs_left is not None:
             job.state, job.paused_because = "paused", f"{_WHY} It may have run since."
