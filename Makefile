@@ -13,8 +13,9 @@ test: .venv/dev.stamp
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m slow
 
+# mutmut signals workers' ids long after they have ended, so it gets a PID namespace of its own.
 mutants: .venv/dev.stamp
-	$(BIN)/python tests/mutants.py
+	unshare --map-current-user --pid --fork --kill-child $(BIN)/python tests/mutants.py
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

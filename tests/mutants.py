@@ -85,7 +85,7 @@ def run_mutmut():
         path: f"{path.removesuffix('.py').replace('/', '.')}.x_{functions}__mutmut_*"
         for path, functions in TARGETS.items()
     }
-    cli(["run", *patterns.values()], standalone_mode=False)
+    cli(["run", "--max-children", "2", *patterns.values()], standalone_mode=False)
     for path, pattern in patterns.items():
         codes = json.loads(Path(f"mutants/{path}.meta").read_text())["exit_code_by_key"]
         names = [name for name in codes if fnmatch(name, pattern)]
