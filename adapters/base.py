@@ -20,6 +20,8 @@ COMMANDS = (
     ("clear", "Start a new conversation"),
     ("reset", "Start a new conversation"),
     ("undo", "Forget the last turn"),
+    ("changes", "Show what a turn did to files: [N] [path]"),
+    ("rollback", "Take back a turn's changes to files: [N] [path]"),
     ("retry", "Repeat the last turn"),
     ("model", "Show or switch the model"),
     ("usage", "Show today's token use"),

@@ -9,6 +9,7 @@ from approvals.actions import Action, Caller
 from approvals.requests.refusals import Refused
 from core.database import Db
 from core.replies import Reply
+from sandbox.checkpoints.recording import Closing
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Listener(Protocol):
 
         A step above 0 means that a tool may have been used.
         """
+
+    def changed(self, db: Db, closing: Closing) -> None:
+        """The turn deleted or overwrote files, or was not covered. `finish` comes next."""
 
     def finish(self, db: Db, failed: bool) -> None:
         """The turn is over, and must not be run again."""

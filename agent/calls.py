@@ -23,6 +23,7 @@ from core.errors import GatehouseError, StoreError
 from core.redaction import mask
 from core.visible import visible
 from sandbox.backends import Backends
+from sandbox.checkpoints.recording import Recording
 from sandbox.commands.script import absolute
 
 MAX_ARGUMENTS = 4 * 1024 * 1024
@@ -69,6 +70,7 @@ class Calls:
     context: ToolContext
     listener: Listener
     judge: Judge | None
+    recording: Recording
     last_output: str = ""
     last_failed: bool = False
     _repeats: _Repeats = field(default_factory=_Repeats)
@@ -137,6 +139,7 @@ class Calls:
         # After a restart, what was shown on the card stands, not what would be planned now.
         earlier = self.gate.store.peek(sql.for_call, name)
         action = earlier.question.action if earlier else await tool.plan(arguments, context)
+        await self.recording.expect(action)
         try:
             grant = await self.gate.grant_for(
                 name,
@@ -150,7 +153,8 @@ class Calls:
             self._note(action, refusal)
             raise
         self.listener.working(grant.action)
-        return await tool.run(grant, context)
+        async with self.recording.around(grant.action):
+            return await tool.run(grant, context)
 
     def _note(self, action: Action, refusal: Refused) -> None:
         self.listener.refused(action, refusal)

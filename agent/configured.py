@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from agent import changes
 from agent.base import Agent, Listener, Prompt
 from agent.builtin import BuiltinAgent
 from agent.models.base import ModelError
@@ -19,6 +20,7 @@ class ConfiguredAgent:
         self._outside: AcpAgent | None = None
 
     async def run(self, caller: Caller, prompt: Prompt, listener: Listener) -> None:
+        await changes.tell_of_rollbacks(self._builtin.store, caller)
         await self._chosen().run(caller, prompt, listener)
 
     async def reset(self, caller: Caller) -> None:

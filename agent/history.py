@@ -69,6 +69,12 @@ def last_time(db: Db, conversation: str) -> float:
     return float(row[0]) if row else 0
 
 
+def began_at(db: Db, conversation: str, turn: str) -> float | None:
+    query = "SELECT min(created_at) FROM history WHERE conversation = ? AND turn = ?"
+    began: float | None = db.execute(query, (conversation, turn)).fetchone()[0]
+    return began
+
+
 def note_unanswered(db: Db, conversation: str, turn: str, text: str, now: float) -> None:
     """Keep a turn that ended before its first step, so that `/retry` and `/undo` mean this one."""
     if last_turn(db, conversation) != turn:
@@ -145,4 +151,5 @@ def forget_turn(db: Db, conversation: str, turn: str) -> None:
 
 def forget(db: Db, conversation: str) -> None:
     db.execute("DELETE FROM history WHERE conversation = ?", (conversation,))
+    db.execute("DELETE FROM rollback_notes WHERE conversation = ?", (conversation,))
     db.execute("UPDATE conversations SET summary = '' WHERE key = ?", (conversation,))

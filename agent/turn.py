@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import structlog
 
-from agent import compaction, history
+from agent import changes, compaction, history
 from agent.base import Listener, Prompt
 from agent.calls import Calls
 from agent.history import Row
@@ -51,7 +51,10 @@ class Turn:
         workspace = backends.workspace(caller.conversation, caller.role)
         self._context = ToolContext(caller, workspace, self._config, listener.tell, self._meter.ask)
         tools = {t.spec.name: t for toolset in toolsets for t in toolset.tools(self._context)}
-        self._calls = Calls(gate, backends, tools, self._context, listener, self._judge)
+        self._recording = changes.recording(store, backends, caller, prompt.text)
+        self._calls = Calls(
+            gate, backends, tools, self._context, listener, self._judge, self._recording
+        )
         self._system = ""
         self._step = 0
         self._notes: list[str] = []
@@ -83,6 +86,8 @@ class Turn:
             text = mask(str(error), self._config)
             advice = self._retry_advice if isinstance(error, PassingFault) else ""
             await self._end(None, Block("plain", text + advice))
+        finally:
+            self._recording.finish_later(self._listener.tell)
 
     @property
     def _retry_advice(self) -> str:
@@ -93,6 +98,7 @@ class Turn:
         rows, prompt = self._transcript.rows, self._prompt
         if rows and rows[-1].turn == self._caller.turn:
             self._step = rows[-1].step
+            await self._recording.resume()
             return
         # Stored along with the first answer: until then the inbox holds it.
         self._add(Entry("user", mask_known(prompt.text, self._config), images=prompt.images))
@@ -194,9 +200,12 @@ class Turn:
         notes = [*(self._calls.notes if self._prompt.use_model else ()), *self._notes]
         blocks = (words, *(Block("plain", f"⚠ {note}") for note in dict.fromkeys(notes)))
         failed = entry is None or (self._calls.last_failed and not self._prompt.use_model)
+        closing = await self._recording.finish()
 
         def finish(db: Db) -> None:
             self._save(db, self._step, blocks)
+            if closing:
+                self._listener.changed(db, closing)
             self._listener.finish(db, failed)
 
         await self._store.write(finish)

@@ -38,8 +38,10 @@ from gateway.chat.invocation import Invocations
 from gateway.chat.live import LiveReply
 from gateway.chat.recovery import Recovery
 from gateway.chat.revocations import Revocations
+from gateway.chat.rollbacks import Rollbacks
 from gateway.chat.router import Router
 from gateway.chat.slash.approvals import ApprovalCommands
+from gateway.chat.slash.changes import ChangeCommands
 from gateway.chat.slash.context import ContextCommands
 from gateway.chat.slash.forgetting import ForgettingCommands
 from gateway.chat.slash.information import InformationCommands
@@ -63,6 +65,7 @@ from gateway.runtime.side_server import SideServer
 from gateway.runtime.tasks import Tasks, consume
 from gateway.services.approval_api.client_requests import ClientRequests
 from gateway.services.approval_api.routes import ApprovalRoutes
+from gateway.services.checkpoint_upkeep import CheckpointUpkeep
 from gateway.services.console.chat_platform import ChatPlatform
 from gateway.services.console.request_filter import RequestFilter
 from gateway.services.cron import jobs, notices
@@ -87,6 +90,7 @@ from gateway.services.settings_edits import EditAnnouncer, EditRecorder
 from gateway.services.webhooks import routes as webhooks
 from gateway.services.webhooks.server import Receiver
 from sandbox.backends import Backends
+from sandbox.checkpoints import recording
 from sandbox.processes import Processes
 
 if TYPE_CHECKING:
@@ -158,6 +162,10 @@ class Gateway:
         diagnostics = self.diagnostics = Diagnostics(store, source, tasks, adapters, gate, backends)
         self.job_notices = notices.Notices(source, adapters, outbox)
         self.restart = Restart(store, source, outbox, lifetime)
+        self.rollbacks = Rollbacks(store, gate, backends)
+        changes = ChangeCommands(
+            store, source, inbox, backends, conversations, confirmations, self.rollbacks
+        )
         commands = (
             *StatusCommand(
                 store, source, adapters, gate, agent, conversations, diagnostics
@@ -167,6 +175,7 @@ class Gateway:
             *ForgettingCommands(
                 store, source, gate, processes, agent, confirmations, lifetime
             ).commands(),
+            *changes.commands(),
             *RetryCommand(store, turns).commands(),
             *ModelCommand(store, source, models, agent).commands(),
             *ApprovalCommands(store, source, gate, answers).commands(),
@@ -178,6 +187,7 @@ class Gateway:
         buttons: dict[str, OnPress] = {
             card_text.BUTTON: answers.press,
             strangers.BUTTON: self.strangers.press,
+            recording.BUTTON: changes.press,
             notices.BUTTON: self.job_notices.press,
         }
 
@@ -198,6 +208,7 @@ class Gateway:
 
         # What runs after each change, and what runs all the time. Health shows these names.
         self.edit_announcer = EditAnnouncer(source, announce)
+        self._checkpoint_upkeep = CheckpointUpkeep(store, backends, scans_ahead=daemon)
         retention = Retention(store, source)
         steps: dict[str, Step] = {
             "revoked people": Revocations(store, source, tasks, outbox, conversations).follow,
@@ -211,6 +222,7 @@ class Gateway:
             "The router": partial(consume, inbox.arrivals, router.dispatch),
             "The sender": sender.serve,
             "The approvals' clock": broker.keep_time,
+            "The upkeep of checkpoints": self._checkpoint_upkeep.keep_up,
             "Retention": retention.keep_pruning,
         }
         self.services = Services(self) if daemon else None
@@ -238,6 +250,7 @@ class Gateway:
 
         self.source.require(policy.check)
         await self.backends.start()
+        self._checkpoint_upkeep.recover()
         self._advisories.log_all()
         if self.services:
             await self.services.start(for_services)
@@ -369,6 +382,7 @@ class Services:
         from gateway.services.console.chain import Chain
         from gateway.services.console.doctor_cache import DoctorCache
         from gateway.services.console.pages.approvals import ApprovalsPage
+        from gateway.services.console.pages.changes import ChangesPage
         from gateway.services.console.pages.chat import ChatPage
         from gateway.services.console.pages.health import HealthPage
         from gateway.services.console.pages.history import HistoryPage
@@ -382,6 +396,7 @@ class Services:
         pages = (
             ApprovalsPage(store, gateway.cards, gateway.answers),
             ChatPage(store, chat, gateway.agent),
+            ChangesPage(gateway.backends, gateway.rollbacks),
             PeoplePage(store, source, gateway.strangers, gateway.changed.set),
             PolicyPage(store, source, gateway.backends),
             HistoryPage(store, chain),

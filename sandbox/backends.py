@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from approvals.actions import Action, Kind, Place, Site
 from approvals.grant import Grant
@@ -17,6 +18,7 @@ from sandbox import advice
 from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, Workspace
 from sandbox.base.mounts import USUAL_HOMES, mounts
 from sandbox.base.sites import default_site, gateway_paths
+from sandbox.checkpoints.service import Checkpoints
 from sandbox.commands.environment import passed_through
 from sandbox.commands.hints import home_hint, host_hint, sandbox_hint
 from sandbox.commands.output import Output
@@ -38,6 +40,7 @@ class Backends:
         self._source = source
         self._availability = Availability(source.home)
         self._in_force = InForce(source, self._availability)
+        self.checkpoints = Checkpoints(source)
         self._running: set[Running] = set()
         self._looking: asyncio.Task[None] | None = None
 
@@ -63,6 +66,7 @@ class Backends:
             self._looking.cancel()
             await asyncio.wait([self._looking])
         await asyncio.gather(*(running.stop() for running in list(self._running)))
+        await self.checkpoints.close()
         await self._in_force.close()
 
     def _wants_sandbox(self) -> bool:
@@ -111,6 +115,25 @@ class Backends:
     def whereabouts(self, workspace: Workspace) -> str:
         leases = self._in_force.setup.leases
         return leases.backend.whereabouts(workspace) if leases else str(workspace.root)
+
+    def local_folder(self, workspace: Workspace) -> Path | None:
+        """Where its files are, if that is a folder of this machine. Checkpoints need one."""
+        leases = self._in_force.setup.leases
+        return leases.backend.local_folder(workspace) if leases else None
+
+    def undo_state(self, workspace: Workspace) -> str:
+        """Completes "Undo is"."""
+        if not self.checkpoints.enabled:
+            return "off, because checkpoints.enabled is false"
+        if (folder := self.local_folder(workspace)) is None:
+            return "not possible here, because the workspace is not a folder of this machine"
+        if self.checkpoints.fault:
+            return "not working"
+        return (
+            "not ready: a checkpoint is under way"
+            if self.checkpoints.is_behind(str(folder))
+            else "on"
+        )
 
     def site(self, workspace: Workspace) -> Site:
         setup, home = self._in_force.setup, self._source.home

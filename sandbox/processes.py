@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from core.errors import GatehouseError
 from core.replies import Block, Reply
 from sandbox.backends import Backends
 from sandbox.base.backend import Workspace
+from sandbox.checkpoints.recording import Recording, about
+from sandbox.checkpoints.spans import Work
 from sandbox.commands.running import Running
 
 log = structlog.get_logger()
@@ -71,15 +74,24 @@ class Processes:
                 f"Too many background commands: at most {MAX_PER_CONVERSATION} in a conversation "
                 f"and {MAX_RUNNING} in all. Stop one first."
             )
+        command = self._backends.mask(grant.action.text)[:SHOWN_COMMAND]
+        # It outlasts its turn, so its changes are recorded as a turn of their own.
+        described = about(secrets.token_hex(12), caller, f"In the background: {command}")
+        folder = self._backends.local_folder(workspace)
+        recording = Recording(self._backends.checkpoints, folder, lambda: described)
         self._starting.append(conversation)
         try:
+            await recording.begin(Work.BACKGROUND)
             running = await self._backends.launch(grant, workspace, timeout=timeout)
+        except BaseException:
+            recording.finish_later(tell)
+            raise
         finally:
             self._starting.remove(conversation)
-        command = self._backends.mask(grant.action.text)[:SHOWN_COMMAND]
         job = Job(next(self._ids), caller, command, running)
         self._jobs[job.id] = job
         watcher = asyncio.create_task(self._report(job, tell))
+        watcher.add_done_callback(lambda _: recording.finish_later(tell))
         self._watchers.add(watcher)
         watcher.add_done_callback(self._watchers.discard)
         return job

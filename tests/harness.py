@@ -73,6 +73,7 @@ class World:
             "model": model.settings(),
             "approvals": {"mode": "manual"},
             "security": {"tirith_enabled": False},
+            "checkpoints": {"enabled": False},  # Each would start a process. Their own tests do.
             "terminal": {"cwd": str(self.workspace)},
             "gateway": {
                 "owners": [f"{name}:{chat.user(1)}" for name, chat in chats.items()],

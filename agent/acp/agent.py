@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from agent import changes
 from agent.acp import record
 from agent.base import Listener, Prompt
 from agent.builtin import BuiltinAgent
@@ -47,7 +48,10 @@ class AcpAgent:
             return await self._fail(caller, listener, _NO_GUESTS)
         if not await self._store.write(sql.claim, f"{caller.turn}/acp", time.time()):
             # At a step of its own, so that it replaces nothing said before the crash.
-            return await self._fail(caller, listener, _CUT_OFF, record.MAX_STEPS + 1)
+            await self._fail(caller, listener, _CUT_OFF, record.MAX_STEPS + 1)
+            recording = changes.recording(self._store, self._builtin.backends, caller, prompt.text)
+            await recording.resume()
+            return recording.finish_later(listener.tell)
         try:
             await extras.ensure("acp", self._builtin.source.current)
             await asyncio.to_thread(importlib.import_module, "agent.acp.session")
@@ -70,7 +74,7 @@ class AcpAgent:
         from agent.acp.turn import Turn
 
         key, config = caller.conversation.key, self._builtin.source.current
-        turn = Turn(self._builtin, caller, listener)
+        turn = Turn(self._builtin, caller, prompt, listener)
         try:
             launch = Launch.plan(config, turn.context.workspace, caller.person)
         except GatehouseError as error:
@@ -92,6 +96,7 @@ class AcpAgent:
                 await asyncio.wait(self._closing)
             keep = await session.take(turn, prompt, earlier) and caller.surface is Surface.CHAT
         finally:
+            turn.recording.finish_later(listener.tell)
             if keep and self._sessions.get(key) is session:
                 loop = asyncio.get_running_loop()
                 self._idle[key] = loop.call_later(config.agent.acp.idle_seconds, self._end, key)

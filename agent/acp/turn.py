@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from agent import history
+from agent import changes, history
 from agent.acp import record
 from agent.base import Listener, Prompt
 from agent.builtin import BuiltinAgent
@@ -22,17 +22,21 @@ from core.errors import GatehouseError
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
 from core.visible import visible
+from sandbox.checkpoints.spans import Work
 
 MAX_CHARACTERS = 200_000  # That the agent may say in one turn.
 MAX_NOTES = 10
 
 
 class Turn:
-    def __init__(self, parts: BuiltinAgent, caller: Caller, listener: Listener) -> None:
+    def __init__(
+        self, parts: BuiltinAgent, caller: Caller, prompt: Prompt, listener: Listener
+    ) -> None:
         self.backends, self.store, self.listener = parts.backends, parts.store, listener
         self._parts, self._caller, self._config = parts, caller, parts.source.current
         workspace = self.backends.workspace(caller.conversation, caller.role)
         self.context = ToolContext(caller, workspace, self._config, listener.tell)
+        self.recording = changes.recording(self.store, self.backends, caller, prompt.text)
         self.notes: list[str] = []  # What the user must be told, whatever the agent says.
         self._pieces: list[str] = []
         self._step = self._characters = 0
@@ -46,6 +50,8 @@ class Turn:
         if self.store.peek(history.last_turn, caller.conversation.key) != caller.turn:  # `/retry`
             asked = Entry("user", mask_known(prompt.text, self._config), images=prompt.images)
             await self.store.write(record.add, caller, 0, asked)
+        # An outside agent can write at any moment, and need not say so.
+        await self.recording.begin(Work.COMMAND)
 
     @asynccontextmanager
     async def time_limit(self, seconds: float) -> AsyncIterator[None]:
@@ -122,10 +128,13 @@ class Turn:
         if not (words or lines or self._step):
             lines = ["The agent gave no answer."]
         blocks = [Block("plain", visible(mask(line, self._config))[:2000]) for line in lines]
+        closing = await self.recording.finish()
 
         def finish(db: Db) -> None:
             record.withdraw(db, self._parts.gate.broker, self._caller)
             self._say(db, self._step, words, *blocks)
+            if closing:
+                self.listener.changed(db, closing)
             self.listener.finish(db, failed=bool(failure))
 
         await self.store.write(finish)

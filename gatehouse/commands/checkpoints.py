@@ -102,6 +102,8 @@ def restore(choice: tuple[str, ...], workspace: Path | None, yes: bool) -> None:
 
     A path that has changed since that turn is left alone, and named. The gateway may be running.
     """
+    from gateway.chat import rollbacks
+
     with _opened(workspace) as (engine, scope, _):
         planned = engine.preview(scope, *_chosen(choice, scope))
         if planned.restored.total:
@@ -116,6 +118,8 @@ def restore(choice: tuple[str, ...], workspace: Path | None, yes: bool) -> None:
             subject = f"roll back turn {turn.number} in {planned.order.path or scope.workspace}"
             _audit(subject, "allowed", files=planned.restored.total)
             planned = engine.roll_back(scope, planned.order, WHO)
+            with transaction(Home.find()) as db:
+                rollbacks.record(db, planned, WHO)
     click.echo(planned.outcome())
     _echo_left(planned)
     if planned.number:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import Any
 
 import structlog
 
@@ -27,14 +28,24 @@ class Confirmations:
         self._store, self._source, self._broker = store, source, broker
         self._conversations = conversations
 
+    def earlier(self, call: Invocation, setting: str) -> Action | None:
+        """The question that this message raised before a restart."""
+        request = self._store.peek(requests.for_call, _name(call, setting))
+        return request.question.action if request else None
+
     async def confirm(
-        self, call: Invocation, text: str, setting: str = "", detail: str = ""
+        self,
+        call: Invocation,
+        text: str,
+        setting: str = "",
+        detail: str = "",
+        arguments: dict[str, Any] | None = None,
     ) -> bool:
         """Ask the sender, through the broker. A no finishes the message.
 
         `setting` names the key under `approvals` that turns this question off; Always clears it.
         """
-        name = f"{call.caller.turn}/confirm/{setting}"
+        name = _name(call, setting)
         switched_off = setting and not getattr(self._source.current.approvals, setting)
         if switched_off and not self._store.peek(requests.for_call, name):
             return True
@@ -47,7 +58,9 @@ class Confirmations:
         offered = setting and call.caller.role is Role.OWNER
         always = f"every such question from now on (approvals.{setting})" if offered else ""
         question = Question(
-            call.caller, Action(Kind.CONFIRM, "", text, detail=detail), always=always
+            call.caller,
+            Action(Kind.CONFIRM, "", text, detail=detail, arguments=arguments or {}),
+            always=always,
         )
         self._conversations.set_waiting(call.caller.conversation, True)
         try:
@@ -77,3 +90,7 @@ class Confirmations:
             return True
         text = f"You sent this at {clock(call.message.sent_at)}, a while ago. Act on it now?"
         return await self.confirm(call, text, detail=call.message.text or "(a file)")
+
+
+def _name(call: Invocation, setting: str) -> str:
+    return f"{call.caller.turn}/confirm/{setting}"

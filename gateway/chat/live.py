@@ -20,6 +20,7 @@ from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
 from gateway.delivery.registry import AdapterRegistry
 from gateway.runtime.tasks import Tasks
+from sandbox.checkpoints.recording import Closing
 
 log = structlog.get_logger()
 #: A reply that is ready sooner costs the platform one call.
@@ -96,6 +97,13 @@ class LiveReply:
             self._put(db, str(step), reply)
         else:
             self._saved_up[step] = reply
+
+    def changed(self, db: Db, closing: Closing) -> None:
+        reply = closing.reply(self._call.limits.command_prefix)
+        if self._saved_up is None:
+            self._put(db, "changes", reply)
+        else:
+            self._saved_up[self._said + 1] = reply
 
     def finish(self, db: Db, failed: bool) -> None:
         self._finished = True

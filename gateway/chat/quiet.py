@@ -6,6 +6,7 @@ from approvals.actions import Action
 from approvals.requests.refusals import Refused
 from core.database import Db
 from core.replies import Reply
+from sandbox.checkpoints.recording import Closing
 
 
 @dataclass
@@ -14,6 +15,7 @@ class QuietListener:
 
     last: Reply = field(default_factory=Reply)
     failed: bool = False
+    closing: Closing | None = None
     refusals: list[tuple[Action, Refused]] = field(default_factory=list)
     told: list[Reply] = field(default_factory=list)
 
@@ -31,6 +33,9 @@ class QuietListener:
 
     def say(self, db: Db, step: int, reply: Reply) -> None:
         self.last = reply
+
+    def changed(self, db: Db, closing: Closing) -> None:
+        self.closing = closing
 
     def finish(self, db: Db, failed: bool) -> None:
         self.failed = failed

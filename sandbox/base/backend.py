@@ -85,6 +85,10 @@ class Backend(ABC):
     def site(self, workspace: Workspace) -> Site:
         """Describe it to the gate and the card."""
 
+    def local_folder(self, workspace: Workspace) -> Path | None:
+        """The folder of this machine that holds the workspace's files, if one does."""
+        return None
+
     def whereabouts(self, workspace: Workspace) -> str:
         """Tell a person where the workspace's files are."""
         return self.site(workspace).directory

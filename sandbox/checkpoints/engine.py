@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from core.visible import visible_line
 from sandbox.checkpoints import (
     diff,
     folders,
@@ -47,6 +48,10 @@ class Engine:
             if not set(end) <= set(spans.ids(self._store.folder)):
                 raise CheckpointError("The checkpoints were purged meanwhile.")
             self._checkpoint(scope, begin, end)
+
+    def has_scanned(self, scope: Scope) -> bool:
+        with self._reading() as db:
+            return all(folders.last_scanned(db, root) for root in scope.roots)
 
     def summary(self, workspace: str, key: str) -> Summary | None:
         with self._reading() as db:
@@ -116,6 +121,11 @@ class Engine:
         with self._reporting(), self._store.exclusive():
             upkeep.trim(self._store, self.limits)
 
+    def check(self) -> None:
+        """A quicker look than `verify`, at the database alone."""
+        with self._reading():
+            upkeep.check(self._store)
+
     def verify(self) -> int:
         """Returns how many pieces were damaged. The next checkpoint reads those files again."""
         with self._reading():
@@ -173,9 +183,7 @@ class Engine:
         made = self._plan(scope, turn, order)
         if not made.steps and not cut:
             return self._report(scope, turn, order, made)
-        about = (
-            cut[0] if cut else About(os.urandom(12).hex(), who, f"Rollback of turn {turn.number}")
-        )
+        about = cut[0] if cut else _about_rollback(turn, who)
         hold = Hold(store.folder, about, Work.EXACT, (step.path for step in made.steps))
         try:
             with store.shared():
@@ -237,6 +245,11 @@ class Engine:
         except (sqlite3.DatabaseError, zlib.error) as error:
             self._store.close()
             raise upkeep.damaged() from error
+
+
+def _about_rollback(of: Turn, who: str) -> About:
+    label = f"Rollback of turn {of.number}"
+    return About(os.urandom(12).hex(), visible_line(who), label, of.about.conversation)
 
 
 def _remove_drafts(changes: list[turns.Change]) -> None:

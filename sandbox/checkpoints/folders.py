@@ -25,13 +25,21 @@ class Summary(NamedTuple):
 
 
 def root_id(db: Db, path: str) -> int:
-    name, now = os.fsencode(path), time.time()
-    row = db.execute("SELECT id, used FROM roots WHERE path = ?", (name,)).fetchone()
-    if row is None:
-        return db.execute("INSERT INTO roots VALUES (NULL, ?, ?)", (name, now)).lastrowid or 0
-    if now - row[1] > USE_NOTED_SECONDS:
-        db.execute("UPDATE roots SET used = ? WHERE id = ?", (now, row[0]))
-    return int(row[0])
+    name = os.fsencode(path)
+    if row := db.execute("SELECT id FROM roots WHERE path = ?", (name,)).fetchone():
+        return int(row[0])
+    return db.execute("INSERT INTO roots VALUES (NULL, ?, 0)", (name,)).lastrowid or 0
+
+
+def last_scanned(db: Db, path: str) -> float:
+    """Roughly when a scan of this root last came to its end. 0 if none has."""
+    row = db.execute("SELECT used FROM roots WHERE path = ?", (os.fsencode(path),)).fetchone()
+    return row[0] if row else 0
+
+
+def note_scanned(db: Db, path: str) -> None:
+    if (now := time.time()) - last_scanned(db, path) > USE_NOTED_SECONDS:
+        db.execute("UPDATE roots SET used = ? WHERE path = ?", (now, os.fsencode(path)))
 
 
 def summary(db: Db, root: int, path: str) -> Summary | None:

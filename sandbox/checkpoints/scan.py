@@ -65,6 +65,7 @@ class Scan:
             for name in inner:
                 self._visit(above, name, self._root, name in came, depth=1)
         self._commit()
+        folders.note_scanned(self._db, self._root)
 
     def _visit(self, above: int, name: str, path: str, is_new: bool, depth: int) -> None:
         try:
@@ -151,7 +152,8 @@ class Scan:
             return
         if is_folder(before) and is_folder(after) and not (was is now is Kind.FOLDER):
             return  # Only whether it is kept has changed.
-        update.changes.append(Change(path, before, after))
+        if before or path != self._root:  # A workspace is made for its first command.
+            update.changes.append(Change(path, before, after))
         if now is Kind.FOLDER and was is not Kind.FOLDER:
             update.came.append(path)
         elif was is Kind.FOLDER and now is not Kind.FOLDER and self._spans:

@@ -30,6 +30,7 @@ class About(NamedTuple):
     key: str  # Never used for another turn, unlike a number after a purge.
     who: str = ""
     label: str = ""
+    conversation: str = ""
 
 
 class Span(NamedTuple):

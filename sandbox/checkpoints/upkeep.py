@@ -81,10 +81,14 @@ def _delete(store: Store, unused: dict[bytes, int]) -> None:
     store.shrink_log()
 
 
-def verify(store: Store) -> int:
-    """Read everything. Returns how many pieces were damaged. Needs `shared()`."""
+def check(store: Store) -> None:
     if store.db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
         raise damaged()
+
+
+def verify(store: Store) -> int:
+    """Read everything. Returns how many pieces were damaged. Needs `shared()`."""
+    check(store)
     digests = [digest for (digest,) in store.db.execute("SELECT digest FROM pieces")]
     lost = sum(store.read(digest) is None for digest in digests)
     for holder in _holders(store, set()):

@@ -83,6 +83,9 @@ class LocalBackend(Backend):
         if sys.platform == "linux":  # Before the gateway has children to move.
             await asyncio.to_thread(cgroups.for_commands)
 
+    def local_folder(self, workspace: Workspace) -> Path | None:
+        return workspace.root
+
     def site(self, workspace: Workspace) -> Site:
         writable = [str(workspace.root), *self._site.writable[1:]]
         if self.sandboxed and self._mechanism.name == "Landlock":

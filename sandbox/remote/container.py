@@ -61,6 +61,9 @@ class ContainerBackend(RemoteBackend):
         usable = self._wants_cwd and not self._obstacle and self.settings.container_persistent
         return usable and person(workspace) == "owners"
 
+    def local_folder(self, workspace: Workspace) -> Path | None:
+        return self._workspace_folder(workspace) if self.settings.container_persistent else None
+
     def whereabouts(self, workspace: Workspace) -> str:
         if not self.settings.container_persistent:
             return f"{WORKSPACE} in the container, until it stops"

@@ -69,6 +69,11 @@ class DockerBackend(ContainerBackend):
     def works_in_cwd(self, workspace: Workspace) -> bool:
         return WORKSPACE not in self._sources and super().works_in_cwd(workspace)
 
+    def local_folder(self, workspace: Workspace) -> Path | None:
+        if source := self._sources.get(WORKSPACE):  # A name that is no path is the engine's volume.
+            return Path(source).resolve() if source.startswith("/") else None
+        return super().local_folder(workspace)
+
     def whereabouts(self, workspace: Workspace) -> str:
         if source := self._sources.get(WORKSPACE):
             return f"{source}, which commands see as {WORKSPACE}"

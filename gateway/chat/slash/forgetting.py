@@ -48,7 +48,10 @@ class ForgettingCommands:
         turn = self._store.peek(history.last_turn, key)
         if turn is None:
             await call.reply("There is nothing to undo.")
-        elif await self._confirmed(call, "Forget the last turn? What its commands did stays done."):
+        elif await self._confirmed(
+            call,
+            "Forget the last turn? What its commands did stays done; /rollback restores files.",
+        ):
 
             def undo(db: Db) -> None:
                 history.forget_turn(db, key, turn)

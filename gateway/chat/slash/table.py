@@ -11,7 +11,17 @@ from gateway.chat.slash.base import Command
 from gateway.chat.slash.parsing import parse_command
 
 #: All that may be used where a sender's identity is too weak for consent. None loosens anything.
-_WITHOUT_CONSENT = ("help", "status", "whoami", "usage", "stop", "approvals", "grants", "retry")
+_WITHOUT_CONSENT: tuple[str, ...] = (
+    "help",
+    "status",
+    "whoami",
+    "usage",
+    "stop",
+    "approvals",
+    "grants",
+    "retry",
+)
+_WITHOUT_CONSENT += ("changes", "rollback")  # A rollback confirms in a way of its own.
 
 
 class CommandTable:

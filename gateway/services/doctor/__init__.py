@@ -12,7 +12,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
-from gateway.services.doctor import access, files, parts, upkeep
+from gateway.services.doctor import access, checkpoints, files, parts, upkeep
 
 
 async def examine(home: Home, *, offline: bool = False) -> list[Check]:
@@ -49,6 +49,7 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         *files.permissions(home),
         files.secrets(home, config),
         files.workspace(home, config),
+        checkpoints.examine(home, config),
         files.disk(home),
         upkeep.account(health),
         upkeep.limits(config, health),

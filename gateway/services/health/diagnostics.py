@@ -35,6 +35,9 @@ class Diagnostics:
         workspace = self._backends.workspace(caller.conversation, caller.role)
         return self._backends.whereabouts(workspace)
 
+    def undo_for(self, caller: Caller) -> str:
+        return self._backends.undo_state(self._backends.workspace(caller.conversation, caller.role))
+
     def warnings(self) -> list[str]:
         config = self._source.current
         serves_others = bool(self._adapters.statuses)
@@ -49,4 +52,4 @@ class Diagnostics:
             found.append(f"Smart mode is asking people instead: {self._gate.judge_fault}")
         if (tirith := self._gate.tirith.status(self._source.current)).state != "ok":
             found.append(f"tirith: {tirith.detail.rstrip('.')}. {tirith.fix}")
-        return [*found, *self._tasks.problems()]
+        return [*found, *self._backends.checkpoints.problems, *self._tasks.problems()]

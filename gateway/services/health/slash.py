@@ -41,6 +41,7 @@ class StatusCommand:
             f"Model: {self._agent.model_name(peek(history.model_of, key))}",
             f"Commands run in: {self._diagnostics.runs_in}",
             f"Files are in: {self._diagnostics.files_of(caller)}",
+            f"Undo: {self._diagnostics.undo_for(caller)}",
             f"Approvals: {mode}",
             f"Here: {self._conversations.turns_ahead(caller.conversation)} turn(s) in hand, "
             f"{len(peek(requests.open_in, key))} waiting for an answer",

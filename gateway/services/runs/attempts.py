@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
 
@@ -69,13 +70,16 @@ class RunListener(QuietListener):
             acted = self.acted or any(row.entry.calls for row in rows)
             result = Result(outcome, self.last, speaks, acted)
             self.kind.conclude(db, self.run, result)
+            if self.closing and speaks:
+                with suppress(GatehouseError):  # It has nowhere to go, which `conclude` reports.
+                    self._put(db, self.closing.reply())
 
     async def tell(self, reply: Reply) -> None:
-        def put(db: Db) -> None:
-            for chat in self.kind.chats(db, self.run):
-                self._outbox.put(db, chat, reply)
+        await self._store.write(self._put, reply)
 
-        await self._store.write(put)
+    def _put(self, db: Db, reply: Reply) -> None:
+        for chat in self.kind.chats(db, self.run):
+            self._outbox.put(db, chat, reply)
 
 
 def is_silent(reply: Reply) -> bool:

@@ -189,7 +189,9 @@ async function post(form, button) {
     form.message.value = form.message.value.replace(body.get("message"), "");
     $("#scroll").scrollTop = 0; // Its end.
   } else if (form.dataset.into) {
-    document.getElementById(form.dataset.into).replaceChildren(parse(answer));
+    const region = document.getElementById(form.dataset.into);
+    region.replaceChildren(parse(answer));
+    region.scrollIntoView({ block: "nearest" });
   } else {
     if (answer) toast(answer);
     const region = form.closest("[data-load]");

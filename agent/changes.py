@@ -1,0 +1,68 @@
+"""How a turn is known to the checkpoints, and how the model hears of a rollback."""
+
+import hashlib
+import time
+from functools import cache
+
+from agent import history
+from agent.history import Row
+from agent.instructions import untrusted
+from agent.models.base import Entry
+from approvals.actions import Caller
+from core.database import Db
+from core.store import Store
+from sandbox.backends import Backends
+from sandbox.checkpoints.recording import Recording, about
+from sandbox.checkpoints.reports import Rollback
+from sandbox.checkpoints.spans import About
+
+NOTE_SECONDS = 30 * 86400
+NOTED_FILES = 30
+
+
+def recording(store: Store, backends: Backends, caller: Caller, request: str) -> Recording:
+    """The turn's first entry must be in the history before anything is recorded."""
+
+    @cache
+    def described() -> About:
+        # With its time, since a turn's name comes again in a home that was restored.
+        began = store.peek(history.began_at, caller.conversation.key, caller.turn)
+        name = f"{caller.conversation.key} {caller.turn} {began!r}"
+        key = hashlib.sha256(name.encode()).hexdigest()[:24]
+        return about(key, caller, backends.mask(caller.source or request))
+
+    workspace = backends.workspace(caller.conversation, caller.role)
+    return Recording(backends.checkpoints, backends.local_folder(workspace), described)
+
+
+def note_rollback(db: Db, done: Rollback, asked_in: str = "") -> None:
+    """For the conversation that made the changes, and the one that took them back."""
+    now, about = time.time(), done.turn.about
+    db.execute("DELETE FROM rollback_notes WHERE created_at < ?", (now - NOTE_SECONDS,))
+    facts = f"That turn: {about.label}\nDone to reverse it:\n{done.restored.text(NOTED_FILES)}"
+    if done.left.total:
+        facts += f"\nLeft alone:\n{done.left.text(NOTED_FILES)}"
+    text = (
+        "[From the gateway] A person rolled back an earlier turn's changes to files. Read those "
+        f"files again before you rely on them, and do not redo it unasked.\n{untrusted(facts)}"
+    )
+    for conversation in {about.conversation, asked_in} - {""} if done.restored.total else ():
+        db.execute("INSERT INTO rollback_notes VALUES (?, ?, ?)", (conversation, text, now))
+
+
+async def tell_of_rollbacks(store: Store, caller: Caller) -> None:
+    """Between two turns is the only safe place in a history, so the notes wait until now."""
+    key = caller.conversation.key
+
+    def waiting(db: Db) -> list[str]:
+        query = "SELECT text FROM rollback_notes WHERE conversation = ? ORDER BY rowid"
+        notes = [text for (text,) in db.execute(query, (key,))]
+        return notes if notes and history.last_turn(db, key) != caller.turn else []
+
+    def tell(db: Db) -> None:
+        for entry in (Entry("user", "\n\n".join(waiting(db))), Entry("assistant", "Noted.")):
+            history.append(db, key, Row(f"before-{caller.turn}", 0, entry), time.time())
+        db.execute("DELETE FROM rollback_notes WHERE conversation = ?", (key,))
+
+    if store.peek(waiting):
+        await store.write(tell)

@@ -1,0 +1,187 @@
+"""The checkpoints of one turn: before and after each action that can write, and at its end."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import structlog
+
+from approvals.actions import FILE_TOOLS, Action, Caller, Kind
+from core.errors import GatehouseError
+from core.replies import Block, Button, Reply
+from core.visible import visible_line
+from sandbox.checkpoints import spans
+from sandbox.checkpoints.engine import Engine
+from sandbox.checkpoints.entries import CheckpointError, Scope
+from sandbox.checkpoints.reports import Summary, headline
+from sandbox.checkpoints.service import BEHIND, Checkpoints
+from sandbox.checkpoints.spans import About, Hold, Work
+
+log = structlog.get_logger()
+BUTTON = "undo"
+LABEL_CHARS = 120
+#: A turn that ends this soon after its last checkpoint needs no other.
+FRESH_SECONDS = 1
+
+
+def undo_button(key: str) -> Button:
+    return Button("Undo", f"{BUTTON}:{key}")
+
+
+def about(key: str, caller: Caller, masked_request: str) -> About:
+    label = visible_line(" ".join(masked_request.split())[:LABEL_CHARS])
+    return About(key, visible_line(caller.person.label), label, caller.conversation.key)
+
+
+class Closing(NamedTuple):
+    """What a turn must say about its changes."""
+
+    summary: Summary | None
+    gap: str  # Why some of it was not covered.
+
+    def reply(self, prefix: str = "/") -> Reply:
+        lines, buttons = [], []
+        if self.summary:
+            (number, _, about), tally = self.summary
+            line = f"{headline(tally)}."
+            if tally.contested:
+                line += f" {tally.contested:,} more changed while another turn ran too."
+            if tally.lost:
+                line += f" No copy was kept of {tally.lost:,}."
+            line += f" See {prefix}changes {number}"
+            if tally.changed + tally.deleted > tally.lost:
+                line += f", or undo with {prefix}rollback {number}"
+                buttons.append(undo_button(about.key))
+            lines.append(line)
+        if self.gap:
+            lines.append(f"⚠ What this turn did may not all be undoable. {self.gap}")
+        return Reply((Block("plain", "\n".join(lines)),), tuple(buttons))
+
+
+class Recording:
+    """It costs nothing until something may write. A fault never stops the work: it is reported."""
+
+    def __init__(
+        self, checkpoints: Checkpoints, folder: Path | None, about: Callable[[], About]
+    ) -> None:
+        """`folder` is the workspace on this machine, if it is on this machine."""
+        self._checkpoints, self._about = checkpoints, about
+        self._folder = folder if checkpoints.enabled else None
+        self._scope: Scope | None = None
+        self._holds: list[Hold] = []
+        self._taken_at, self._gap, self._used = 0.0, "", False
+
+    async def expect(self, action: Action) -> None:
+        """Call before the gate, so that a first checkpoint can use the wait for a person."""
+        if _may_write(action) and (scope := await self._find_scope()):
+            self._checkpoints.prepare(scope)
+
+    @asynccontextmanager
+    async def around(self, action: Action) -> AsyncIterator[None]:
+        if not _may_write(action):
+            yield
+            return
+        exact = action.tool in FILE_TOOLS and action.arguments["backend"].startswith("local")
+        names = [action.arguments.get(name) for name in ("path", "to")] if exact else []
+        paths = [str(p) for name in names if name for p in (name, *Path(name).parents)]
+        hold = await self.begin(Work.EXACT if exact else Work.COMMAND, paths)
+        try:
+            yield
+        except Exception:
+            await self._end([hold] if hold else [])
+            raise
+        await self._end([hold] if hold else [])
+
+    async def begin(self, work: Work, paths: Iterable[str] = ()) -> Hold | None:
+        """What changes from now on is this turn's, until `finish`."""
+        if not (scope := await self._find_scope()):
+            return None
+        self._used = True
+        if self._checkpoints.is_behind(scope.workspace):
+            self._gap = BEHIND
+            return None
+        known = len(self._holds)
+        try:
+            for each in [Work.WAITING] * (not self._holds and work > Work.BACKGROUND) + [work]:
+                self._holds.append(Hold(self._checkpoints.folder, self._about(), each, paths))
+        except OSError as error:
+            self._gap = self._checkpoints.fault = f"Checkpoints failed: {error}."
+            return None
+        taking = self._checkpoints.take(scope, [hold.span for hold in self._holds[known:]])
+        await self._wait(scope, self._checkpoints.spawn(taking))
+        return self._holds[-1]
+
+    async def resume(self) -> None:
+        """The turn began before a restart, so it may have changes on record already."""
+        if os.path.isdir(self._checkpoints.folder):  # noqa: ASYNC240
+            self._used = bool(await self._find_scope())
+
+    async def finish(self) -> Closing | None:
+        """None if there is nothing to say, or it has been said."""
+        if not (self._used and self._scope):
+            return None
+        fresh = time.monotonic() - self._taken_at < FRESH_SECONDS
+        if fresh and [hold.span.work for hold in self._holds] == [Work.WAITING]:
+            spans.end(self._checkpoints.folder, self._holds[0].span.id)
+            self._holds.pop().release()
+        await self._end(list(self._holds))
+        summary = None
+        try:
+            key = self._about().key
+            summary = await self._checkpoints.ask(Engine.summary, self._scope.workspace, key)
+        except CheckpointError as error:
+            self._gap = str(error)
+        self._used = False
+        if summary and not (
+            summary.tally.changed or summary.tally.deleted or summary.tally.contested
+        ):
+            summary = None
+        return Closing(summary, self._gap) if summary or self._gap else None
+
+    def finish_later(self, tell: Callable[[Reply], Awaitable[None]]) -> None:
+        """For a turn that was stopped or failed, which is when Undo is wanted most."""
+
+        async def finish() -> None:
+            try:
+                if closing := await self.finish():
+                    await tell(closing.reply())
+            except GatehouseError as error:
+                log.warning("a turn's changes could not be announced", error=str(error))
+
+        if self._used:
+            self._checkpoints.spawn(finish())
+
+    async def _find_scope(self) -> Scope | None:
+        if self._folder and not self._scope:
+            self._scope = await self._checkpoints.scope(self._folder)
+        return self._scope
+
+    async def _end(self, holds: list[Hold]) -> None:
+        if not (holds and (scope := self._scope)):
+            return
+        self._holds = [hold for hold in self._holds if hold not in holds]
+
+        async def take() -> str:
+            try:
+                return await self._checkpoints.take(scope, end=[hold.span.id for hold in holds])
+            finally:
+                for hold in holds:
+                    hold.release()
+
+        await self._wait(scope, self._checkpoints.spawn(take()))
+
+    async def _wait(self, scope: Scope, taking: "asyncio.Task[str]") -> None:
+        self._gap = await self._checkpoints.wait_for(scope, taking) or self._gap
+        self._taken_at = time.monotonic() if taking.done() else 0
+
+
+def _may_write(action: Action) -> bool:
+    """A background command has a recording of its own, since it outlasts the turn."""
+    runs = action.kind in (Kind.COMMAND, Kind.CODE, Kind.EXTERNAL)
+    if runs or (action.kind is Kind.WRITE and action.tool in FILE_TOOLS):
+        return not (action.kind is Kind.COMMAND and action.arguments.get("background"))
+    return False
