@@ -18,6 +18,15 @@ class Place(StrEnum):
     HOST = "host"  # No isolation: this machine itself, or the SSH backend's.
 
 
+class Network(StrEnum):
+    """What a command has, where it usually runs."""
+
+    OPEN = "open"
+    NONE = "none"
+    GATED = "gated"  # Each connection is judged.
+    CARD = "card"  # No gate can be built. It has none, or all if granted `arguments["network"]`.
+
+
 class Effect(StrEnum):
     ALLOW = "allow"
     ASK = "ask"
@@ -94,3 +103,4 @@ class Site:
     backend: str = "local"  # For the card: `local, bubblewrap`, `docker`, `ssh build@box`.
     pushes_nearby: bool = False  # Each `git push` is known to go to a folder in the sandbox.
     fault: bool = False  # The sandbox has stopped working, so only the host is left.
+    network: Network = Network.OPEN

@@ -82,7 +82,7 @@ class Gate:
             raise Refused(UNKNOWN, INTERRUPTED)
         if decision.effect is Effect.BLOCK:
             raise Refused(decision.outcome, decision.reason)
-        return Grant(seen.action, host_query=decision.host_query)
+        return Grant(seen.action, caller, host_query=decision.host_query)
 
     async def admit(self, caller: Caller, action: Action, site: Site, why: str) -> Grant:
         """For what the gateway itself does and no model chose, such as saving an attachment.
@@ -95,7 +95,7 @@ class Gate:
             raise Refused(block.outcome, block.reason)
         action = structs.replace(action, place=site.place)
         await self.store.write(self._record, caller, action, "allowed", why=why)
-        return Grant(action)
+        return Grant(action, caller)
 
     def is_yolo(self, caller: Caller) -> bool:
         by_default = self.source.current.approvals.yolo
@@ -135,7 +135,7 @@ class Gate:
         if request.state is State.APPROVED:
             request = await self._claim(request, site())
             if request.state is State.CLAIMED:
-                return Grant(request.question.action)
+                return Grant(request.question.action, question.caller)
         raise refusal_for(request)
 
     async def _claim(self, request: Request, site: Site) -> Request:

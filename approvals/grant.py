@@ -1,13 +1,16 @@
 """The only thing that a backend accepts."""
 
-from approvals.actions import Action
+from approvals.actions import Action, Caller
 
 
 class Grant:
     """Leave to do one exact action, once. Only the gate builds one, after its claim is on disk."""
 
-    def __init__(self, action: Action, *, host_query: bool = False) -> None:
+    def __init__(
+        self, action: Action, caller: Caller | None = None, *, host_query: bool = False
+    ) -> None:
         self.action = action
+        self.caller = caller  # Whose connections its own are. With none, the gate lets none out.
         #: Went to the host unasked, so it may run only programs from system directories.
         self.host_query = host_query
         self._spent = False

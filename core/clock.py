@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 
 class Clock:
@@ -12,43 +11,44 @@ class Clock:
         self._waiting = 0  # Pauses overlap when several questions are open.
         self._paused_at = 0.0
         self._paused_for = 0.0
-        self._running = asyncio.Event()
-        self._running.set()
+        self._deadlines: dict[asyncio.Timeout, float] = {}
 
     @property
     def is_paused(self) -> bool:
         return bool(self._waiting)
 
+    def now(self) -> float:
+        """Seconds from an arbitrary start, leaving out the pauses."""
+        return (self._paused_at if self._waiting else time.monotonic()) - self._paused_for
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         if not self._waiting:
             self._paused_at = time.monotonic()
-            self._running.clear()
         self._waiting += 1
+        self._reschedule()
         try:
             yield
         finally:
             self._waiting -= 1
             if not self._waiting:
                 self._paused_for += time.monotonic() - self._paused_at
-                self._running.set()
+            self._reschedule()
 
-    def now(self) -> float:
-        """Seconds from an arbitrary start, leaving out the pauses."""
-        return (self._paused_at if self._waiting else time.monotonic()) - self._paused_for
-
-    async def wait(self, task: asyncio.Future[Any], seconds: float | None) -> None:
-        """Like `asyncio.wait([task], timeout=seconds)`, by this clock."""
-        if seconds is None:
-            await asyncio.wait([task])
-            return
-        deadline = self.now() + seconds
-        while not task.done() and (left := deadline - self.now()) > 0:
-            if not self._waiting:
-                await asyncio.wait([task], timeout=left)
-                continue
-            resumed = asyncio.ensure_future(self._running.wait())
+    @asynccontextmanager
+    async def limit(self, seconds: float | None) -> AsyncIterator[None]:
+        """Like `asyncio.timeout`, by this clock."""
+        async with asyncio.timeout(None) as timeout:
+            if seconds is not None:
+                self._deadlines[timeout] = self.now() + seconds
+                self._reschedule()
             try:
-                await asyncio.wait([task, resumed], return_when=asyncio.FIRST_COMPLETED)
+                yield
             finally:
-                resumed.cancel()
+                self._deadlines.pop(timeout, None)
+
+    def _reschedule(self) -> None:
+        for timeout, deadline in self._deadlines.items():
+            if not timeout.expired():
+                when = asyncio.get_running_loop().time() + deadline - self.now()
+                timeout.reschedule(None if self._waiting else when)

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from approvals.actions import Action, Kind, Place, Site
+from approvals.actions import Action, Kind, Network, Place, Site
+from approvals.connections import ConnectionPolicy
 from approvals.grant import Grant
 from core import redaction
 from core.config.schema import Config
@@ -17,6 +18,7 @@ from core.people import Conversation, Role
 from sandbox import advice
 from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, Workspace
 from sandbox.base.mounts import USUAL_HOMES, mounts
+from sandbox.base.passage import Passage
 from sandbox.base.sites import default_site, gateway_paths
 from sandbox.checkpoints.service import Checkpoints
 from sandbox.commands.environment import passed_through
@@ -33,11 +35,14 @@ from sandbox.local.availability import Availability
 from sandbox.local.backend import LocalBackend
 from sandbox.local.entering import MissingDirectory
 from sandbox.local.hostgit import mentions_git
+from sandbox.network.access import NetworkAccess
 
 
 class Backends:
-    def __init__(self, source: ConfigSource) -> None:
+    def __init__(self, source: ConfigSource, connections: ConnectionPolicy | None = None) -> None:
+        """Without `connections` to ask, the network gate lets nothing out."""
         self._source = source
+        self._network = NetworkAccess(source, connections)
         self._availability = Availability(source.home)
         self._in_force = InForce(source, self._availability)
         self.checkpoints = Checkpoints(source)
@@ -51,7 +56,7 @@ class Backends:
     async def start(self) -> None:
         """Raises `ConfigError` if the local backend cannot be what the settings demand."""
         await self.find_sandbox()
-        await self._availability.remember()
+        await asyncio.gather(self._availability.remember(), self._network.probe())
         self._in_force.open = True
         try:
             await self._in_force.ready()
@@ -67,7 +72,16 @@ class Backends:
             await asyncio.wait([self._looking])
         await asyncio.gather(*(running.stop() for running in list(self._running)))
         await self.checkpoints.close()
+        await self._network.close()
         await self._in_force.close()
+
+    async def recheck_connections(self) -> None:
+        """End the open connections whose hosts are no longer allowed."""
+        await self._network.recheck()
+
+    @property
+    def _has_bubblewrap(self) -> bool:
+        return self._wants_sandbox() and self._availability.mechanism.name == "bubblewrap"
 
     def _wants_sandbox(self) -> bool:
         settings = self._source.current.terminal
@@ -103,7 +117,8 @@ class Backends:
         trouble = [f"No command can run. {setup.trouble}"] if setup.trouble else []
         local, mechanism = self._in_force.local, self._availability.mechanism
         fault = local.fault if local else ""
-        return trouble + advice.warnings(setup.config, self._source.home, mechanism, fault)
+        found = advice.warnings(setup.config, self._source.home, mechanism, fault)
+        return trouble + found + self._network.warnings(bubblewrap=self._has_bubblewrap)
 
     def workspace(self, conversation: Conversation, role: Role) -> Workspace:
         return self._in_force.workspaces.get(conversation, role, self._in_force.setup.folders)
@@ -146,7 +161,12 @@ class Backends:
         lent = mounts(setup.config, home, workspace).values()
         usual = [f"{site.user_home}/{folder}/{name}" for folder in USUAL_HOMES for name in lent]
         readable = tuple(dict.fromkeys((*site.readable, *usual)))
+        site = replace(site, network=self._network.kind(bubblewrap=self._has_bubblewrap))
         return replace(site, directory=directory, gateway_paths=paths, readable=readable)
+
+    async def passage(self, grant: Grant, workspace: Workspace) -> Passage:
+        """For a `Child`. Raises `BackendError`."""
+        return await self._network.passage(grant, self.site(workspace), workspace.root)
 
     async def run(
         self, grant: Grant, workspace: Workspace, *, timeout: float | None = None
@@ -183,18 +203,21 @@ class Backends:
             if action.place is Place.HOST:
                 return host_hint(status, output)
             hint = home_hint(workspace.home, began, status, output)
-            return hint or sandbox_hint(site, config.terminal.network is True, status, output)
+            return hint or sandbox_hint(site, online, status, output)
 
-        give_back = await leases.take(workspace)
+        give_back, passage = await leases.take(workspace), Passage()
         try:
-            process, script = await self._start(config, leases.backend, grant, workspace)
+            passage = await self._network.passage(grant, site, workspace.root)
+            online = passage.opened or site.network in (Network.OPEN, Network.GATED)
+            process, script = await self._start(config, leases.backend, grant, workspace, passage)
         except BaseException as error:
             give_back()
+            passage.leave(stopped=True)
             if isinstance(error, MissingDirectory):
                 note = _leave(workspace, action.directory)
                 raise BackendError(f"{error} Not run. {note}".strip()) from error
             raise
-        running = Running(process, script, Output(config), timeout, conclude)
+        running = Running(process, script, Output(config), timeout, conclude, passage)
         self._running.add(running)
         running.ended.add_done_callback(lambda _: self._running.discard(running))
         running.ended.add_done_callback(lambda _: give_back())
@@ -203,7 +226,7 @@ class Backends:
         return running
 
     async def _start(
-        self, config: Config, backend: Backend, grant: Grant, workspace: Workspace
+        self, config: Config, backend: Backend, grant: Grant, workspace: Workspace, passage: Passage
     ) -> tuple[Process, Script]:
         action, script = grant.action, Script()
         bash = backend.bash if isinstance(backend, LocalBackend) else ""
@@ -211,7 +234,7 @@ class Backends:
         tilde = naming.tilde(action, self.site(workspace), workspace.home)
         argv = script.argv(action.text, bash, tilde) if shell else python_argv(action.text)
         env = passed_through(config, workspace, terminal=shell)
-        launch = Launch(argv, env, mounts(config, self._source.home, workspace))
+        launch = Launch(argv, env, mounts(config, self._source.home, workspace), passage)
         return await backend.start(grant, workspace, launch), script
 
     async def read_file(self, grant: Grant, workspace: Workspace, limit: int) -> bytes:

@@ -128,7 +128,7 @@ class Processes:
             outcome = await job.running.outcome()
             ending = "timed out" if outcome.timed_out else f"exit {outcome.status}"
             ending += f". {outcome.limit}" if outcome.limit else ""
-            output = outcome.output.rstrip()[-REPORT_CHARACTERS:]
+            output = job.running.text().rstrip()[-REPORT_CHARACTERS:]
         except GatehouseError as error:
             ending, output = "lost", self._backends.mask(str(error))
         stopped, job.ending = bool(job.ending), job.ending or ending

@@ -107,7 +107,7 @@ class Bridge:
     async def output(self, name: str) -> schema.TerminalOutputResponse:
         running, limit = self._terminal(name)
         status = await self.wait(name) if running.ended.done() else None
-        whole = running.output.text().encode()
+        whole = running.text().encode()
         kept = whole if limit is None else whole[max(len(whole) - limit, 0) :]
         return schema.TerminalOutputResponse(
             output=kept.decode(errors="ignore"),

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
+from msgspec import structs
+
 from approvals.actions import Action, Kind, Place
 from approvals.grant import Grant
 from core.config.schema import Config
@@ -17,6 +19,7 @@ from core.redaction import is_gateway_secret
 from sandbox.backends import Backends
 from sandbox.base.backend import BackendError, Child, Process, Workspace
 from sandbox.base.folders import safe_name
+from sandbox.base.passage import Passage
 
 # Copied inside the sandbox, where a link that the agent has left in its folder leads nowhere.
 _SEED = 'cp -RLu "$0/." "$HOME" && exec "$@"'
@@ -35,18 +38,22 @@ class Launch:
     @classmethod
     def plan(cls, config: Config, workspace: Workspace, person: Person) -> Self:
         settings = config.agent.acp
-        for name in settings.env:
+        # Of the gate's secrets it gets placeholders, as any command does.
+        names = [name for name in settings.env if name not in config.terminal.secrets]
+        for name in names:
             if name not in config.env:
                 raise ConfigError(f"agent.acp.env names {name}, which is not set. Put it in .env.")
             if is_gateway_secret(name, config) and not name.endswith(_MODEL_KEYS):
                 raise ConfigError(f"{name} is the gateway's own. Take it out of agent.acp.env.")
         state = workspace.cache.parent / "acp" / safe_name(person.key)
-        env = {name: config.env[name] for name in settings.env}
+        env = {name: config.env[name] for name in names}
         env |= dict.fromkeys(("HOME", *settings.state_env), str(state))
         own = Workspace(
             workspace.key, workspace.platform, workspace.root, workspace.temporary, state
         )
-        return cls(settings, config.terminal, own, env)
+        # The gate reads these afresh for each connection, so an Always restarts nothing.
+        terminal = structs.replace(config.terminal, allowed_hosts=(), denied_hosts=())
+        return cls(settings, terminal, own, env)
 
     @property
     def action(self) -> Action:
@@ -56,7 +63,7 @@ class Launch:
         return Action(Kind.COMMAND, "acp agent", text, directory, arguments=arguments)
 
     async def start(
-        self, grant: Grant, backends: Backends, stdin: IO[bytes], stderr: int
+        self, grant: Grant, backends: Backends, passage: Passage, stdin: IO[bytes], stderr: int
     ) -> Process:
         """Raises `GatehouseError`."""
         argv, readable = self._program()
@@ -69,7 +76,7 @@ class Launch:
         # These would send the agent's state to the operator's folders, which it cannot write.
         elsewhere = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
         env = dict.fromkeys(elsewhere) | self.env
-        child = Child(argv, stdin, stderr, env, readable)
+        child = Child(argv, stdin, stderr, env, readable, passage)
         return await backends.start_child(grant, self.workspace, child)
 
     def _program(self) -> tuple[list[str], list[str]]:

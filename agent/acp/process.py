@@ -13,6 +13,7 @@ from agent.acp.launch import Launch
 from approvals.grant import Grant
 from sandbox.backends import Backends
 from sandbox.base.backend import LimitExceeded
+from sandbox.base.passage import Passage
 
 MAX_LINE_BYTES = 16 << 20
 _KEPT_ERROR_BYTES = 4000
@@ -22,6 +23,7 @@ class Process:
     def __init__(self) -> None:
         self.ended = False
         self.fault = ""
+        self.passage = Passage()
         self._errors = b""
         self._buffer = bytearray()
         self._cleanup = AsyncExitStack()
@@ -34,6 +36,8 @@ class Process:
 
     async def start(self, grant: Grant, launch: Launch, backends: Backends) -> None:
         loop, cleanup = asyncio.get_running_loop(), self._cleanup
+        self.passage = await backends.passage(grant, launch.workspace)
+        cleanup.callback(self.passage.leave, stopped=True)
         self._stderr, errors = os.pipe()
         os.set_blocking(self._stderr, False)
         cleanup.callback(os.close, errors)  # Held open, so that the reader never sees an end.
@@ -47,7 +51,7 @@ class Process:
             pipe, _ = await loop.connect_write_pipe(lambda: protocol, os.fdopen(ours, "wb"))
             self._stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
             cleanup.callback(pipe.close)
-            self._child = await launch.start(grant, backends, stdin, errors)
+            self._child = await launch.start(grant, backends, self.passage, stdin, errors)
         cleanup.push_async_callback(self._child.kill)
 
     async def send(self, message: dict[str, Any]) -> None:

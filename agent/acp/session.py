@@ -42,6 +42,7 @@ class Session:
         self._process, self._services = Process(), Services()
         self._connection: ClientSideConnection | None = None
         self._id = self._last_turn = ""
+        self._of_network = ""  # From the last turn. ACP has no way to say it sooner.
         self._takes_images = False
 
     def continues(self, launch: Launch, earlier: list[Row]) -> bool:
@@ -54,6 +55,7 @@ class Session:
         await turn.begin(prompt)
         failure = ""
         try:
+            self._process.passage.renew(turn.context.caller, turn.clock)
             connection = self._connection or await self._open(turn)
             await self._prompt(connection, turn, self._blocks(turn, prompt, earlier))
         except StoreError:
@@ -64,7 +66,8 @@ class Session:
             log.warning("the agent failed", turn=turn.context.caller.turn, why=type(error).__name__)
             if said and isinstance(error, ConnectionError):
                 failure += f"\nIts last words:\n{said[-1000:]}"
-        self._last_turn = turn.context.caller.turn
+        self._last_turn, self._of_network = turn.context.caller.turn, self._process.passage.notes
+        turn.notes += filter(None, [self._of_network])
         await turn.end(failure)
         return not failure
 
@@ -77,9 +80,10 @@ class Session:
         directory = str(self._launch.workspace.root)
         grant = await turn.admit(self._launch.action)
         await self._process.start(grant, self._launch, self._backends)
+        self._process.passage.renew(turn.context.caller, turn.clock)
         connection = ClientSideConnection(cast(Client, self._services), self._process)
         self._connection = connection
-        async with asyncio.timeout(START_SECONDS):
+        async with turn.clock.limit(START_SECONDS):
             hello = await connection.initialize(PROTOCOL_VERSION, _CAPABILITIES)
             if hello.protocol_version != PROTOCOL_VERSION:
                 raise GatehouseError(
@@ -93,7 +97,8 @@ class Session:
         return connection
 
     def _blocks(self, turn: Turn, prompt: Prompt, earlier: list[Row]) -> list[Any]:
-        asked = "\n\n".join(filter(None, (prompt.instructions, prompt.text)))
+        news = self._of_network and f"[From the gateway, on your last turn: {self._of_network}]"
+        asked = "\n\n".join(filter(None, (news, prompt.instructions, prompt.text)))
         text = record.recap(earlier, self._last_turn) + mask_known(asked, turn.context.config)
         blocks: list[Any] = [schema.TextContentBlock(type="text", text=text)]
         if prompt.images and not self._takes_images:
@@ -111,7 +116,7 @@ class Session:
         self._services.begin(turn)
         answer = asyncio.create_task(connection.prompt(session_id=self._id, prompt=blocks))
         try:
-            async with turn.time_limit(self._launch.settings.turn_seconds):
+            async with turn.clock.limit(self._launch.settings.turn_seconds):
                 await asyncio.wait([answer])
         finally:
             await self._services.end()

@@ -3,8 +3,7 @@
 import asyncio
 import itertools
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 
 from agent import changes, history
@@ -17,6 +16,7 @@ from agent.tools.base import ToolContext
 from approvals.actions import Action, Caller, Kind
 from approvals.grant import Grant
 from approvals.requests.refusals import DENIED, Refused
+from core.clock import Clock
 from core.database import Db
 from core.errors import GatehouseError
 from core.redaction import mask, mask_known
@@ -42,8 +42,8 @@ class Turn:
         self._step = self._characters = 0
         self._calls = itertools.count(1)
         self._at_the_gate = asyncio.Lock()  # One card at a time, so that a no counts for the next.
-        self._limit: asyncio.Timeout | None = None
-        self._seconds_left = 0.0
+        self.clock = Clock()
+        self._pause = ExitStack()
 
     async def begin(self, prompt: Prompt) -> None:
         caller = self._caller
@@ -53,22 +53,12 @@ class Turn:
         # An outside agent can write at any moment, and need not say so.
         await self.recording.begin(Work.COMMAND)
 
-    @asynccontextmanager
-    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(seconds) as self._limit:
-                yield
-        finally:
-            self._limit = None
-
     def waiting(self, on_a_person: bool) -> None:
         """A card has its own deadline, so the turn's clock stands still meanwhile."""
         self.listener.waiting(on_a_person)
-        if self._limit and not self._limit.expired():
-            now, when = asyncio.get_running_loop().time(), self._limit.when()
-            if when is not None:
-                self._seconds_left = when - now
-            self._limit.reschedule(None if on_a_person else now + self._seconds_left)
+        self._pause.close()
+        if on_a_person:
+            self._pause.enter_context(self.clock.paused())
 
     def hear(self, piece: str) -> None:
         before, self._characters = self._characters, self._characters + len(piece)

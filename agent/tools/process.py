@@ -56,7 +56,7 @@ class ProcessTool:
         job = self._find(action.arguments["id"], context)
         if action.kind is Kind.WRITE:
             await self._processes.stop(job)
-        return ToolResult(f"{job.state}\n{job.running.output.text()}".rstrip())
+        return ToolResult(f"{job.state}\n{job.running.text()}".rstrip())
 
     def _find(self, id: int, context: ToolContext) -> Job:
         try:

@@ -9,6 +9,7 @@ from typing import IO, Protocol
 from approvals.actions import Site
 from approvals.grant import Grant
 from core.errors import GatehouseError
+from sandbox.base.passage import Passage
 
 
 class BackendError(GatehouseError):
@@ -50,6 +51,7 @@ class Launch:
     argv: tuple[str, ...]  # Built from the grant by `Backends`; never holds a secret.
     env: Mapping[str, str]  # Only the variables passed through on purpose.
     mounts: Mapping[Path, str]  # Read-only files and folders: path here -> path under the home.
+    passage: Passage | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Child:
     stderr: int  # A pipe's descriptor. Only standard output is read through the `Process`.
     env: Mapping[str, str | None] = field(default_factory=dict)  # None takes a variable away.
     readable: Sequence[str] = ()
+    passage: Passage | None = None  # From `Backends.passage`.
 
 
 class Process(Protocol):

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import lru_cache
 from glob import escape, glob
@@ -17,6 +17,7 @@ from core.home import Home
 from core.programs import DEFAULT_WORKSPACE, writable_parts
 from sandbox.base.backend import Workspace
 from sandbox.base.folders import Folders, gateway_code, within
+from sandbox.base.passage import Passage
 from sandbox.base.settings_files import holding_credentials
 
 RESOLVER = "/etc/resolv.conf"  # Often a link into /run, which is hidden.
@@ -36,11 +37,16 @@ class View:
     network: bool
     plantable: tuple[str, ...] = ()  # Where some sandbox, maybe another, can change what is there.
     stand_ins: dict[str, str] = field(default_factory=dict)  # Files shown in place of others.
+    namespace: tuple[str, ...] = ()  # Words that enter the network gate's. For bubblewrap only.
 
     def access(self, path: str) -> Access:
         while path not in self.rules:
             path = parent(path)
         return self.rules[path]
+
+    def through(self, passage: Passage) -> "View":
+        network, stand_ins = self.network or passage.opened, self.stand_ins | passage.files
+        return replace(self, network=network, stand_ins=stand_ins, namespace=passage.namespace)
 
 
 def parent(path: str) -> str:

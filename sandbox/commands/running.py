@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sandbox.base.backend import LimitExceeded, Process
+from sandbox.base.passage import Passage
 from sandbox.commands.output import Output
 from sandbox.commands.script import Script
 
@@ -42,12 +44,18 @@ class Running:
         output: Output,
         timeout: float | None,
         conclude: Callable[[int | None, str], str],
+        passage: Passage,
     ) -> None:
-        self.output = output
+        self.output, self.passage = output, passage
         self._limit = ""
         self._process, self._script, self._conclude = process, script, conclude
         self._reading = asyncio.create_task(self._read())
         self.ended = asyncio.create_task(self._end(timeout))
+
+    def text(self) -> str:
+        """Its output so far, and what the network gate has to say."""
+        notes = self.passage.notes
+        return self.output.text().rstrip("\n") + f"\n[{notes}]" if notes else self.output.text()
 
     async def outcome(self) -> Outcome:
         """Cancelling this stops the command."""
@@ -68,18 +76,26 @@ class Running:
             await asyncio.sleep(len(piece) / BYTES_PER_SECOND if flooding else 0)
         self.output.add(self._script.strip(b""))
         try:
-            return await self._process.wait()
+            status = await self._process.wait()
         except LimitExceeded as exceeded:
             self._limit = str(exceeded)
             return exceeded.status
+        await self.passage.settle()
+        return status
 
     async def _end(self, timeout: float | None) -> Outcome:
         try:
-            await asyncio.wait([self._reading], timeout=timeout)
+            with suppress(TimeoutError):
+                async with self.passage.clock.limit(timeout):
+                    await asyncio.wait([self._reading])
         finally:
             self._reading.cancel()
             await asyncio.wait([self._reading])
-            await self._process.kill()
+            try:
+                await self._process.kill()
+            finally:
+                self.passage.leave(stopped=self._reading.cancelled() or bool(self._limit))
         status = None if self._reading.cancelled() else self._reading.result()
         text = self.output.text()
-        return Outcome(status, text, self._conclude(status, text), self._limit)
+        note = " ".join(filter(None, (self.passage.notes, self._conclude(status, text))))
+        return Outcome(status, text, note, self._limit)

@@ -20,6 +20,7 @@ from core.home import Home
 from sandbox.base.backend import Backend, BackendError, Child, Launch, Process, Workspace
 from sandbox.base.folders import Folders, within
 from sandbox.base.mounts import mounts
+from sandbox.base.passage import Passage
 from sandbox.base.private_tmp import behind
 from sandbox.base.sites import default_site, gateway_paths
 from sandbox.base.view import Access, View, build_view, leaves_by_link, writable_folders
@@ -112,6 +113,7 @@ class LocalBackend(Backend):
                 self._base_env(action, launch),
                 action.directory,
                 launch.mounts,
+                passage=launch.passage,
                 lasting=bool(action.arguments.get("background")),
             )
         if grant.host_query:
@@ -262,14 +264,16 @@ class LocalBackend(Backend):
         lasting: bool = False,
         stdin: IO[bytes] | None = None,
         child: Child | None = None,
+        passage: Passage | None = None,
     ) -> Process:
         if fault := self.fault:
             raise BackendError(f"Not run, as the sandbox is not working. {fault}")
         mechanism = self._mechanism
         mounted = mechanism.name == "bubblewrap"
+        way = passage or (child and child.passage) or Passage()
 
         def prepare(wary: bool) -> tuple[Entrance, dict[str, str]]:
-            view = self._view(workspace, shown)
+            view = self._view(workspace, shown).through(way)
             real = os.path.realpath(behind(view, directory) if mounted else directory)
             if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:
                 raise MissingDirectory(f"There is no folder {directory} in the sandbox.")
@@ -280,14 +284,16 @@ class LocalBackend(Backend):
         async def attempt(wary: bool) -> Limited | Supervised:
             entrance, variables = await asyncio.to_thread(prepare, wary)
             keep = [child.stderr] if child else []
-            return await self._limiter.supervise(
+            process = await self._limiter.supervise(
                 entrance,
-                variables,
+                way.variables(variables),
                 sweep=not mounted,
                 stdin=stdin,
                 keep=keep,
                 temporary=workspace.temporary,
             )
+            way.started(process.pid)
+            return process
 
         try:
             return await enter(attempt)

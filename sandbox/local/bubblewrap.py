@@ -23,7 +23,7 @@ def arguments(
     words = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
     # A new session has no terminal to push keystrokes into.
     words += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    words += [] if view.network else ["--unshare-net"]
+    words += [] if view.network or view.namespace else ["--unshare-net"]
     words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     if os.geteuid() == 0:  # Root owns the kernel's settings, and needs no capability for most.
         words += ["--ro-bind", "/proc/sys", "/proc/sys"]

@@ -99,7 +99,7 @@ class Mechanism:
         closed = None
         if self.seccomp and (covered is None or families):
             closed = seccomp.closing(unix_sockets=covered is None, families=families)
-        return Entrance([self.program, *words, *argv], "/", scope, filter=closed)
+        return Entrance([*view.namespace, self.program, *words, *argv], "/", scope, filter=closed)
 
     def _enter_landlock(self, view: View, argv: Sequence[str], directory: str) -> Entrance:
         """seccomp closes what this version of Landlock leaves open."""

@@ -6,10 +6,10 @@ import os
 import tempfile
 from contextlib import asynccontextmanager
 
-from approvals.actions import Action, Kind
+from approvals.actions import Action, Caller, Kind, Surface
 from approvals.grant import Grant
 from core.config.source import ConfigSource
-from core.people import Chat, Conversation, Role
+from core.people import Chat, Conversation, Person, Role
 from sandbox.backends import Backends
 from sandbox.base.backend import Child
 from sandbox.commands.helpers import collect
@@ -21,6 +21,10 @@ def conversation(user="1001", platform="telegram"):
     return Conversation(Chat(platform, user), user)
 
 
+def caller_of(user, role, platform="telegram"):
+    return Caller(Person(platform, user), role, conversation(user, platform), Surface.CHAT, "turn")
+
+
 def configure(home, terminal, env=None, **sections):
     home.config.write_text(json.dumps({"terminal": terminal, **sections}))
     lines = {"TELEGRAM_BOT_TOKEN": BOT_TOKEN, **(env or {})}
@@ -29,13 +33,14 @@ def configure(home, terminal, env=None, **sections):
 
 
 class Driver:
-    def __init__(self, backends, source, workspace):
+    def __init__(self, backends, source, workspace, caller=None):
+        self.caller = caller or caller_of("1001", Role.OWNER)
         self.backends, self.source, self.workspace = backends, source, workspace
 
     def of(self, user, role=Role.USER, platform="telegram"):
         """The same machine, for someone else."""
         workspace = self.backends.workspace(conversation(user, platform), role)
-        return Driver(self.backends, self.source, workspace)
+        return Driver(self.backends, self.source, workspace, caller_of(user, role, platform))
 
     @property
     def site(self):
@@ -45,7 +50,7 @@ class Driver:
         site = self.site
         place, directory = place or site.place, directory or site.directory
         action = Action(kind, "test", text, directory, place, arguments=arguments)
-        return Grant(action, host_query=query)
+        return Grant(action, self.caller, host_query=query)
 
     async def run(self, text, timeout=90, **how):
         return await self.backends.run(self.grant(text, **how), self.workspace, timeout=timeout)
@@ -84,11 +89,11 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(home, terminal=None, env=None, **sections):
+async def driving(home, terminal=None, env=None, connections=None, **sections):
     """An owner's driver. `terminal` and `sections` go in config.yaml, and `env` in .env."""
     configure(home, terminal or {}, env, **sections)
     source = ConfigSource(home)
-    backends = Backends(source)
+    backends = Backends(source, connections)
     await backends.start()
     try:
         yield Driver(backends, source, backends.workspace(conversation(), Role.OWNER))

@@ -1,0 +1,23 @@
+import pytest
+
+from tests.network.judge import behind_gate
+from tests.network.lab import isolated
+
+
+@pytest.fixture
+def namespaces(tmp_path_factory):
+    with isolated(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture
+async def lab(namespaces):
+    async with namespaces.serving():
+        yield namespaces
+
+
+@pytest.fixture
+async def box(lab, home):
+    """Behind the gate, with shop.test listed."""
+    async with behind_gate(home, "shop.test") as box:
+        yield box
