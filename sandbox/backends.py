@@ -47,7 +47,7 @@ class Backends:
         self._in_force = InForce(source, self._availability)
         self.checkpoints = Checkpoints(source)
         self._running: set[Running] = set()
-        self._looking: asyncio.Task[None] | None = None
+        self._looking: list[asyncio.Task[None]] = []
 
     async def find_sandbox(self) -> None:
         """Enough for `site` to be right. It leaves nothing on disk, and contacts no backend."""
@@ -63,13 +63,16 @@ class Backends:
         except BackendError as error:
             if self._source.current.terminal.backend == "local":
                 raise ConfigError(str(error)) from error
-        self._looking = asyncio.create_task(self._availability.keep_looking(self._wants_sandbox))
+        self._looking = [
+            asyncio.create_task(self._availability.keep_looking(self._wants_sandbox)),
+            asyncio.create_task(self._network.keep_looking()),
+        ]
 
     async def close(self) -> None:
         self._in_force.open = False
-        if self._looking:
-            self._looking.cancel()
-            await asyncio.wait([self._looking])
+        for task in self._looking:
+            task.cancel()
+            await asyncio.wait([task])
         await asyncio.gather(*(running.stop() for running in list(self._running)))
         await self.checkpoints.close()
         await self._network.close()
@@ -93,7 +96,9 @@ class Backends:
         local = self._in_force.local
         if not (local and self._wants_sandbox()):
             return ""
-        return advice.notice(self._source.current, self._availability, local.fault)
+        of_sandbox = advice.notice(self._source.current, self._availability, local.fault)
+        of_network = "" if local.fault else self._network.notice(bubblewrap=self._has_bubblewrap)
+        return f"{of_sandbox} {of_network}".strip()
 
     def next_look(self) -> asyncio.Event:
         """Set when `notice` may have changed."""

@@ -75,11 +75,8 @@ class InForce:
         if config.terminal.backend == "local":
             return LocalBackend(config, self._source.home, self._availability)
         module, name = _REMOTE[config.terminal.backend]
-        if config.terminal.network == "ask":
-            raise BackendError(
-                f"The {config.terminal.backend} backend cannot enforce `terminal.network: ask`. "
-                "Set it to true or false, or use the local backend."
-            )
+        if config.terminal.network_fault:
+            raise BackendError(config.terminal.network_fault)
         try:
             build = getattr(importlib.import_module(f"sandbox.remote.{module}"), name)
         except ImportError as error:

@@ -70,3 +70,13 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
         host_patterns.parse_all("denied_hosts", self.denied_hosts)
         if bad := [name for name in self.secrets if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A)]:
             raise ValueError(f"`secrets` has {bad[0][:80]!r}. Use a variable's name from .env.")
+
+    @property
+    def network_fault(self) -> str:
+        """Why no command can run with this `network`. Empty if one can."""
+        if self.network != "ask" or self.backend == "local":
+            return ""
+        return (
+            f"The {self.backend} backend cannot enforce `terminal.network: ask`. "
+            "Set it to true or false, or use the local backend."
+        )

@@ -152,6 +152,8 @@ def _set_key(home: Home, path: tuple[str, ...], value: str | None) -> None:
     config = source.load(home)
     if not (winner := config.sources.get(key, home.config.name)).startswith(home.config.name):
         click.echo(f"It has no effect while {winner} is set.", err=True)
+    if path[0] == "terminal" and (fault := config.terminal.network_fault):
+        click.echo(f"warning: no command will run. {fault}", err=True)
     for warning in config.warnings:
         if path[-1] in warning and not warning.startswith("Ignored"):
             click.echo(f"warning: {warning}", err=True)

@@ -26,6 +26,12 @@ _PLATFORMS = ("telegram", "discord", "slack")
 @click.option("--app-token", default="", metavar="TOKEN", help="Else from SLACK_APP_TOKEN.")
 @click.option("--owner", "owner_id", default="", metavar="ID", help="The owner's id there.")
 @click.option("--service/--no-service", default=None, help="Install and start the service.")
+@click.option(
+    "--package-hosts/--no-package-hosts",
+    "allow_hosts",
+    default=None,
+    help="Allow the hosts that the installed package managers fetch from.",
+)
 def command(
     provider: str | None,
     model_name: str,
@@ -36,11 +42,12 @@ def command(
     app_token: str,
     owner_id: str,
     service: bool | None,
+    allow_hosts: bool | None,
 ) -> None:
     """Set up a model, a chat platform, its owner and the service.
 
-    With a flag for the model or the platform, it asks no questions. Each key is checked with a
-    real call before it is saved. Run it again to change anything.
+    With a flag for the model, the platform or the hosts, it asks no questions. Each key is checked
+    with a real call before it is saved. Run it again to change anything.
     """
     if (model_name or api_key) and not (provider or base_url):
         raise click.UsageError("Say where the model runs, with --provider or --base-url.")
@@ -50,7 +57,7 @@ def command(
     import structlog
 
     from core.config.editing import create_home
-    from gatehouse.onboarding import model, owner, platform
+    from gatehouse.onboarding import model, owner, package_hosts, platform
     from gatehouse.onboarding.questions import pasted
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The checks say it all.
@@ -59,7 +66,7 @@ def command(
     create_home(home)
     home.env.chmod(0o600)
     click.echo(f"Setting up {home.path}")
-    if provider or base_url or platform_name:
+    if provider or base_url or platform_name or allow_hosts:
         chosen = provider or (base_url and "custom")
         if chosen and not model.configure(home, chosen, model_name, base_url, pasted(api_key)):
             raise GatehouseError("The model did not answer, so nothing was saved.")
@@ -68,12 +75,14 @@ def command(
             raise GatehouseError(f"The check of {platform_name} failed, so it was not saved.")
         if person:
             owner.appoint(home, person)
+        package_hosts.offer(home, allow_hosts, may_ask=False)
         _finish(home, bool(service))
     else:
         try:
             model.interview(home)
             if working := platform.interview(home):
                 owner.interview(home, working)
+            package_hosts.offer(home, allow_hosts, may_ask=True)
             _finish(home, service if working else bool(service))
         except click.Abort:
             raise GatehouseError(

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import time
 from pathlib import Path
 from typing import Protocol
 
@@ -17,8 +16,11 @@ from sandbox.base.passage import Passage
 from sandbox.network import namespace, secrets
 
 log = structlog.get_logger()
-RETRY_SECONDS = 60  # After a failure, so that a mended machine needs no restart.
-_NO_GATE = "The network gate cannot be built, so a command has no network unless a card gave it."
+RETRY_SECONDS = 30
+NO_GATE = "The network gate cannot be built, so a command has no network unless a card gave it."
+_NO_BUBBLEWRAP = (
+    "It needs the sandbox, with bubblewrap. For an open network, set terminal.network to true."
+)
 
 
 class _Gate(Protocol):
@@ -32,13 +34,18 @@ class NetworkAccess:
         self._source, self._policy = source, policy
         self._gate: _Gate | None = None
         self._trouble = ""
-        self._tried = 0.0
 
     async def probe(self) -> None:
         settings = self._source.current.terminal
         if settings.network == "ask" and settings.backend == "local":
-            self._tried = time.monotonic()
             self._trouble = await asyncio.to_thread(namespace.trouble)
+
+    async def keep_looking(self) -> None:
+        """Notice when it is mended. A loss shows by itself, when a command cannot enter."""
+        while True:
+            await asyncio.sleep(RETRY_SECONDS)
+            if self._trouble:
+                await self.probe()
 
     def kind(self, *, bubblewrap: bool) -> Network:
         setting = self._source.current.terminal.network
@@ -46,10 +53,16 @@ class NetworkAccess:
             return Network.OPEN if setting else Network.NONE
         return Network.GATED if bubblewrap and not self._trouble else Network.CARD
 
+    def notice(self, *, bubblewrap: bool) -> str:
+        """Why the gate that the settings ask for is missing, and the fix. Empty if it is not."""
+        local = self._source.current.terminal.backend == "local"
+        if not (local and self.kind(bubblewrap=bubblewrap) is Network.CARD):
+            return ""
+        return f"{NO_GATE} {self._trouble if bubblewrap else _NO_BUBBLEWRAP}"
+
     def warnings(self, *, bubblewrap: bool) -> list[str]:
         config, kind = self._source.current, self.kind(bubblewrap=bubblewrap)
-        why = self._trouble if bubblewrap else "It needs the sandbox, with bubblewrap."
-        found = [f"{_NO_GATE} {why}"] if kind is Network.CARD else []
+        found = list(filter(None, [self.notice(bubblewrap=bubblewrap)]))
         for name in config.terminal.secrets:
             needs_gate = "" if kind is Network.GATED else "it needs the network gate"
             if fault := needs_gate or secrets.fault(config, name):
@@ -68,8 +81,6 @@ class NetworkAccess:
                 "Not run: terminal.network is ask, which cannot be enforced without the sandbox, "
                 "and no card gave this the network."
             )
-        if site.network is Network.CARD and time.monotonic() - self._tried > RETRY_SECONDS:
-            await self.probe()  # For the next command. This one was judged as having no network.
         if action.place is Place.HOST or site.network is Network.CARD:
             return Passage()
         if not (caller and self._policy):
@@ -78,8 +89,8 @@ class NetworkAccess:
             return await (await self._built(self._policy)).enter(workspace, Origin(action, caller))
         except BackendError as error:
             log.error("the network gate cannot be built", why=str(error))
-            self._trouble, self._tried = str(error), time.monotonic()
-            raise BackendError(f"Not run. {_NO_GATE} {error} Try again.") from error
+            self._trouble = str(error)
+            raise BackendError(f"Not run. {NO_GATE} {error} Try again.") from error
 
     async def recheck(self) -> None:
         if self._gate:

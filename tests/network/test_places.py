@@ -106,6 +106,7 @@ async def test_the_network_dies_with_the_gateway(lab):
 async def test_where_no_gate_can_be_built_only_a_card_gives_the_network(
     lab, home, monkeypatch, lacking
 ):
+    monkeypatch.setattr(access, "RETRY_SECONDS", 0.05)
     with monkeypatch.context() as broken:
         if lacking == "nftables":
             broken.setitem(namespace._PACKAGES, "no-such-nft", "nftables")
@@ -120,9 +121,7 @@ async def test_where_no_gate_can_be_built_only_a_card_gives_the_network(
             assert await box.output(CURL, network=True) == "content of shop.test/"
             if lacking == "nftables":
                 broken.undo()
-                monkeypatch.setattr(access, "RETRY_SECONDS", 0)
-                await box.output("true")
-                assert box.site.network is Network.GATED
+                await until(lambda: box.site.network is Network.GATED)
                 assert "was refused" in (await box.run("curl other.test", network=True)).note
 
 

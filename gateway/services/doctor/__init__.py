@@ -12,7 +12,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
-from gateway.services.doctor import access, checkpoints, files, parts, upkeep
+from gateway.services.doctor import access, checkpoints, files, network, parts, upkeep
 
 
 async def examine(home: Home, *, offline: bool = False) -> list[Check]:
@@ -40,10 +40,12 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         yield from upkeep.jobs(db, config)
         yield upkeep.logs(home, db, config)
 
+    tried = asyncio.run(parts.examine(source, health, offline=offline))
     found = [
         *running,
         *access.settings(config),
-        *asyncio.run(parts.examine(source, health, offline=offline)),
+        *tried,
+        *network.examine(home, config, health, tried),
         *files.database(home, records),
         *access.approvals(config),
         *files.permissions(home),

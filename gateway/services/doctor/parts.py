@@ -12,11 +12,13 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from gateway.platforms import adapter_class
+from gateway.services.doctor import network
 from gateway.services.doctor.wording import finding
 from gateway.services.health.report import Health
 from sandbox import trial
 from sandbox.advice import LOST, MISSING
 from sandbox.backends import Backends
+from sandbox.network.access import NO_GATE
 
 PLATFORM_SECONDS = 30
 _SANDBOX_FIX = "Set terminal.sandbox to required, or terminal.backend to docker."
@@ -75,7 +77,8 @@ async def sandbox(source: ConfigSource, health: Health | None) -> list[Check]:
             text.startswith(MISSING) and not by_choice
         )
         text = text.removesuffix(" terminal.sandbox is off.")
-        found.append(finding("sandbox", "failure" if grave else "warning", text, _SANDBOX_FIX))
+        name = network.NAME if text.startswith(NO_GATE) else "sandbox"
+        found.append(finding(name, "failure" if grave else "warning", text, _SANDBOX_FIX))
     if health and health.runs_in != description:
         detail = f"commands would run in {description}, but the gateway has {health.runs_in}"
         fix = "Restart it. If that does not help, its service's restrictions are in the way."
