@@ -6,7 +6,7 @@ No person, model or scanner is asked, and nothing is recorded.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from approvals.actions import Action, Caller, Effect, Kind, Site, Surface
+from approvals.actions import UNSCANNED, Action, Caller, Effect, Finding, Kind, Site, Surface
 from approvals.classifier.policy import Assessment, assess
 from approvals.decision import Decision, Facts, decide
 from approvals.standing.grants import covering, uncovered
@@ -51,7 +51,7 @@ def explain(db: Db | None, command: str, site: Site, config: Config, now: float)
     else:
         why = verdict.reason if verdict.cover else "no rule matches"
     decision = decide(real)
-    notes = tuple(_notes(real, decision, verdict, config))
+    notes = (*_notes(real, decision, verdict, config), *_if_flagged(real, decision, config))
     return Explanation(verdict.effect, rules, why, seen, decision, notes)
 
 
@@ -97,6 +97,19 @@ def _notes(
             yield "YOLO", f"{yolo}, but it does not lift a quorum"
     elif decision.step == 9:
         yield "Mode", f"{mode}: a person is asked"
+
+
+def _if_flagged(facts: Facts, decision: Decision, config: Config) -> Iterator[tuple[str, str]]:
+    """The gate scans first, and a finding of the scanner may have a quorum of its own."""
+    any_finding = Finding(UNSCANNED, Effect.ASK, "")  # It counts as each of the scanner's rules.
+    flagged = facts.assessment.with_findings([any_finding])
+    then = decide(replace(facts, assessment=flagged, cover=None))
+    if (
+        config.security.tirith_enabled
+        and then.effect is Effect.ASK
+        and then.quorum > decision.quorum
+    ):
+        yield "Scanner", f"not run here; if tirith flags it, up to {then.quorum} people are asked"
 
 
 def _blocking_rule(key: str, config: Config) -> str:

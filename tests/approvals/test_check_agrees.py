@@ -100,3 +100,21 @@ async def test_check_and_the_gate_agree_on_who_decides_and_where_it_runs(
     for command in COMMANDS:
         expected = await what_the_gate_does(gate, backends, command)
         assert await asyncio.to_thread(what_check_says, command) == expected, command
+
+
+@pytest.mark.parametrize(
+    ("approvals", "scans", "warns"),
+    [
+        ({"yolo": True, "quorum": {"tirith:confusable_domain": 2}}, True, True),
+        ({"yolo": True, "quorum": {"tirith:confusable_domain": 2}}, False, False),
+        ({"mode": "off", "quorum": {"tirith:confusable_domain": 2}}, True, False),
+        ({"quorum": {"tirith:confusable_domain": 2, "recursive delete": 2}}, True, False),
+        ({"yolo": True}, True, False),
+    ],
+)
+def test_check_says_when_the_scanner_could_raise_the_quorum(home, approvals, scans, warns):
+    config = {"approvals": approvals, "security": {"tirith_enabled": scans}}
+    home.config.write_text(yaml.safe_dump(config))
+    shown = CliRunner().invoke(cli, ["check", "rm -r build"]).stdout
+    assert "Verdict:    ask" in shown
+    assert ("if tirith flags it, up to 2 people are asked" in shown) is warns
