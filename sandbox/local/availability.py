@@ -57,9 +57,13 @@ class Availability:
             await asyncio.sleep(RECHECK_SECONDS)
             name, age = self.mechanism.name, time.monotonic() - self._probed
             due = name == "none" or (name == "Landlock" and age >= RECHECK_LANDLOCK_SECONDS)
-            if due and wanted():
-                await self.recheck()
-            else:
+            try:
+                if due and wanted():
+                    await self.recheck()
+                else:
+                    self._wake()
+            except Exception:  # Such as too many open files. Owners go on hearing of the loss.
+                log.exception("could not look for the sandbox, and will look again")
                 self._wake()
 
     def next_look(self) -> asyncio.Event:

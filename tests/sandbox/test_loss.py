@@ -52,6 +52,22 @@ async def test_one_that_is_lost_while_running_is_a_fault_until_it_is_mended(home
         assert await box.output("ls") == "" and not box.backends.notice
 
 
+async def test_a_look_that_raises_does_not_end_the_looking(home, bwrap, monkeypatch):
+    bwrap.fail(REFUSED)
+    detect, faults = confinement.detect, [RuntimeError("can't start new thread")]
+
+    def raises_once():
+        if faults:
+            raise faults.pop()
+        return detect()
+
+    async with driving(home) as box:
+        monkeypatch.setattr(confinement, "detect", raises_once)
+        await until(lambda: not faults)
+        bwrap.mend()
+        await until(lambda: box.site.place is Place.SANDBOX)
+
+
 @pytest.fixture
 async def lost(home, bwrap):
     async with driving(home):
