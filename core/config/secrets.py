@@ -19,8 +19,7 @@ _SERVICES = re.compile(
     r"|DEEPSEEK|DEEPINFRA|MISTRAL|GROQ|TOGETHER|FIREWORKS|PERPLEXITY|COHERE|CEREBRAS|XAI|ZAI|Z_AI"
     r"|GLM|KIMI|MINIMAX|DASHSCOPE|NVIDIA|NOUS|NOVITA|OLLAMA|LM|LLM|OPENCODE|VOICE_TOOLS|ELEVENLABS"
     r"|BRAVE|TAVILY|EXA|PARALLEL|FIRECRAWL|BROWSERBASE|BROWSER_USE|FAL|TOOL_GATEWAY"
-    r"|MODAL|DAYTONA|VERCEL|SUDO|GATEWAY|GATEHOUSE|HERMES"
-    r"|TELEGRAM|DISCORD|SLACK|EMAIL|WHATSAPP|WEBHOOK|API_SERVER)_"
+    r"|MODAL|DAYTONA|VERCEL|SUDO|GATEWAY|GATEHOUSE|HERMES)_"
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,256}:([^\s/]{1,256})@")
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20,}")
@@ -70,8 +69,8 @@ def _is_own_name(name: str, config: Config) -> bool:
     if name in config.terminal.secrets:  # Only the network gate may send it anywhere.
         return True
     name = name.upper()
-    platforms = tuple(f"{platform.upper()}_" for platform in config.other_platforms)
-    ours = _SERVICES.match(name) or name.startswith(platforms)
+    platforms = (*config.platforms.__struct_fields__, *config.other_platforms)
+    ours = _SERVICES.match(name) or name.startswith(tuple(f"{each.upper()}_" for each in platforms))
     return bool(ours) and keys.is_secret_name(re.sub(r"(?<=TOKEN)_ID$", "", name))
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from core import log_outputs, logs
 from core.config.editing import set_env
+from core.config.schema import Config
 from core.config.source import ConfigSource, load
 from core.redaction import MASK, is_gateway_secret, mask, mask_known
 from tests.support import GATEHOUSE, clean_env
@@ -153,3 +154,9 @@ async def test_following_a_log_carries_on_after_it_rotates(home, log):
 )
 def test_a_password_attached_to_a_mysql_option_is_masked(text, masked):
     assert mask(text) == masked
+
+
+@pytest.mark.parametrize("platform", Config().platforms.__struct_fields__)
+def test_a_secret_named_for_any_built_in_platform_is_the_gateways_own(platform):
+    assert is_gateway_secret(f"{platform.upper()}_SIGNING_SECRET", Config())
+    assert not is_gateway_secret(f"MY_{platform.upper()}_SIGNING_SECRET", Config())
