@@ -43,7 +43,7 @@ class Bridge:
         config = self._context.config
         action = await asyncio.to_thread(permissions.action_for, call, site, guard, config)
         try:
-            granted = (await self.turn.decide(action)).spend()
+            granted = (await self.turn.grant_for(action)).spend()
         except Refused:
             return False
         return granted.place is site.place
@@ -64,7 +64,7 @@ class Bridge:
 
     async def _unmasked(self, path: str) -> str | None:
         target = await self._backends.target(self._workspace, path)
-        grant = await self.turn.decide(target.action("read_file", "read"))
+        grant = await self.turn.grant_for(target.action("read_file", "read"))
         async with self._backends.files(grant, self._workspace) as files:
             with explained(target.path, MAX_FILE_BYTES):
                 try:
@@ -80,7 +80,7 @@ class Bridge:
         after_a_no = self.turn.store.peek(sql.refused_in, context.caller.turn)
         if action.findings or seen.host_reason or seen.ask_rule or after_a_no:
             action = permissions.blocked(action, "acp-write", _NO_PROMPT)
-        await tool.run(await self.turn.decide(action), context)
+        await tool.run(await self.turn.grant_for(action), context)
 
     async def start(self, request: schema.CreateTerminalRequest) -> str:
         # Without arguments, agents send a whole shell line as the command.
@@ -97,7 +97,10 @@ class Bridge:
         async with self._starting:
             if len(self._terminals) >= MAX_TERMINALS:
                 raise ToolError(f"{MAX_TERMINALS} terminals are open. Release one first.")
-            grant, seconds = await self.turn.decide(action), self._context.config.terminal.timeout
+            grant, seconds = (
+                await self.turn.grant_for(action),
+                self._context.config.terminal.timeout,
+            )
             running = await self._backends.launch(grant, self._workspace, timeout=seconds)
             name = f"{self._context.caller.turn}/{next(self._numbers)}"
             self._terminals[name] = running, request.output_byte_limit

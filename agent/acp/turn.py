@@ -84,7 +84,7 @@ class Turn:
         except Refused as refusal:
             raise GatehouseError(f"The agent was not started. {refusal.why}") from refusal
 
-    async def decide(self, action: Action) -> Grant:
+    async def grant_for(self, action: Action) -> Grant:
         """Raises `Refused`."""
         await self.pause()
         async with self._at_the_gate:
