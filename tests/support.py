@@ -1,6 +1,7 @@
 """Small helpers that any test may use."""
 
 import asyncio
+import fcntl
 import os
 import shutil
 import subprocess
@@ -22,6 +23,26 @@ async def until(condition, describe=lambda: "", seconds=120):
         assert time.monotonic() < deadline, f"gave up waiting: {describe()}"
         await asyncio.sleep(0.01)
     return value
+
+
+def is_locked(path):
+    """Whether a process that `flock PATH ...` started still lives, in whatever sandbox."""
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def detached(name):
+    """A command that leaves its session, and holds the lock NAME for 100 s. NAME.up says so."""
+    return f"(setsid flock {name} sh -c 'touch {name}.up; sleep 100' &)"
+
+
+async def released(path):
+    """Wait for the end of what `detached` started, for less long than it would live."""
+    await until(lambda: not is_locked(path), lambda: f"{path} is still held", seconds=60)
 
 
 async def serve(app):

@@ -1,6 +1,5 @@
 """An outside agent behind Telegram: a scripted one, on the real SDK, in the real sandbox."""
 
-import fcntl
 import json
 import re
 import sys
@@ -12,7 +11,7 @@ import pytest
 from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
 from tests.ports import free_port
-from tests.support import until
+from tests.support import is_locked, until
 
 pytestmark = pytest.mark.slow
 
@@ -50,12 +49,7 @@ def pid(text):
 
 
 def lingers(world):
-    with (world.workspace / "held").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+    return is_locked(world.workspace / "held")
 
 
 async def test_a_request_becomes_a_card_and_the_agent_is_only_ever_told_once(world):

@@ -1,6 +1,5 @@
 """Scripts that no classifier reads, run for real against decoys that each test makes."""
 
-import asyncio
 import errno
 import os
 import socket
@@ -18,7 +17,7 @@ from sandbox.base import view
 from sandbox.local import confinement
 from tests.sandbox.conftest import choose_mechanism
 from tests.sandbox.driver import BOT_TOKEN, driving
-from tests.support import as_user, need_root, until
+from tests.support import as_user, detached, need_root, released, until
 
 CONNECT = 'python3 -c "import socket; socket.socket(socket.AF_UNIX).connect({!a})"'
 
@@ -248,12 +247,10 @@ async def test_root_does_not_read_what_only_root_may(home, mechanism, monkeypatc
 
 
 async def test_what_detaches_ends_with_the_command(home, mechanism):
-    loop = "for i in $(seq 1200); do echo x >> beats; sleep 0.05; done"
     async with driving(home) as box:
-        await box.output(f"(setsid sh -c '{loop}' &); until [ -s beats ]; do sleep 0.01; done")
-        beats = await box.read("beats")
-        await asyncio.sleep(0.3)
-        assert await box.read("beats") == beats
+        wait = "until [ -e held.up ]; do sleep 0.01; done"
+        assert await box.output(f"{detached('held')}; {wait}; flock -n held true; echo $?") == "1"
+        await released(box.workspace.root / "held")
 
 
 async def test_file_calls_share_the_private_temporary_folder(box):

@@ -14,7 +14,7 @@ from core.config.web import McpServer
 from sandbox.base.backend import BackendError
 from sandbox.remote.program import Program
 from tests.sandbox.driver import driving
-from tests.support import program
+from tests.support import detached, is_locked, program, released
 
 COMMIT = "git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m x"
 PLANT = "printf '#!/bin/sh\\ntouch ~/planted\\n' > {0}; chmod +x {0}"
@@ -122,14 +122,12 @@ async def test_file_calls_on_the_host_still_spare_the_gateway(box, home, tmp_pat
 
 
 async def test_a_timeout_ends_what_has_detached(box):
-    loop = "for i in $(seq 1200); do echo x >> beats; sleep 0.05; done"
-    task = asyncio.create_task(box.run(f"(setsid sh -c '{loop}' &); sleep 60", place=Place.HOST))
-    await box.until("test -s beats")
+    task = asyncio.create_task(box.run(f"{detached('held')}; sleep 100", place=Place.HOST))
+    await box.until("test -e held.up")
+    assert is_locked(box.workspace.root / "held")
     task.cancel()
     await asyncio.wait([task])
-    beats = await box.read("beats")
-    await asyncio.sleep(0.3)
-    assert await box.read("beats") == beats
+    await released(box.workspace.root / "held")
 
 
 async def test_an_approved_daemon_outlives_its_command_without_holding_it_up(box):

@@ -15,7 +15,7 @@ from core.people import Person, Role
 from sandbox import processes
 from sandbox.commands.script import python_argv
 from tests.sandbox.driver import configure, conversation, driving
-from tests.support import clean_env, program, until
+from tests.support import clean_env, is_locked, program, released, until
 
 
 class Agent:
@@ -133,12 +133,12 @@ from approvals.actions import Place
 from core.home import Home
 from sandbox.local import confinement
 from tests.sandbox.driver import driving
+from tests.support import detached
 
 async def main():
-    loop = "for i in $(seq 1200); do echo x >> %s; sleep 0.05; done"
     async with driving(Home.find()) as box:
         for place in Place:
-            command = f"(setsid sh -c '{loop % place}' &); sleep 60"
+            command = f"{detached(place)}; sleep 100"
             grant = box.grant(command, place=place, background=True)
             await box.backends.launch(grant, box.workspace, timeout=None)
         await asyncio.sleep(60)
@@ -154,13 +154,12 @@ async def test_background_commands_die_with_a_killed_gateway(home, tmp_path, mec
     argv = [sys.executable, "-c", GATEWAY, mechanism]
     with subprocess.Popen(argv, env=clean_env(home)) as gateway:
         try:
-            await until(lambda: all(file.exists() for file in files))
+            await until(lambda: all(file.with_suffix(".up").exists() for file in files))
+            assert all(map(is_locked, files))
         finally:
             gateway.kill()
-    async with asyncio.timeout(30):
-        sizes = None
-        while sizes != (sizes := [file.stat().st_size for file in files]):
-            await asyncio.sleep(0.5)
+    for file in files:
+        await released(file)
 
 
 async def test_the_host_is_not_asked_for_in_a_folder_that_only_the_sandbox_has(agent):
