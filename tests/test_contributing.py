@@ -54,7 +54,8 @@ def test_every_path_that_is_named_exists():
     prose = re.sub(r"```.*?```", "", GUIDE + TOUR, flags=re.DOTALL)
     paths = re.findall(r"`(\w+/[\w/.]*)`", prose)
     assert len(paths) > 30
-    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "gateway" / p).exists())] == []
+    bases = [ROOT / name for name in ("", "gateway", "approvals", "sandbox")]
+    assert [path for path in paths if not any((base / path).exists() for base in bases)] == []
 
 
 def test_every_name_in_the_tour_is_in_the_file_that_it_gives():
