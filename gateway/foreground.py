@@ -41,10 +41,10 @@ async def run(source: ConfigSource, *, daemon: bool, chat: bool, yolo: bool = Fa
             await gateway.lifetime.stopping.wait()
 
 
-async def query(source: ConfigSource, text: str, *, yolo: bool) -> tuple[Reply, bool]:
+async def query(source: ConfigSource, text: str, *, yolo: bool) -> tuple[Reply, str, bool]:
     """One turn, with nobody there to answer a card.
 
-    Returns the last words, and whether the turn did all that it set out to.
+    Returns the last words, the closing line, and whether the turn did all that it set out to.
     """
     caller = _terminal_caller(f"query-{secrets.token_hex(4)}", Surface.SINGLE_QUERY)
     gateway, listener = Gateway(source, daemon=False), QuietListener()
@@ -59,7 +59,8 @@ async def query(source: ConfigSource, text: str, *, yolo: bool) -> tuple[Reply, 
         raise GatehouseError("Stopped.")
     turn.result()
     blocks = (*(block for each in listener.told for block in each.blocks), *listener.last.blocks)
-    return Reply(blocks), not (listener.failed or listener.refusals)
+    changes = listener.closing.for_a_shell() if listener.closing else ""
+    return Reply(blocks), changes, not (listener.failed or listener.refusals)
 
 
 def _terminal_caller(seat: str, surface: Surface = Surface.CHAT) -> Caller:

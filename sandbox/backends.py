@@ -149,11 +149,8 @@ class Backends:
             return "not possible here, because the workspace is not a folder of this machine"
         if self.checkpoints.fault:
             return "not working"
-        return (
-            "not ready: a checkpoint is under way"
-            if self.checkpoints.is_behind(str(folder))
-            else "on"
-        )
+        ready = self.checkpoints.is_ready(str(folder))
+        return "on" if ready else "not ready: a checkpoint is under way"
 
     def site(self, workspace: Workspace) -> Site:
         setup, home = self._in_force.setup, self._source.home

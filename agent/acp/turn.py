@@ -110,6 +110,7 @@ class Turn:
                 raise
         if action.kind is not Kind.READ:
             await self._record(step, action, "Allowed.")
+            await self.recording.mark()
         return grant
 
     async def end(self, failure: str) -> None:

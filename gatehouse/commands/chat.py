@@ -26,6 +26,8 @@ def command(query: str | None, yolo: bool) -> None:
     if yolo or source.current.approvals.yolo or source.current.approvals.mode == "off":
         click.secho(foreground.YOLO_BANNER, fg="red", err=True)
     text = query.encode(errors="replace").decode()
-    reply, complete = asyncio.run(foreground.query(source, text, yolo=yolo))
+    reply, changes, complete = asyncio.run(foreground.query(source, text, yolo=yolo))
     click.echo(harmless(reply.text))
+    if changes:  # Scripts read the answer from standard output.
+        click.echo(harmless(changes), err=True)
     sys.exit(0 if complete else INCOMPLETE)

@@ -66,6 +66,10 @@ class Engine:
         with self._reading() as db:
             return turns.workspaces(db)
 
+    def workspace_of(self, key: str) -> str | None:
+        with self._reading() as db:
+            return turns.workspace_of(db, key)
+
     def details(self, workspace: str, which: Which, path: str, mask: diff.Mask) -> Details:
         with self._reading() as db:
             turn = turns.find(db, workspace, which)
@@ -205,7 +209,7 @@ class Engine:
             hold.release()
         done = [step for step in made.steps if step.path not in restore.left]
         report = self._report(scope, turn, order, plan.Plan(done, made.left | restore.left))
-        return report._replace(number=number if done else 0, failed=restore.failed)
+        return report._replace(number=number if done else 0, key=about.key, failed=restore.failed)
 
     def _report(self, scope: Scope, turn: Turn, order: Order, made: plan.Plan) -> Rollback:
         steps = (

@@ -43,22 +43,34 @@ class Closing(NamedTuple):
     summary: Summary | None
     gap: str  # Why some of it was not covered.
 
-    def reply(self, prefix: str = "/") -> Reply:
+    @property
+    def warning(self) -> str:
+        return self.gap and f"⚠ What this turn did may not all be undoable. {self.gap}"
+
+    def reply(self, prefix: str = "/", *, by_key: bool = False) -> Reply:
+        """`by_key` is for readers in whose own workspace its number means another turn."""
+        return self._worded(f"{prefix}changes", f"{prefix}rollback", by_key)
+
+    def for_a_shell(self) -> str:
+        return self._worded("gatehouse checkpoints diff", "gatehouse checkpoints restore").text
+
+    def _worded(self, show: str, undo: str, by_key: bool = False) -> Reply:
         lines, buttons = [], []
         if self.summary:
             (number, _, about), tally = self.summary
+            name = f"@{about.key}" if by_key else number
             line = f"{headline(tally)}."
             if tally.contested:
                 line += f" {tally.contested:,} more changed while another turn ran too."
             if tally.lost:
                 line += f" No copy was kept of {tally.lost:,}."
-            line += f" See {prefix}changes {number}"
+            line += f" See {show} {name}"
             if tally.changed + tally.deleted > tally.lost:
-                line += f", or undo with {prefix}rollback {number}"
+                line += f", or undo with {undo} {name}"
                 buttons.append(undo_button(about.key))
             lines.append(line)
         if self.gap:
-            lines.append(f"⚠ What this turn did may not all be undoable. {self.gap}")
+            lines.append(self.warning)
         return Reply((Block("plain", "\n".join(lines)),), tuple(buttons))
 
 
@@ -114,6 +126,11 @@ class Recording:
         taking = self._checkpoints.take(scope, [hold.span for hold in self._holds[known:]])
         await self._wait(scope, self._checkpoints.spawn(taking))
         return self._holds[-1]
+
+    async def mark(self) -> None:
+        """One more checkpoint in the middle of what has begun."""
+        if self._holds and (scope := self._scope):
+            await self._wait(scope, self._checkpoints.spawn(self._checkpoints.take(scope)))
 
     async def resume(self) -> None:
         """The turn began before a restart, so it may have changes on record already."""
@@ -181,7 +198,8 @@ class Recording:
 
 def _may_write(action: Action) -> bool:
     """A background command has a recording of its own, since it outlasts the turn."""
-    runs = action.kind in (Kind.COMMAND, Kind.CODE, Kind.EXTERNAL)
-    if runs or (action.kind is Kind.WRITE and action.tool in FILE_TOOLS):
-        return not (action.kind is Kind.COMMAND and action.arguments.get("background"))
-    return False
+    if action.kind is Kind.EXTERNAL:  # An MCP server may write anywhere; the web tools never do.
+        return action.text.startswith("mcp:")
+    if action.kind is Kind.COMMAND:
+        return not action.arguments.get("background")
+    return action.kind is Kind.CODE or (action.kind is Kind.WRITE and action.tool in FILE_TOOLS)

@@ -45,6 +45,7 @@ class Rollback(NamedTuple):
     restored: Listing
     left: Listing
     number: int = 0  # Its own, once it has changed something.
+    key: str = ""  # Its own too.
     failed: bool = False
 
     def outcome(self) -> str:

@@ -52,6 +52,10 @@ class Checkpoints:
     def is_behind(self, workspace: str) -> bool:
         return workspace in self._overdue
 
+    def is_ready(self, workspace: str) -> bool:
+        first_is_running = workspace in self._queues and workspace not in self._scanned
+        return not (first_is_running or self.is_behind(workspace))
+
     async def scope(self, workspace: Path) -> Scope:
         source = self._source
         return await asyncio.to_thread(scopes.scope_for, source.current, source.home, workspace)

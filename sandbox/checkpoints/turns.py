@@ -106,6 +106,11 @@ def workspaces(db: Db) -> list[str]:
     return [os.fsdecode(name) for (name,) in rows]
 
 
+def workspace_of(db: Db, key: str) -> str | None:
+    row = db.execute("SELECT workspace FROM turns WHERE key = ?", (key,)).fetchone()
+    return os.fsdecode(row[0]) if row else None
+
+
 def last_change(db: Db, key: str) -> int:
     return db.execute("SELECT max(id) FROM changes WHERE turn = ?", (key,)).fetchone()[0] or 0
 

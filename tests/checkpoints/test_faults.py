@@ -73,7 +73,7 @@ def test_a_store_that_cannot_be_written_is_a_fault_and_the_change_is_recorded_la
     child = place.in_child(
         "import resource\n"
         "with place.turn():\n"
-        "    fill(place.root, {'a': os.urandom(2 * MB)})\n"
+        "    fill(place.root, {name: os.urandom(MB // 8) for name in 'abcdefghijklmnop'})\n"
         "    resource.setrlimit(resource.RLIMIT_FSIZE, (MB, MB))"
     )
     assert "CheckpointError: Checkpoints failed" in child.stderr

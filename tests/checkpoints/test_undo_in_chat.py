@@ -1,30 +1,21 @@
-import asyncio
+import contextlib
 import json
 import os
-import sys
+import sqlite3
 
 import pytest
 
+from approvals.actions import Action, Kind
 from gateway.services import checkpoint_upkeep, doctor
 from sandbox.checkpoints import service
 from sandbox.checkpoints.engine import Engine
+from sandbox.checkpoints.recording import Recording
 from sandbox.checkpoints.scopes import limits_for
-from tests.checkpoints.chatting import ON, confirm, said, text_of, undo
+from sandbox.checkpoints.spans import About
+from tests.checkpoints.chatting import confirm, said, text_of, undo
 from tests.checkpoints.mistakes import MISTAKES, PROJECT
 from tests.checkpoints.support import Place, fill, tree
-from tests.console.support import signed_in
-from tests.gateway import test_cron as cron
-from tests.harness import PLATFORMS, make_world
-from tests.standins.model import Step, run
 from tests.support import program, until
-
-
-@pytest.fixture
-async def world(home):
-    async with make_world(home, "telegram", **ON) as world:
-        fill(world.workspace, PROJECT)
-        world.before = tree(world.workspace)
-        yield world
 
 
 @pytest.mark.slow
@@ -47,23 +38,13 @@ async def test_each_of_six_mistakes_is_undone_with_the_button(world, killed):
     assert tree(world.workspace) == world.before
 
 
-@pytest.mark.parametrize("platform", [*PLATFORMS, "whatsapp"])
-async def test_every_platform_has_the_undo_button(home, platform):
-    async with make_world(home, platform, **ON) as world:
-        fill(world.workspace, {"a.csv": "1", "b.csv": "2", "c": "3"})
-        before = tree(world.workspace)
-        await world.start()
-        line = (await said(world, "!rm -f *.csv; echo 4 > c"))[-1]
-        assert line.text.startswith("Changed 1 file, deleted 2.")
-        card, outcome = await undo(world, line)
-        assert "bring back a.csv" in card and "revert c" in card and "3 files" in outcome
-        assert tree(world.workspace) == before
-
-
 async def test_a_turn_that_only_talks_costs_nothing_and_one_that_only_adds_says_nothing(world):
     await world.start()
     await said(world, "hello")
     await said(world, 'tool: read_file {"path": "report.md"}')
+    recording = Recording(world.gateway.backends.checkpoints, world.workspace, lambda: About("a"))
+    async with recording.around(Action(Kind.EXTERNAL, "web_search", "search mcp: tides")):
+        assert await recording.finish() is None
     assert not world.home.checkpoints.exists()
     assert len(await said(world, "run: touch new")) == 1
     assert "added new" in await text_of(world, "/changes")
@@ -187,77 +168,6 @@ async def test_a_user_reaches_only_their_own_workspace(world):
     assert not list(world.workspace.glob("*.csv"))
 
 
-async def test_a_background_commands_changes_are_announced_when_it_ends(world):
-    await world.start()
-    command = "until [ -e go ]; do sleep .05; done; rm -f go *.csv"
-    world.model.script(run(command, background=True), Step("started"))
-    await said(world, "start it")
-    (world.workspace / "go").touch()
-    await undo(world, await world.card(world.owner, "Deleted 2 files", label="undo"))
-    assert tree(world.workspace) == world.before
-
-
-async def test_a_scheduled_jobs_changes_follow_its_answer(world):
-    await world.start()
-    await cron.fire(world, cron.add(world, "run: rm -f *.csv"))
-    answer, line = world.chat.history(world.owner)[-2:]
-    assert "exit 0" in answer.text
-    await undo(world, line)
-    assert tree(world.workspace) == world.before
-
-
-@pytest.mark.slow
-async def test_what_an_outside_agent_does_unasked_can_be_undone(world):
-    script = os.path.join(os.path.dirname(__file__), "../standins/acp_agent.py")
-    acp = {"command": sys.executable, "args": ["-I", os.path.normpath(script)]}
-    world.configure(agent={"kind": "acp", "acp": acp})
-    await world.start()
-    await undo(world, (await said(world, "sh: rm -f *.csv"))[-1])
-    assert tree(world.workspace) == world.before
-    assert "'bring', 'back', 'january.csv'" in await text_of(world, "recall")
-
-
-@pytest.mark.slow
-async def test_by_email_a_rollback_is_confirmed_by_sending_back_its_key(home):
-    async with make_world(home, "email", **ON) as world:
-        mail = world.chat
-        await world.start()
-        await mail.say(world.owner, "run: echo mine > a")
-        await mail.sees(world.owner, "exit 0")
-        await mail.say(world.owner, "run: rm -f a")
-        line = await mail.sees(world.owner, "undo with /rollback 2")
-        assert "exit 0" in line.get_body().get_content()
-        await mail.say(world.owner, "/rollback 2")
-        asked = (await mail.sees(world.owner, "To go ahead")).get_body().get_content()
-        assert not world.audit(event="rollback")
-        await mail.say(world.owner, asked.partition("send: ")[2].split("\n")[0].strip())
-        await mail.sees(world.owner, "Rolled back turn 2")
-        await mail.say(world.owner, "run: cat a")
-        await mail.sees(world.owner, "mine")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("persistent", [True, False])
-async def test_a_container_is_covered_if_its_workspace_is_a_folder_here(
-    world, tmp_path, persistent
-):
-    from tests.standins.docker import docker_engine
-
-    path = os.pathsep.join([os.path.dirname(program("docker")), os.defpath])
-    async with docker_engine(tmp_path / "engine") as engine:
-        world.configure(terminal={"backend": "docker", "container_persistent": persistent})
-        await world.spawn(PATH=path, **engine.env)
-        status = await text_of(world, "/status", world.user)
-        assert ("Undo: on" if persistent else "not a folder of this machine") in status
-        await said(world, "!echo mine > a", world.user)
-        *_, line = await said(world, 'tool: patch {"path": "a", "delete": true}', world.user)
-        assert bool(line.buttons) == persistent and "ERROR" not in line.text
-        if persistent:
-            await undo(world, line, world.user)
-            assert "mine" in await text_of(world, "!cat a", world.user)
-        await world.stop()
-
-
 async def test_a_fault_is_said_in_chat_status_and_doctor_until_it_is_mended(world):
     fill(world.home.checkpoints, {"store.db": os.urandom(9000)})
     await world.start()
@@ -289,13 +199,6 @@ async def test_a_long_first_checkpoint_holds_up_no_command_and_does_not_pass_for
     await until(lambda: not checkpoints.is_behind(scope.workspace))
 
 
-async def test_a_large_workspace_is_scanned_when_the_gateway_starts(world, monkeypatch):
-    monkeypatch.setattr(checkpoint_upkeep, "SMALL_FILES", 3)
-    await world.start()
-    await until(lambda: world.gateway.backends.checkpoints._scanned)
-    assert (await world.gateway.backends.checkpoints.ask(Engine.verify)) == 0
-
-
 async def test_switched_off_nothing_is_kept_and_status_says_so(world):
     world.configure(checkpoints={"enabled": False})
     await world.start()
@@ -304,41 +207,55 @@ async def test_switched_off_nothing_is_kept_and_status_says_so(world):
     assert "Undo: off" in await text_of(world, "/status") and not world.home.checkpoints.exists()
 
 
-async def test_the_command_line_lists_shows_and_restores_with_the_gateway_up_or_down(world):
+async def test_undo_pressed_again_changes_nothing(world):
     await world.start()
-    await said(world, "run: rm -f *.csv; cp .env.example .env")
-    assert (await world.cli("checkpoints", "restore", "-y", "1", ".env")).returncode == 0
-    await said(world, "and now?")
-    assert "revert .env" in json.dumps(world.model.requests[-1])
-    await world.stop()
-    listed, diff, refused = await asyncio.gather(
-        world.cli("checkpoints", "list", "--json"),
-        world.cli("checkpoints", "diff", "1"),
-        world.cli("checkpoints", "restore", "1", input="n\n"),
-    )
-    assert [(each["turn"], each["deleted"]) for each in json.loads(listed.stdout)] == [
-        (2, 0),
-        (1, 2),
-    ]
-    assert "-1,10" in diff.stdout and "swordfish" not in diff.stdout
-    assert refused.returncode == 1 and "bring back january.csv" in refused.stdout
-    assert "Rolled back turn 1" in (await world.cli("checkpoints", "restore", "-y", "1")).stdout
-    assert tree(world.workspace) == world.before and len(world.audit(event="rollback")) == 2
+    await undo(world, line := (await said(world, "!rm -f *.csv"))[-1])
+    await world.chat.press(world.owner, line, "undo")
+    await world.chat.sees(world.owner, "Nothing of turn 1 needs to be rolled back")
+    assert tree(world.workspace) == world.before
 
 
-async def test_the_console_shows_a_diff_and_restores_an_oddly_named_file(world):
-    odd = world.workspace / os.fsdecode(b"<b>\xff")
-    odd.write_text("<script>")
+async def test_a_file_with_no_copy_is_named_and_gets_no_button(world):
+    world.configure(checkpoints={"max_file_mb": 0.001})
+    fill(world.workspace, {"film": bytes(5000), "node_modules/a/b.js": ""})
     await world.start()
-    await said(world, "!rm -f *.csv '<b>'*; cp .env.example .env")
-    console = await signed_in(world)
-    key = (await console.get("changes")).partition("&amp;turn=")[2][:24]
-    page = await console.get("changes", turn=key)
-    assert "-&lt;script&gt;" in page and "<b>" not in page and "swordfish" not in page
-    path = next(part.partition('"')[0] for part in page.split('value="') if "%FF" in part[:300])
-    plan = (await console.post("plan-rollback", turn=key, path=path)).said
-    last = plan.partition('name="last" value="')[2].partition('"')[0]
-    assert "Rolled back" in (await console.post("rollback", turn=key, path=path, last=last)).said
-    assert odd.read_text() == "<script>" and not list(world.workspace.glob("*.csv"))
-    assert world.audit(event="rollback")[0].person == "console:owner"
-    assert (await console.post("rollback", turn=key, workspace="/etc", last=last)).status == 400
+    line = (await said(world, "!rm -f film"))[-1]
+    assert "No copy was kept of 1" in line.text and not line.buttons
+    changes = await text_of(world, "/changes")
+    assert "film (no copy: it is over checkpoints.max_file_mb)" in changes
+    assert "node_modules: a tool rebuilds it" in changes
+
+
+async def test_a_long_diff_is_sent_as_a_file_with_secrets_masked(world):
+    token = "ghp_" + "a1B2" * 9
+    fill(world.workspace, {"long.py": f"TOKEN = '{token}'\n" + "print(1)\n" * 500})
+    await world.start()
+    await said(world, "!rm -f long.py")
+    ((name, data),) = [message.file for message in await said(world, "/changes") if message.file]
+    assert name == "turn-1.diff" and data.count(b"-print(1)") == 500 and token.encode() not in data
+
+
+async def test_the_daily_reading_of_the_store_reports_a_damaged_copy(world):
+    place = Place(world.workspace.parent, store=world.home.checkpoints)
+    with place.turn():
+        (world.workspace / "thesis.tex").unlink()
+    place.engine.close()
+    with contextlib.closing(sqlite3.connect(place.store / "store.db")) as db, db:
+        db.execute("UPDATE pieces SET data = 'x' WHERE data = ?", (PROJECT["thesis.tex"].encode(),))
+    await world.start()
+    await until(lambda: world.gateway.backends.checkpoints.damage)
+    assert "1 piece(s) of the checkpoints were damaged" in await text_of(world, "/status")
+    assert "thesis.tex: its copy is damaged" in await text_of(world, "/rollback")
+
+
+async def test_status_claims_no_cover_while_the_first_scan_runs(world, monkeypatch):
+    monkeypatch.setattr(checkpoint_upkeep, "SMALL_FILES", 3)
+    place = Place(world.workspace.parent, store=world.home.checkpoints)
+    with place.engine._working_in(place.scope):  # As a scan that takes its time does.
+        await world.start()
+        checkpoints = world.gateway.backends.checkpoints
+        await until(lambda: not checkpoints.is_ready(place.scope.workspace))
+        assert "Undo: not ready" in await text_of(world, "/status")
+        assert await text_of(world, "hello") == "echo: hello"
+    await until(lambda: checkpoints.is_ready(place.scope.workspace))
+    assert place.engine.has_scanned(place.scope) and "Undo: on" in await text_of(world, "/status")

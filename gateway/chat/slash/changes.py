@@ -3,6 +3,7 @@
 import re
 import time
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from approvals.requests import sql as requests
@@ -73,7 +74,7 @@ class ChangeCommands:
         )
 
     def press(self, db: Db, press: Press, _role: Role) -> str:
-        """As if the presser had typed it, so it reaches only their own workspace."""
+        """As if the presser had typed it, so it reaches only what they may."""
         key = f"@{press.data.partition(':')[2]}"
         if not _KEY.fullmatch(key):
             return "That button is not known here."
@@ -88,7 +89,7 @@ class ChangeCommands:
         return "Looking at what changed."
 
     async def _changes(self, call: Invocation, arguments: str) -> None:
-        scope = await self._scope(call)
+        scope = await self._scope(call, arguments)
         which, path = _chosen(arguments, scope)
         mask = partial(redaction.mask, config=self._source.current, always=True)
         found = await self._checkpoints.ask(Engine.details, scope.workspace, which, path, mask)
@@ -110,7 +111,8 @@ class ChangeCommands:
         await call.reply(Reply(tuple(blocks), buttons, file))
 
     async def _rollback(self, call: Invocation, arguments: str) -> None:
-        caller, scope = call.caller, await self._scope(call)
+        caller, scope = call.caller, await self._scope(call, arguments)
+        elsewhere = scope.workspace != str(self._own(call))
         if self._store.peek(requests.is_claimed, rollbacks.call_name(caller)):
             await self._checkpoints.ask(Engine.workspaces)  # It waits for the recovery.
             await call.reply(_CUT_OFF)
@@ -121,7 +123,7 @@ class ChangeCommands:
                 done = await self._restorer.carry_out(caller, scope, *confirmed, watcher)
             except Refused as refusal:
                 raise GatehouseError(f"Not rolled back. {refusal.why}") from refusal
-            await call.reply(self._outcome(call, done))
+            await call.reply(self._outcome(call, done, by_key=elsewhere))
 
     async def _confirm(
         self, call: Invocation, scope: Scope, arguments: str
@@ -153,10 +155,11 @@ class ChangeCommands:
             return facts["number"], Order(*facts["order"])
         return None
 
-    def _outcome(self, call: Invocation, done: Rollback) -> Reply:
+    def _outcome(self, call: Invocation, done: Rollback, *, by_key: bool = False) -> Reply:
         text = done.outcome()
         if done.number and not done.failed:
-            text += f" To take that back: {call.limits.command_prefix}rollback {done.number}"
+            name = f"@{done.key}" if by_key else done.number
+            text += f" To take that back: {call.limits.command_prefix}rollback {name}"
         return Reply((Block("plain", text), *self._listed("Left alone:", done.left)))
 
     def _listed(self, title: str, files: Listing, most: int = LISTED_FILES) -> list[Block]:
@@ -164,12 +167,20 @@ class ChangeCommands:
         blocks = [Block("plain", title)] * bool(title) + [Block("code", "\n".join(lines))]
         return blocks if files.total else []
 
-    async def _scope(self, call: Invocation) -> Scope:
+    async def _scope(self, call: Invocation, arguments: str) -> Scope:
+        """The sender's own workspace. By a turn's key, an owner reaches any, as in the console."""
+        folder, key = self._own(call), _KEY.fullmatch(arguments.strip().partition(" ")[0])
+        if key and call.caller.role is Role.OWNER and call.can_consent:
+            found = await self._checkpoints.ask(Engine.workspace_of, key[1])
+            folder = Path(found) if found else folder
+        return await self._checkpoints.scope(folder)
+
+    def _own(self, call: Invocation) -> Path:
         workspace = self._backends.workspace(call.caller.conversation, call.caller.role)
         folder = self._backends.local_folder(workspace)
         if not (folder and self._checkpoints.enabled):
             raise GatehouseError(f"Undo is {self._backends.undo_state(workspace)}.")
-        return await self._checkpoints.scope(folder)
+        return folder
 
 
 def _chosen(arguments: str, scope: Scope) -> tuple[Which, str]:

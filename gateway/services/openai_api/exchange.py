@@ -8,6 +8,7 @@ from core.replies import Reply
 from core.store import Store
 from core.wakeup import Wakeup
 from gateway.chat.quiet import QuietListener
+from sandbox.checkpoints.recording import Closing
 
 _WORD = "".join(map(chr, range(0x21, 0x7F)))
 
@@ -36,7 +37,8 @@ class Exchange(QuietListener):
 
     @property
     def answer(self) -> str:
-        return "\n\n".join(filter(None, map(_text, (*self.told, self.last))))
+        warning = self.closing.warning if self.closing else ""
+        return "\n\n".join(filter(None, (*map(_text, (*self.told, self.last)), warning)))
 
     def take(self) -> str:
         """What has been written since the last call."""
@@ -62,6 +64,11 @@ class Exchange(QuietListener):
     def say(self, db: Db, step: int, reply: Reply) -> None:
         super().say(db, step, reply)
         self._store.after_commit(lambda: self._complete("" if self.failed else _text(reply)))
+
+    def changed(self, db: Db, closing: Closing) -> None:
+        """A client has no way to undo, so it hears only of what was not covered."""
+        super().changed(db, closing)
+        self._store.after_commit(lambda: self._complete(closing.warning))
 
     async def tell(self, reply: Reply) -> None:
         self.told.append(reply)

@@ -9,7 +9,7 @@ import structlog
 from agent import history
 from agent.base import Agent, Prompt
 from agent.skills.library import load_skills
-from approvals.actions import Action, Caller
+from approvals.actions import Action, Caller, Surface
 from approvals.requests import sql as requests
 from core.config.source import ConfigSource
 from core.database import Db
@@ -71,8 +71,9 @@ class RunListener(QuietListener):
             result = Result(outcome, self.last, speaks, acted)
             self.kind.conclude(db, self.run, result)
             if self.closing and speaks:
+                by_key = self.caller.surface is not Surface.CRON  # A route has its own workspace.
                 with suppress(GatehouseError):  # It has nowhere to go, which `conclude` reports.
-                    self._put(db, self.closing.reply())
+                    self._put(db, self.closing.reply(by_key=by_key))
 
     async def tell(self, reply: Reply) -> None:
         await self._store.write(self._put, reply)
