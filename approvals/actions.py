@@ -49,6 +49,7 @@ class Kind(StrEnum):
     WRITE = "write"  # Changes a file or some other lasting state.
     READ = "read"  # Changes nothing.
     EXTERNAL = "external"  # Done by someone else: an MCP tool.
+    CONNECT = "connect"  # A connection that a running command or a web tool wants.
     QUESTION = "question"  # A client's action in words, which only a person can judge.
     CONFIRM = "confirm"  # A question about the asker's own conversation, such as `/new`.
 

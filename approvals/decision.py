@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from approvals.actions import FILE_TOOLS, TIRITH, Action, Caller, Effect, Kind, Place, Site, Surface
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_of
-from approvals.requests.refusals import BLOCKED, DENIED
+from approvals.requests.refusals import BLOCKED, DENIED, refusal_for
 from approvals.requests.request import Choice, Request, State
 from approvals.scanners.smart import Opinion
 from approvals.standing.grants import Cover
 from core.config.approvals import ApprovalSettings
 from core.people import Role
+
+MAX_HOST_CARDS = 10  # For one command.
+MAX_HOST_REFUSALS = 3  # In one turn. Then no card asks for another host.
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Facts:
     refused: tuple[Request, ...] = ()  # Earlier in this turn.
     cover: Cover | None = None  # Session, Always, the allowlist or a job's grant.
     opinion: Opinion | None = None  # Smart mode's, once the model has been asked.
+    cards: int = 0  # Of a connection: how many its command has raised.
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ def decide(facts: Facts) -> Decision:
     quorum = quorum_of(facts.assessment.action.rules, facts.settings)
     decision = (
         forbidden(facts.assessment)
+        or _known_host(facts)
         or _if_answerable(facts, _after_a_no(facts) or _always_asked(facts))
         or _waived(facts, quorum)
         or _covered(facts)
@@ -55,7 +60,7 @@ def decide(facts: Facts) -> Decision:
         or _reviewed(facts, quorum)
         or Decision(Effect.ASK, 9, offers=_lasting_answers(facts.caller))
     )
-    return replace(decision, quorum=quorum)
+    return replace(_within_limits(facts, decision), quorum=quorum)
 
 
 def forbidden(seen: Assessment) -> Decision | None:
@@ -68,8 +73,37 @@ def forbidden(seen: Assessment) -> Decision | None:
     return None
 
 
+def _known_host(facts: Facts) -> Decision | None:
+    """Steps 3 and 4 have had their say on the command, and must not cut it off from its hosts."""
+    return _covered(facts) if facts.assessment.action.kind is Kind.CONNECT else None
+
+
+def _refused_host(facts: Facts) -> Decision | None:
+    wanted = {finding.part for finding in facts.assessment.action.findings}
+    for earlier in facts.refused:
+        asked = earlier.question.action
+        same = asked.kind is Kind.CONNECT and any(each.part in wanted for each in asked.findings)
+        if same or earlier.state is State.EXPIRED:
+            refusal = refusal_for(earlier)
+            return Decision(Effect.BLOCK, 3, refusal.why, outcome=refusal.outcome)
+    return None
+
+
+def _within_limits(facts: Facts, decision: Decision) -> Decision:
+    """A script can want any number of hosts, and a person can read only so many cards."""
+    if decision.effect is not Effect.ASK or facts.assessment.action.kind is not Kind.CONNECT:
+        return decision
+    noes = sum(each.question.action.kind is Kind.CONNECT for each in facts.refused)
+    if facts.cards < MAX_HOST_CARDS and noes < MAX_HOST_REFUSALS:
+        return decision
+    why = "Too many connections were asked about already, so nobody was asked about this one."
+    return Decision(Effect.BLOCK, decision.step, why, outcome=DENIED)
+
+
 def _after_a_no(facts: Facts) -> Decision | None:
     action = facts.assessment.action
+    if action.kind is Kind.CONNECT:
+        return _refused_host(facts)
     for earlier in facts.refused:
         if earlier.state is State.EXPIRED:
             why = "A request went unanswered, so nothing more runs in this turn."

@@ -21,7 +21,7 @@ from approvals.requests.refusals import INTERRUPTED, UNKNOWN, Refused, refusal_f
 from approvals.requests.request import Choice, Question, Request, State
 from approvals.scanners import smart
 from approvals.scanners.tirith import Tirith
-from approvals.standing import grants, job_grants, saved
+from approvals.standing import grants, host_grants, job_grants, saved
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
@@ -105,15 +105,19 @@ class Gate:
         """Whether a request of this turn went unanswered, which ends its tools."""
         return any(each.state is State.EXPIRED for each in self.store.peek(sql.refused_in, turn))
 
-    async def _gather(self, caller: Caller, action: Action, site: Site, config: Config) -> Facts:
-        """Every finding comes before any step, so that each card and each quorum has them all."""
-        seen, cover = await _assess(action, site, config), None
-        if action.kind is Kind.COMMAND and not forbidden(seen):
-            seen = seen.with_findings(await self.tirith.scan(action.text, config))
+    def facts(self, seen: Assessment, caller: Caller, site: Site, config: Config) -> Facts:
+        cover = None
         if seen.action.findings or seen.host_reason:
             cover = self.store.peek(_cover, seen, caller, config, time.time())
         refused = tuple(self.store.peek(sql.refused_in, caller.turn))
         return Facts(seen, caller, site, config.approvals, self.is_yolo(caller), refused, cover)
+
+    async def _gather(self, caller: Caller, action: Action, site: Site, config: Config) -> Facts:
+        """Every finding comes before any step, so that each card and each quorum has them all."""
+        seen = await _assess(action, site, config)
+        if action.kind is Kind.COMMAND and not forbidden(seen):
+            seen = seen.with_findings(await self.tirith.scan(action.text, config))
+        return self.facts(seen, caller, site, config)
 
     async def _opinion(
         self, seen: Assessment, judge: Judge | None, config: Config
@@ -151,25 +155,35 @@ class Gate:
             why = "It now needs more approvers."
         if why:
             return await self.store.write(self.broker.cancel, request, why, time.time())
-        if request.entry:
+        if request.choice is Choice.ALWAYS:
             await self._save(request)
         return await self.store.write(self.broker.claim, request, time.time())
 
     async def _save(self, request: Request) -> None:
         from core.config.editing import add_to_list
 
-        entry = self.store.peek(saved.recorded, request.entry, self.source.current)
+        home, action = self.source.home, request.question.action
         try:
-            await asyncio.to_thread(add_to_list, self.source.home, "command_allowlist", entry)
+            if action.kind is Kind.CONNECT:
+                for finding in action.findings:
+                    await asyncio.to_thread(add_to_list, home, saved.HOSTS, finding.part)
+            else:
+                entry = self.store.peek(saved.recorded, request.entry, self.source.current)
+                await asyncio.to_thread(add_to_list, home, "command_allowlist", entry)
         except (GatehouseError, OSError) as error:
             log.error("Always could not be saved, so it counts as Once", error=str(error))
             await self.store.write(self.broker.narrow, request, "Always could not be saved.")
 
     def _commit(self, db: Db, call: str, facts: Facts, decision: Decision) -> bool:
         """False if this call has had its Grant already."""
-        caller, seen, allowed = facts.caller, facts.assessment, decision.effect is Effect.ALLOW
-        if allowed and not sql.claim(db, call, time.time()):
+        if decision.effect is Effect.ALLOW and not sql.claim(db, call, time.time()):
             return False
+        self.note(db, facts, decision)
+        return True
+
+    def note(self, db: Db, facts: Facts, decision: Decision) -> None:
+        """Record a decision that needed no card."""
+        caller, seen, allowed = facts.caller, facts.assessment, decision.effect is Effect.ALLOW
         if decision.cover:
             grants.note_use(db, decision.cover, time.time())
         if caller.job and not allowed:
@@ -178,7 +192,6 @@ class Gate:
                 db, caller, seen, decision.reason, config, for_want_of_a_yes=open_to_a_yes
             )
         self._record_decision(db, caller, seen.action, decision)
-        return True
 
     def _record_decision(self, db: Db, caller: Caller, action: Action, decision: Decision) -> None:
         outcome = "allowed" if decision.effect is Effect.ALLOW else decision.outcome
@@ -202,7 +215,10 @@ async def _assess(action: Action, site: Site, config: Config) -> Assessment:
 def _cover(
     db: Db, seen: Assessment, caller: Caller, config: Config, now: float
 ) -> grants.Cover | None:
-    cover = grants.covering(db, seen, caller, config, now)
+    if seen.action.kind is Kind.CONNECT:
+        cover = host_grants.covering(db, seen.action, caller, config, now)
+    else:
+        cover = grants.covering(db, seen, caller, config, now)
     return cover or (job_grants.covering(db, caller.job, seen, config) if caller.job else None)
 
 

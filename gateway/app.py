@@ -13,7 +13,9 @@ from agent.configured import ConfiguredAgent
 from agent.mcp.servers import Servers
 from agent.models.catalog import Models
 from agent.toolsets import ContextTools, FileTools, McpTools, ShellTools, WebTools
+from approvals.actions import Caller, Surface
 from approvals.classifier import policy
+from approvals.connection_gate import ConnectionGate
 from approvals.gate import Gate
 from approvals.requests.broker import Broker
 from approvals.scanners.tirith import Tirith
@@ -132,7 +134,8 @@ class Gateway:
         self.strangers = Strangers(store, source, outbox, sender)
 
         # The agent, its tools, and where they run.
-        backends = self.backends = Backends(source)
+        connections = self.connections = ConnectionGate(gate)
+        backends = self.backends = Backends(source, connections)
         processes = self.processes = Processes(backends)
         models = self.models = Models()
         mcp_servers = Servers(lambda: source.current, source.home.path / "mcp")
@@ -214,6 +217,7 @@ class Gateway:
             "revoked people": Revocations(store, source, tasks, outbox, conversations).follow,
             "the terminal": self.edit_announcer.follow,
             "the allowlist": partial(saved.keep_tidy, store, source),
+            "open connections": backends.recheck_connections,
             "unsent replies": sender.resume,
             "MCP servers": mcp_servers.follow_config,
             "retention": retention.follow,
@@ -257,6 +261,7 @@ class Gateway:
         for line in dict.fromkeys([*self.diagnostics.warnings(), *self.diagnostics.problems()]):
             if line not in self.source.current.warnings:  # Those are logged as they are read.
                 log.warning(line)
+        await self.store.write(self.connections.withdraw_orphans, self._serves)
         await self.recovery.recover()
         self.reconciler.start()
         for name, loop in self._loops.items():
@@ -267,6 +272,12 @@ class Gateway:
             notify.send("READY=1")
         platforms = list(self.platforms.runners)
         log.info("started", platforms=platforms, runs_in=self.backends.description)
+
+    def _serves(self, caller: Caller) -> bool:
+        """The daemon and any number of terminal chats share one store."""
+        if self.services and caller.surface in (Surface.CRON, Surface.UNATTENDED):
+            return True
+        return self.adapters.adapter_for(caller.conversation.chat) is not None
 
     async def _stop(self) -> None:
         """Open cards stay open, and whatever is cut off carries on at the next start."""

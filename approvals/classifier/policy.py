@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from approvals.actions import Action, Effect, Finding, Kind, Place, Site
-from approvals.classifier import globs, quorum
+from approvals.actions import Action, Effect, Finding, Kind, Network, Place, Site
+from approvals.classifier import globs, hosts, quorum
 from approvals.classifier.classify import classify
 from approvals.classifier.report import Report
 from approvals.classifier.rules import Rule, operator_rules
@@ -42,6 +42,9 @@ class Assessment:
 
 def assess(action: Action, site: Site, config: Config) -> Assessment:
     """Raises `ConfigError` only for a config that `check` would have refused."""
+    if action.kind is Kind.CONNECT:  # It has lists of its own, in place of the globs.
+        return Assessment(action).with_findings(hosts.denied(action, config))
+    action = _with_network(action, site)
     report, findings = None, action.findings
     if action.kind is Kind.COMMAND:
         if action.directory.startswith("/") and action.directory != site.directory:
@@ -72,6 +75,16 @@ def check(config: Config) -> None:
     """Raise `ConfigError` if one of the operator's rules or quorums is faulty."""
     _own_rules(config)
     quorum.check(config)
+
+
+def _with_network(action: Action, site: Site) -> Action:
+    """A backend opens the network for `arguments["network"]`, so that never lacks its finding."""
+    arguments, findings = dict(action.arguments), action.findings
+    if action.kind in (Kind.COMMAND, Kind.CODE):
+        wanted = arguments.pop("network", False) or site.place is Place.HOST
+        if wanted and site.network is Network.CARD:
+            arguments["network"], findings = True, (*findings, hosts.WHOLE_NETWORK)
+    return structs.replace(action, arguments=arguments, findings=findings)
 
 
 def _distinct(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

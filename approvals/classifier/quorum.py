@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from approvals.actions import TIRITH, UNSCANNED, Action, Kind
+from approvals.classifier.hosts import HOST_RULES, SECRET_RULE, WHOLE_NETWORK
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE, operator_rules
 from core.config.approvals import ApprovalSettings
 from core.config.schema import Config
@@ -11,6 +12,7 @@ from core.errors import ConfigError
 
 #: The keys of findings that come from tools and not from reading a command.
 _TOOL_KEYS = ("execute_code", "login-file", "scheduled job", "ssh-config", "system-file")
+_NETWORK_KEYS = (*HOST_RULES, SECRET_RULE, WHOLE_NETWORK.rule)
 _KEY_PREFIXES = ("mcp:", TIRITH, "arbitrary program execution via ")
 
 
@@ -37,7 +39,7 @@ def check(config: Config) -> None:
     if isinstance(quorum := config.approvals.quorum, int):
         return
     own = (rule.key for rule in operator_rules(config.approvals.rules))
-    known = {"*", *RULE_KEYS, *SAME_RULE, *_TOOL_KEYS, *own}
+    known = {"*", *RULE_KEYS, *SAME_RULE, *_TOOL_KEYS, *_NETWORK_KEYS, *own}
     for key in quorum:
         if key not in known and not key.startswith(_KEY_PREFIXES):
             near = "".join(f" Did you mean {each!r}?" for each in get_close_matches(key, known, 1))

@@ -1,6 +1,6 @@
 """How the gate and the broker write to the audit log."""
 
-from approvals.actions import Action, Caller
+from approvals.actions import Action, Caller, Kind
 from core import audit
 from core.config.schema import Config
 from core.database import Db
@@ -26,6 +26,7 @@ def record(
         "role": caller.role.value,
         "surface": caller.surface.value,
         "source": caller.source,
+        "command": action.detail if action.kind is Kind.CONNECT else "",
         **details,
     }
     audit.record(
@@ -40,6 +41,6 @@ def record(
         details={
             name: mask(value, config) if isinstance(value, str) else value
             for name, value in facts.items()
-            if value
+            if value or name in ("sent", "received")
         },
     )

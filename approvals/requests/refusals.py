@@ -1,5 +1,6 @@
 """What the model is told when an action does not run. None of it names a way round."""
 
+from approvals.actions import Kind
 from approvals.requests.request import Request, State
 
 
@@ -20,11 +21,13 @@ INTERRUPTED = "The gateway stopped while this was running, so it may or may not 
 
 
 def refusal_for(request: Request) -> Refused:
+    connection = request.question.action.kind is Kind.CONNECT
     why = {
-        State.DENIED: f"{request.decided_by} said no, so this did not run.",
-        State.EXPIRED: "Nobody answered in time, so this did not run.",
-        State.UNDELIVERABLE: "Nobody could be asked, so this did not run.",
-    }.get(request.state, "The request was withdrawn, so this did not run.")
+        State.DENIED: f"{request.decided_by} said no",
+        State.EXPIRED: "Nobody answered in time",
+        State.UNDELIVERABLE: "Nobody could be asked",
+    }.get(request.state, "The request was withdrawn")
+    why += ", so nothing was sent." if connection else ", so this did not run."
     # An undeliverable request's reason names settings, so only people are shown it.
     if request.reason and request.state is not State.UNDELIVERABLE:
         why += f" Reason: {request.reason}"

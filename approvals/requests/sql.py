@@ -4,6 +4,7 @@ import sqlite3
 
 import msgspec
 
+from approvals.actions import Kind
 from approvals.requests.request import (
     CLOCK_SLACK_SECONDS,
     SHORT_ID,
@@ -85,6 +86,11 @@ def open_in(db: Db, conversation: str) -> list[Request]:
 
 def pending(db: Db) -> list[Request]:
     return _select(db, "state = 'pending' ORDER BY due")
+
+
+def open_connections(db: Db) -> list[Request]:
+    found = _select(db, "state IN ('pending', 'approved')")
+    return [each for each in found if each.question.action.kind is Kind.CONNECT]
 
 
 def count_pending(db: Db) -> int:

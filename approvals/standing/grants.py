@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from approvals.actions import FILE_TOOLS, UNSCANNED, Action, Caller, Finding, Kind, Place, Surface
+from approvals.classifier import hosts
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_of
 from approvals.standing import allowlist, saved
@@ -75,7 +76,7 @@ def covering(
     if assessment.blocked or action.kind is Kind.CONFIRM or UNSCANNED in action.rules:
         return None
     listed = [each for each in saved.listed(db, config, now) if not each.revoked]
-    sessions = _sessions(db, caller, config, now) if db and caller else []
+    sessions = sessions_of(db, caller, config, now) if db and caller else []
     source = config.sources.get("command_allowlist", "config.yaml")
 
     if not _once_only(assessment):
@@ -87,7 +88,7 @@ def covering(
             exact = row["place"] == Place.HOST and row["subject"] == _subject(action)
             given = row["place"], row["directory"], row["kind"], json.loads(row["rules"])
             if exact and _same_action(action, *given):
-                return Cover(_session_reason(row), sessions=(row["id"],))
+                return Cover(session_reason(row), sessions=(row["id"],))
 
     by_rule = {row["subject"]: row for row in sessions if row["place"] == Place.SANDBOX}
     entries, left = _written_cover(_hand_written(listed), assessment)
@@ -97,7 +98,7 @@ def covering(
         return None
     used = [by_rule[rule] for rule in dict.fromkeys(each.rule for each in left)]
     reasons = [f"command_allowlist entry {mask(each, config)!r} ({source})" for each in entries]
-    reasons += map(_session_reason, used)
+    reasons += map(session_reason, used)
     return Cover("; ".join(reasons), tuple(row["id"] for row in used), entries) if reasons else None
 
 
@@ -106,7 +107,7 @@ def uncovered(db: Db | None, assessment: Assessment, config: Config, now: float)
     return _written_cover(_hand_written(saved.listed(db, config, now)), assessment)[1]
 
 
-def _sessions(db: Db, caller: Caller, config: Config, now: float) -> list[sqlite3.Row]:
+def sessions_of(db: Db, caller: Caller, config: Config, now: float) -> list[sqlite3.Row]:
     """This conversation's, if enough people gave them for the quorum now in force."""
     rows = live_sessions(db, config, now, caller.conversation.key)
     if caller.role is not Role.OWNER and not config.approvals.approvers:
@@ -117,7 +118,8 @@ def _sessions(db: Db, caller: Caller, config: Config, now: float) -> list[sqlite
 
 
 def _covers(session: sqlite3.Row) -> list[str]:
-    return json.loads(session["rules"]) if session["place"] == Place.HOST else [session["subject"]]
+    exact = session["place"] == Place.HOST or session["kind"] == Kind.CONNECT
+    return json.loads(session["rules"]) if exact else [session["subject"]]
 
 
 def _saved_for(entry: SavedEntry, action: Action, config: Config) -> bool:
@@ -184,7 +186,8 @@ def offers(assessment: Assessment, config: Config, surface: Surface = Surface.CH
         return Offers()
 
     exact = _exact_words(action)
-    if action.place is Place.HOST or (action.kind is Kind.EXTERNAL and _entry(action)):
+    by_rule = action.place is Place.SANDBOX and action.kind is not Kind.CONNECT
+    if not by_rule or (action.kind is Kind.EXTERNAL and _entry(action)):
         session = exact
     else:
         session = f"anything in the sandbox that is stopped only for: {'; '.join(rules)}"
@@ -206,9 +209,11 @@ def grant_session(
         "DELETE FROM session_grants WHERE coalesce(used_at, granted_at) < ?",
         (now - _LONGEST_IDLE_SECONDS,),
     )
-    on_host = action.place is Place.HOST
     rules = action.rules
-    for subject in [_subject(action)] if on_host else rules:
+    subjects = [_subject(action)] if action.place is Place.HOST else rules
+    if action.kind is Kind.CONNECT:
+        subjects = [hosts.subject(finding.part) for finding in action.findings]
+    for subject in subjects:
         db.execute(
             "REPLACE INTO session_grants (id, conversation, person, place, subject, kind,"
             " directory, rules, granted_by, granted_at, approvers)"
@@ -244,6 +249,8 @@ def always_entry(action: Action, approvers: int = 1) -> SavedEntry:
 
 def _entry(action: Action) -> str:
     """The allowlist entry that names just this action, if there is one."""
+    if action.kind is Kind.CONNECT:
+        return "" if hosts.SECRET_RULE in action.rules else action.text
     if action.kind is Kind.COMMAND or (action.kind is Kind.WRITE and action.tool in FILE_TOOLS):
         return action.text.strip(" \t\n") if action.kind is Kind.COMMAND else action.text
     rules = action.rules
@@ -280,6 +287,10 @@ def _once_only(assessment: Assessment) -> bool:
 
 
 def _exact_words(action: Action) -> str:
+    if hosts.SECRET_RULE in action.rules:
+        return "this method and path with these secrets, whatever is sent"
+    if action.kind is Kind.CONNECT:
+        return "any connection to the same host and port"
     if action.kind is Kind.COMMAND:
         if action.place is Place.SANDBOX:
             return "this exact command in the sandbox"
@@ -289,7 +300,7 @@ def _exact_words(action: Action) -> str:
     return "any change to this file" if action.kind is Kind.WRITE else "any call of this tool"
 
 
-def _session_reason(row: sqlite3.Row) -> str:
+def session_reason(row: sqlite3.Row) -> str:
     return f"Session grant {row['id']} by {row['granted_by']}"
 
 

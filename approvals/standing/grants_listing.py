@@ -1,12 +1,13 @@
 """Listing grants and allowlist entries, and ending them."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
 
 from approvals.actions import Action
+from approvals.classifier import hosts
 from approvals.standing import saved
 from core import audit
 from core.config.schema import Config
@@ -50,7 +51,7 @@ def live_sessions(
 def listing(
     db: Db, config: Config, now: float, conversation_key: str | None = None
 ) -> list[GrantInfo]:
-    """Live Session grants, of one conversation or of all; then jobs' grants, and the allowlist."""
+    """Live Session grants, of one conversation or of all; then jobs' grants, and the two lists."""
     found = [
         GrantInfo(
             row["id"], "session", mask(row["subject"], config), *_facts(row), row["conversation"]
@@ -58,7 +59,14 @@ def listing(
         for row in live_sessions(db, config, now, conversation_key)
     ]
     found += map(_of_job, db.execute("SELECT * FROM job_grants WHERE granted_by != ''"))
-    return found + [_of_entry(each, config) for each in saved.listed(db, config, now)]
+    found += (_of_entry(each, config) for each in saved.listed(db, config, now))
+    return found + [_of_host(each, config) for each in saved.hosts(db, config, now)]
+
+
+def _of_host(each: saved.Listed, config: Config) -> GrantInfo:
+    info = _of_entry(each, config)
+    scope = "always" if info.who and not each.revoked else info.scope
+    return replace(info, scope=scope, what=hosts.subject(info.what), place="network")
 
 
 def _of_entry(each: saved.Listed, config: Config) -> GrantInfo:
@@ -87,7 +95,8 @@ def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> boo
     """
     grant_id = grant_id.strip().lower()
     details = {"id": grant_id}
-    entry = next((each for each in saved.listed(db, config, now) if each.id == grant_id), None)
+    entries = (*saved.listed(db, config, now), *saved.hosts(db, config, now))
+    entry = next((each for each in entries if each.id == grant_id), None)
     if entry is not None:
         db.execute("DELETE FROM allowlist_entries WHERE forget_at <= ?", (now,))
         db.execute(

@@ -110,6 +110,8 @@ def _digest(action: Action) -> str:
     # A command's other arguments say only how long to wait for it.
     rest = None if action.kind is Kind.COMMAND else [action.detail, action.arguments]
     rules = sorted(action.rules)
+    if action.kind is Kind.CONNECT:  # The host is granted, whichever command wants it.
+        action, rest = Action(action.kind, "", action.text), None
     facts = [action.kind, action.tool, action.text, action.directory, action.place, rules, rest]
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=repr).encode()).hexdigest()
 

@@ -1,6 +1,6 @@
-"""The entries of `command_allowlist` with what `state.db` knows of them: who, when, and if revoked.
+"""`command_allowlist` and `allowed_hosts` with what `state.db` knows: who, when, and if revoked.
 
-An entry that Always saved says in the file what it covers. Older releases saved bare text, and
+A command that Always saved says in the file what it covers. Older releases saved bare text, and
 only its row said that it was literal. Such text is read through its row until `tidy` rewrites it.
 """
 
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import msgspec
 import structlog
 
+from approvals.actions import Action
 from approvals.classifier.quorum import quorum_of
 from core.config.approvals import SavedEntry
 from core.config.schema import Config
@@ -26,6 +27,8 @@ from core.store import Store
 # A decision under way may still hold the config from before a removal, and must find the entry
 # revoked. After this long its text is free to be written by hand again.
 FORGET_SECONDS = 60
+_LIVE_ROWS = "SELECT * FROM allowlist_entries WHERE (forget_at IS NULL OR forget_at > ?)"
+HOSTS = "terminal.allowed_hosts"
 Rows = dict[str, sqlite3.Row]
 
 
@@ -57,6 +60,25 @@ def listed(db: Db | None, config: Config, now: float) -> list[Listed]:
     return [_read(item, rows, config) for item in dict.fromkeys(config.command_allowlist)]
 
 
+def host(db: Db | None, entry: str, now: float) -> Listed:
+    """An entry of `allowed_hosts`. If Always saved it, its row says under which rule."""
+    key, query = _host_key(entry), f"{_LIVE_ROWS} AND entry = ?"
+    return Listed(entry, key, db.execute(query, (now, key)).fetchone() if db else None)
+
+
+def hosts(db: Db | None, config: Config, now: float) -> list[Listed]:
+    return [host(db, entry, now) for entry in dict.fromkeys(config.terminal.allowed_hosts)]
+
+
+def record_hosts(db: Db, action: Action, *, by: str, now: float, approvers: int) -> None:
+    """Commit this first, or the entries would pass for hand-written."""
+    db.executemany(
+        "REPLACE INTO allowlist_entries (entry, state, rules, granted_by, granted_at, approvers)"
+        " VALUES (?, 'always', ?, ?, ?, ?)",
+        [(_host_key(f.part), json.dumps([f.rule]), by, now, approvers) for f in action.findings],
+    )
+
+
 def record(db: Db, entry: SavedEntry, *, by: str, now: float) -> str:
     """Commit this first, then add the entry to the file. Returns its key."""
     db.execute(
@@ -80,11 +102,13 @@ def tidy(home: Home, config: Config, now: float) -> None:
     Then the file means the same without `state.db`. It is replaced in one step, and means the
     same with `state.db` before and after, so a crash changes nothing. Blocks. Raises `ConfigError`.
     """
-    from core.config.editing import rewrite_allowlist
+    from core.config.editing import remove_from_list, rewrite_allowlist
 
     with reading(home) as db:
-        rows = _rows(db, now)
-    removed = []
+        rows, revoked_hosts = _rows(db, now), _revoked_hosts(db, config, now)
+    removed = [(now + FORGET_SECONDS, each.key) for each in revoked_hosts]
+    for each in revoked_hosts:
+        remove_from_list(home, HOSTS, each.entry)
 
     def rewrite(item: str | SavedEntry) -> str | SavedEntry | None:
         each = _read(item, rows, config)
@@ -102,12 +126,21 @@ async def keep_tidy(store: Store, source: ConfigSource) -> None:
     """`tidy`, if there is anything to do. A file that cannot be edited stops nothing."""
     config, now = source.current, time.time()
     rows = store.peek(_rows, now) if config.command_allowlist else {}
-    if any(_tidied(_read(item, rows, config)) != item for item in config.command_allowlist):
+    untidy = any(_tidied(_read(item, rows, config)) != item for item in config.command_allowlist)
+    if untidy or store.peek(_revoked_hosts, config, now):
         try:
             await asyncio.to_thread(tidy, source.home, config, now)
         except ConfigError as error:
-            text = "command_allowlist was not updated, so do not use config.yaml without state.db"
+            text = "a list was not updated, so do not use config.yaml without state.db"
             structlog.get_logger().warning(text, error=str(error))
+
+
+def _revoked_hosts(db: Db, config: Config, now: float) -> list[Listed]:
+    return [each for each in hosts(db, config, now) if _tidied(each) is None]
+
+
+def _host_key(entry: str) -> str:
+    return json.dumps({"host": entry})
 
 
 def _tidied(each: Listed) -> str | SavedEntry | None:
@@ -116,8 +149,7 @@ def _tidied(each: Listed) -> str | SavedEntry | None:
 
 
 def _rows(db: Db, now: float) -> Rows:
-    query = "SELECT * FROM allowlist_entries WHERE forget_at IS NULL OR forget_at > ?"
-    return {row["entry"]: row for row in db.execute(query, (now,))}
+    return {row["entry"]: row for row in db.execute(_LIVE_ROWS, (now,))}
 
 
 def _read(item: str | SavedEntry, rows: Rows, config: Config) -> Listed:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from approvals.actions import Kind, Place, Surface
+from approvals.classifier.hosts import SECRET_RULE
 from approvals.requests.request import Choice, Request, State, Vote
 from core.config.schema import Config
 from core.redaction import mask
@@ -74,6 +75,7 @@ def notice(request: Request, config: Config, names: Sequence[str], quorum: int) 
 
 def outcome(request: Request) -> str:
     because = f" {request.reason}" if request.reason else ""
+    nothing = f"nothing was {'sent' if request.question.action.kind is Kind.CONNECT else 'done'}"
     if request.state in (State.APPROVED, State.CLAIMED):
         scope = {Choice.SESSION: "for this session", Choice.ALWAYS: "always"}
         how = scope.get(request.choice or Choice.ONCE, "once")
@@ -82,10 +84,10 @@ def outcome(request: Request) -> str:
         return f"🚫 Denied by {request.decided_by}.{because}"
     if request.state is State.EXPIRED:
         again = "Tap Ask again, or repeat" if _again(request) else "Repeat"
-        return f"⌛ Expired, so nothing was done. {again} the request to try anew."
+        return f"⌛ Expired, so {nothing}. {again} the request to try anew."
     if request.state is State.UNDELIVERABLE:
-        return f"🚫 Nobody could be asked, so nothing was done.{because}"
-    return f"⏹ Cancelled, so nothing was done.{because}"
+        return f"🚫 Nobody could be asked, so {nothing}.{because}"
+    return f"⏹ Cancelled, so {nothing}.{because}"
 
 
 def excerpt(request: Request, config: Config) -> str:
@@ -100,7 +102,9 @@ def clock(moment: float) -> str:
 
 
 def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
-    lines = []
+    lines, action = [], request.question.action
+    if action.kind is Kind.CONNECT:
+        lines.append(f"Once covers this {'request' if SECRET_RULE in action.rules else 'command'}.")
     if Choice.SESSION in choices:
         lines.append(f"Session covers {request.question.session}.")
     if Choice.ALWAYS in choices:
@@ -114,6 +118,8 @@ def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
 
 def where(request: Request) -> str:
     action = request.question.action
+    if action.kind is Kind.CONNECT:
+        return f"the network, for {action.tool!r}"
     place = "the host, with no sandbox" if action.place is Place.HOST else "the sandbox"
     directory = f", in {action.directory}" if action.directory else ""
     if action.kind is Kind.EXTERNAL or request.question.caller.surface is Surface.CLIENT:
@@ -133,10 +139,8 @@ def _button(request: Request, choice: Choice) -> Button:
 
 def _again(request: Request) -> list[Button]:
     question = request.question
-    repeatable = (
-        question.caller.surface is Surface.CHAT and question.action.kind is not Kind.CONFIRM
-    )
-    if request.state is State.EXPIRED and repeatable:
+    is_a_call = question.action.kind not in (Kind.CONFIRM, Kind.CONNECT)
+    if request.state is State.EXPIRED and question.caller.surface is Surface.CHAT and is_a_call:
         return [Button("Ask again", f"{BUTTON}:{request.id}:{AGAIN}")]
     return []
 

@@ -24,6 +24,8 @@ LOOK_ALIKE = Finding("tirith:confusable_domain", Effect.ASK, "looks like another
 UNSCANNED = Finding("tirith:unavailable", Effect.ASK, "was not scanned")
 JOB = Finding("scheduled job", Effect.ASK, "runs unasked later")
 WIPE = Finding("wipe", Effect.BLOCK, "wipes the disk")
+SHOP = Finding("network-host", Effect.ASK, "needs a host", "shop.test:443")
+BANK = Finding("network-host", Effect.ASK, "needs a host", "bank.test:443")
 GRANT = Cover("Session grant 1 by ana")
 USER, GUEST = Role.USER, Role.GUEST
 CRON, QUERY, HOOK, CLIENT = Surface.CRON, Surface.SINGLE_QUERY, Surface.UNATTENDED, Surface.CLIENT
@@ -47,6 +49,7 @@ def facts(
     refused=(),
     cover=None,
     opinion=None,
+    cards=0,
     **settings,
 ):
     """An owner's command in a chat, in the sandbox and in manual mode, unless told otherwise."""
@@ -64,12 +67,21 @@ def facts(
         refused,
         cover,
         opinion,
+        cards,
     )
 
 
-def no(text="other", state=State.DENIED, kind=Kind.COMMAND, detail=""):
-    question = Question(facts().caller, Action(kind, "terminal", text, detail=detail))
-    return Request("id", "call", question, state, 0, 1)
+def no(text="other", state=State.DENIED, kind=Kind.COMMAND, detail="", findings=()):
+    action = Action(kind, "terminal", text, detail=detail, findings=findings)
+    return Request("id", "call", Question(facts().caller, action), state, 0, 1, decided_by="ana")
+
+
+def connection(*findings, **more):
+    return facts(*(findings or [SHOP]), kind=Kind.CONNECT, **more)
+
+
+def no_to(*findings, state=State.DENIED):
+    return no(state=state, kind=Kind.CONNECT, findings=findings)
 
 
 def nobody(causes):
@@ -107,6 +119,13 @@ MODEL_ALLOWS = Decision(Effect.ALLOW, 8, "the risk model found it harmless")
 MODEL_DENIES = Decision(Effect.BLOCK, 8, "A risk review found this dangerous.", outcome="denied")
 CARD = Decision(Effect.ASK, 9, offers=(Choice.SESSION, Choice.ALWAYS))
 CARD_WITHOUT_SESSION = Decision(Effect.ASK, 9, offers=(Choice.ALWAYS,))
+SAME_HOST = Decision(Effect.BLOCK, 3, "ana said no, so nothing was sent.", outcome="denied")
+TOO_MANY = Decision(
+    Effect.BLOCK,
+    9,
+    "Too many connections were asked about already, so nobody was asked about this one.",
+    outcome="denied",
+)
 
 JOB_APPROVED = {"surface": CRON, "cron_mode": "approve"}
 NEW_JOB = {"kind": Kind.WRITE, "tool": "cronjob"}
@@ -203,6 +222,42 @@ TABLE = {
     "but not destruction outside": (facts(DELETE, DROP, **MODEL_SAYS_YES), CARD),
     "but not the host": (facts(host="sudo", **MODEL_SAYS_YES), CARD),
     "but not a scanner's finding": (facts(LOOK_ALIKE, **MODEL_SAYS_YES), CARD),
+    # Connections
+    "an unknown host": (connection(), CARD),
+    "a known host": (connection(cover=GRANT), COVERED),
+    "a forbidden host, though known": (connection(SHOP, WIPE, **ALL_LIFTED), HARD_BLOCK),
+    "a guest's known host": (connection(cover=GRANT, role=GUEST), COVERED),
+    "a guest's unknown host": (connection(role=GUEST, mode="off"), A_GUEST),
+    "a known host after a no and an expiry": (
+        connection(cover=GRANT, refused=(no_to(SHOP), no(state=State.EXPIRED))),
+        COVERED,
+    ),
+    "a host that was refused among others": (
+        connection(yolo=True, refused=(no_to(BANK), no_to(BANK, SHOP))),
+        SAME_HOST,
+    ),
+    "a host after a no to another": (connection(refused=(no_to(BANK),)), CARD),
+    "a host that a refused command named": (connection(refused=(no(findings=(SHOP,)),)), CARD),
+    "a host after an expiry": (
+        connection(refused=(no_to(BANK, state=State.EXPIRED),)),
+        Decision(
+            Effect.BLOCK, 3, "Nobody answered in time, so nothing was sent.", outcome="expired"
+        ),
+    ),
+    "a command after a no to a host": (facts(refused=(no_to(SHOP),)), AFTER_A_NO),
+    "a host under YOLO": (connection(yolo=True), YOLO),
+    "a host from an isolated backend": (connection(isolated=True), CARD),
+    "a model allows no host": (connection(**MODEL_SAYS_YES), CARD),
+    "a job's host": (connection(surface=CRON), nobody("Needs a host [network-host]")),
+    "an approving job's host": (connection(**JOB_APPROVED), CRON_ALLOWS),
+    "a quorum for hosts": (connection(yolo=True, quorum={"network-host": 2}), two(CARD)),
+    "a command's last card": (connection(cards=9), CARD),
+    "one card too many": (connection(cards=10), TOO_MANY),
+    "a guest's card too many": (connection(cards=10, role=GUEST), replace(TOO_MANY, step=4)),
+    "a host after two noes": (connection(refused=(no_to(BANK), no_to(BANK), no())), CARD),
+    "a host after three noes": (connection(refused=(no_to(BANK),) * 3), TOO_MANY),
+    "the limits stop only cards": (connection(cards=10, cover=GRANT), COVERED),
+    "the limits stop only connections": (facts(refused=(no_to(BANK),) * 3), AFTER_A_NO),
     # Two people
     "a quorum for every request": (facts(DELETE, quorum=2), two(CARD)),
     "a quorum for this rule": (facts(DROP, DELETE, quorum=TWO_TO_DELETE), two(CARD)),

@@ -1,0 +1,71 @@
+"""A connection as an action, which the gate then judges like any other."""
+
+from collections.abc import Sequence
+
+from approvals.actions import Action, Effect, Finding, Kind, Place
+from approvals.connections import Attempt, Reach
+from core import host_patterns
+from core.config.schema import Config
+
+#: Narrowest first. A yes for a host under one of these also covers those before it.
+HOST_RULES = ("network-host", "network-private", "network-loopback")
+SECRET_RULE = "network-secret"
+WHOLE_NETWORK = Finding(
+    "network-all",
+    Effect.ASK,
+    "gets the whole network, as its connections cannot be judged one by one here",
+    destructive=True,
+    reaches_out=True,
+)
+MAX_PATH = 1500  # A card must show all of it.
+
+_DENIED = Finding("denied-hosts", Effect.BLOCK, "it is blocked by policy")
+_LONG_PATH = Finding(SECRET_RULE, Effect.BLOCK, f"its path is over {MAX_PATH} characters")
+_BY_REACH = {
+    Reach.PUBLIC: (HOST_RULES[0], "needs a host that nobody has allowed"),
+    Reach.PRIVATE: (HOST_RULES[1], "needs a private address, on this machine's own network"),
+    Reach.LOOPBACK: (HOST_RULES[2], "needs a service on this machine itself (loopback)"),
+}
+
+
+def finding_of(attempt: Attempt) -> Finding:
+    """Its `part` is what a yes would cover."""
+    if attempt.secrets:
+        part = (
+            f"{attempt.target} with {', '.join(attempt.secrets)}: {attempt.method} {attempt.path}"
+        )
+        return Finding(SECRET_RULE, Effect.ASK, "uses a secret for more than reading", part)
+    rule, why = _BY_REACH[attempt.reach]
+    return Finding(rule, Effect.ASK, why, attempt.target)
+
+
+def action_of(attempts: Sequence[Attempt], command: str) -> Action:
+    """The attempts are of one command and one rule. `command` is how a card should show it."""
+    first, findings = attempts[0], tuple(map(finding_of, attempts))
+    # What lies behind this machine, and the operator's secrets, are not a user's to give.
+    place = Place.SANDBOX if findings[0].rule == HOST_RULES[0] else Place.HOST
+    return Action(
+        Kind.CONNECT,
+        first.origin.action.tool,
+        subject(", ".join(finding.part for finding in findings)),
+        place=place,
+        detail=command,
+        arguments={"hosts": [[attempt.host, attempt.port] for attempt in attempts]},
+        findings=findings + (_LONG_PATH,) * (len(first.path) > MAX_PATH),
+    )
+
+
+def subject(part: str) -> str:
+    return f"connect to {part}"
+
+
+def denied(action: Action, config: Config) -> tuple[Finding, ...]:
+    entries, wanted = config.terminal.denied_hosts, action.arguments["hosts"]
+    return (_DENIED,) * any(host_patterns.denying(entries, *each) for each in wanted)
+
+
+def covers(given: str, needed: str) -> bool:
+    """Whether a yes under one rule is enough for the same host under another."""
+    if given in HOST_RULES and needed in HOST_RULES:
+        return HOST_RULES.index(given) >= HOST_RULES.index(needed)
+    return given == needed

@@ -1,0 +1,170 @@
+"""Takes each connection through the gate, and gathers those that must ask onto few cards."""
+
+import asyncio
+import math
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from weakref import WeakKeyDictionary
+
+from msgspec import structs
+
+from approvals.actions import Action, Caller, Effect, Finding, Site
+from approvals.classifier import hosts, policy
+from approvals.connections import Answer, Attempt, Origin
+from approvals.decision import Decision, Facts, decide
+from approvals.gate import Gate
+from approvals.requests import audit, sql
+from approvals.requests.refusals import BLOCKED, Refused
+from approvals.requests.request import Choice, State
+from approvals.standing.grants import Cover
+from core.database import Db
+
+GATHER_SECONDS = 0.3  # Hosts that are wanted within this time share a card.
+MAX_HOSTS_ON_A_CARD = 10
+MAX_COMMAND_SHOWN = 400
+#: A command's verdict on one host is logged this often, which also keeps its Session alive.
+RECORD_SECONDS = 60
+MAX_RECORDED = 100  # Of one command in that time. Beyond it, only what is allowed is logged.
+_SITE = Site("", "", backend="the network gate")
+
+
+@dataclass
+class _Command:
+    shown: str
+    cards: int = 0
+    once: dict[str, tuple[str, Cover]] = field(default_factory=dict)  # Part -> its rule and yes.
+    waiting: Counter[Attempt] = field(default_factory=Counter)
+    at_a_card: asyncio.Lock = field(default_factory=asyncio.Lock)
+    recorded: set[tuple[Finding, Effect]] = field(default_factory=set)
+    recorded_since: float = -math.inf
+
+
+class ConnectionGate:
+    """The `ConnectionPolicy`, which says what each method does."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._store, self._source = gate, gate.store, gate.source
+        self._commands: WeakKeyDictionary[Origin, _Command] = WeakKeyDictionary()
+        self.bytes_sent = self.bytes_received = 0
+
+    async def ask(self, attempt: Attempt) -> Answer:
+        command = self._command(attempt.origin)
+        facts, decision = self._judge(attempt)
+        if decision.effect is Effect.ASK:
+            command.waiting[attempt] += 1
+            try:
+                with attempt.origin.clock.paused():
+                    facts, decision = await self._until_decided(command, attempt)
+            except Refused as refusal:
+                return Answer(False, refusal.why)
+            finally:
+                command.waiting[attempt] -= 1
+                if not command.waiting[attempt]:
+                    del command.waiting[attempt]
+        allowed, mark = (
+            decision.effect is Effect.ALLOW,
+            (hosts.finding_of(attempt), decision.effect),
+        )
+        if time.monotonic() - command.recorded_since > RECORD_SECONDS:
+            command.recorded, command.recorded_since = set(), time.monotonic()
+        is_news = mark not in command.recorded or attempt.secrets
+        if is_news and (allowed or len(command.recorded) < MAX_RECORDED):
+            await self._store.write(self._gate.note, facts, decision)
+            command.recorded.add(mark)
+        return Answer(allowed, decision.reason)
+
+    async def allows(self, attempt: Attempt) -> bool:
+        return self._judge(attempt)[1].effect is Effect.ALLOW
+
+    async def blocked(self, attempt: Attempt, finding: Finding) -> None:
+        action = structs.replace(self._action(attempt), findings=(finding,))
+        await self._record(attempt, action, BLOCKED, "decision", why=finding.why, step=1)
+
+    async def finished(self, attempt: Attempt, sent: int, received: int) -> None:
+        self.bytes_sent += sent
+        self.bytes_received += received
+        counts = {"host": attempt.host, "port": attempt.port, "sent": sent, "received": received}
+        action = structs.replace(self._action(attempt), findings=())
+        await self._record(attempt, action, "closed", "connection", **counts)
+
+    def withdraw_orphans(self, db: Db, is_ours: Callable[[Caller], bool]) -> None:
+        """At a start. Unlike a turn, the command that waited on such a card cannot carry on."""
+        for request in sql.open_connections(db):
+            if is_ours(request.question.caller):
+                why = "The gateway restarted, which ended the command."
+                self._gate.broker.cancel(db, request, why, time.time())
+
+    def _command(self, origin: Origin) -> _Command:
+        if origin not in self._commands:
+            text = self._source.mask(origin.action.text)
+            cut = "…" * (len(text) > MAX_COMMAND_SHOWN)
+            self._commands[origin] = _Command(text[:MAX_COMMAND_SHOWN] + cut)
+        return self._commands[origin]
+
+    def _action(self, *attempts: Attempt) -> Action:
+        return hosts.action_of(attempts, self._command(attempts[0].origin).shown)
+
+    def _judge(self, attempt: Attempt) -> tuple[Facts, Decision]:
+        command, config = self._command(attempt.origin), self._source.current
+        seen, wanted = (
+            policy.assess(self._action(attempt), _SITE, config),
+            hosts.finding_of(attempt),
+        )
+        facts = self._gate.facts(seen, attempt.origin.caller, _SITE, config)
+        rule, once = command.once.get(wanted.part, ("", None))
+        cover = facts.cover or (once if hosts.covers(rule, wanted.rule) else None)
+        facts = replace(facts, cover=cover, cards=command.cards)
+        return facts, decide(facts)
+
+    def _asks(self, attempt: Attempt) -> bool:
+        return self._judge(attempt)[1].effect is Effect.ASK
+
+    async def _until_decided(self, command: _Command, attempt: Attempt) -> tuple[Facts, Decision]:
+        """A command has one card at a time. Its answer is a fact by which all are judged anew."""
+        async with command.at_a_card:
+            if self._asks(attempt):
+                await asyncio.sleep(GATHER_SECONDS)
+            while (judged := self._judge(attempt))[1].effect is Effect.ASK:
+                await self._raise_card(command, self._sharing(command, attempt))
+            if attempt.secrets:  # No card shows a body, so its Once is for a single request.
+                command.once.pop(hosts.finding_of(attempt).part, None)
+            return judged
+
+    def _sharing(self, command: _Command, first: Attempt) -> list[Attempt]:
+        if first.secrets:
+            return [first]
+        alike = (each for each in command.waiting if each.reach is first.reach and not each.secrets)
+        others = (each for each in alike if each != first and self._asks(each))
+        return [first, *islice(others, MAX_HOSTS_ON_A_CARD - 1)]
+
+    async def _raise_card(self, command: _Command, attempts: list[Attempt]) -> None:
+        """Raises `Refused`."""
+        call, action = f"connection-{secrets.token_hex(8)}", self._action(*attempts)
+        command.cards += 1
+        try:
+            await self._gate.grant_for(call, attempts[0].origin.caller, action, lambda: _SITE)
+        except asyncio.CancelledError:
+            await asyncio.shield(self._store.write(self._withdraw, call))
+            raise
+        request = self._store.peek(sql.for_call, call)
+        if request and request.state is State.CLAIMED and request.choice is Choice.ONCE:
+            yes = Cover(f"Once by {request.decided_by}, request {request.short_id}")
+            command.once |= {each.part: (each.rule, yes) for each in action.findings}
+
+    def _withdraw(self, db: Db, call: str) -> None:
+        if request := sql.for_call(db, call):
+            self._gate.broker.cancel(db, request, "Its command has ended.", time.time())
+
+    async def _record(
+        self, attempt: Attempt, action: Action, outcome: str, event: str, **details: str | int
+    ) -> None:
+        config, caller = self._source.current, attempt.origin.caller
+        await self._store.write(
+            lambda db: audit.record(
+                db, config, caller, action, outcome, time.time(), event=event, **details
+            )
+        )
