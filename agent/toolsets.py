@@ -25,12 +25,15 @@ from agent.web.search import SearchTool
 from agent.web.vision import VisionTool
 from agent.web.worker import Workers
 from approvals.actions import Caller, Surface
+from approvals.connections import ConnectionPolicy
 from approvals.requests import sql as requests
 from core.config.source import ConfigSource
 from core.home import Home
 from core.people import Chat
 from core.store import Store
 from sandbox.backends import Backends
+from sandbox.network.ports import Ports
+from sandbox.network.routes import Routes
 from sandbox.network.url_guard import UrlGuard
 from sandbox.processes import Processes
 
@@ -91,10 +94,17 @@ class WebTools(Toolset):
     """The tools that search, fetch, look and browse."""
 
     def __init__(
-        self, store: Store, source: ConfigSource, backends: Backends, models: Models
+        self,
+        store: Store,
+        source: ConfigSource,
+        backends: Backends,
+        models: Models,
+        connections: ConnectionPolicy,
     ) -> None:
         guard = UrlGuard(lambda: source.current, source.home.path)
-        access, workers, self._browsers = Access(guard, store), Workers(), Browsers(guard)
+        self._routes = Routes(guard.settings, guard.home, Ports(source.home))
+        access = Access(guard, store, self._routes, connections)
+        workers, self._browsers = Workers(), Browsers(guard)
         super().__init__(
             SearchTool(access, workers),
             ExtractTool(access, workers),
@@ -107,3 +117,4 @@ class WebTools(Toolset):
 
     async def close(self) -> None:
         await self._browsers.close()
+        self._routes.close()

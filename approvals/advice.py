@@ -9,6 +9,7 @@ from approvals.classifier.quorum import largest_quorum, quorum_of
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE
 from approvals.standing.allowlist import PROGRAM
 from approvals.standing.allowlist_aliases import OLD_NAMES
+from core import host_patterns
 from core.config.schema import Config
 
 _KEY_TEMPLATES = ("arbitrary program execution via ", "plugin_rule:", "mcp:", "execute_code")
@@ -30,7 +31,7 @@ def warnings(config: Config) -> list[str]:
                     f"approvals.{name}: {pattern!r} matches that program only when it has no "
                     f"arguments. Add '{pattern} *' to match the rest."
                 )
-    return [*found, *_about_quorums(config)]
+    return [*found, *_about_hosts(config), *_about_quorums(config)]
 
 
 def doubt(entry: str) -> str:
@@ -55,6 +56,23 @@ def doubt(entry: str) -> str:
         if re.search(r" \(.*\)$| via ", text):
             return "looks like a rule key, but no rule has it. `gatehouse check` shows the keys."
     return ""
+
+
+def _about_hosts(config: Config) -> Iterator[str]:
+    terminal = config.terminal
+    if terminal.network is True and (terminal.allowed_hosts or terminal.denied_hosts):
+        yield (
+            "terminal.allowed_hosts and denied_hosts do nothing while terminal.network is true. "
+            "Set it to ask."
+        )
+    for entry in terminal.allowed_hosts:
+        if (pattern := host_patterns.parse(entry)).name == "*":
+            yield f"terminal.allowed_hosts: {entry!r} covers every public host. Name your hosts."
+        elif pattern.name == "localhost":
+            yield (
+                f"terminal.allowed_hosts: {entry!r} is the sandbox's own, and needs no entry. "
+                "For a service on this machine, write host.internal:PORT."
+            )
 
 
 def _about_quorums(config: Config) -> Iterator[str]:

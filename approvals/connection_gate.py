@@ -39,7 +39,7 @@ class _Command:
     once: dict[str, tuple[str, Cover]] = field(default_factory=dict)  # Part -> its rule and yes.
     waiting: Counter[Attempt] = field(default_factory=Counter)
     at_a_card: asyncio.Lock = field(default_factory=asyncio.Lock)
-    recorded: set[tuple[Finding, Effect]] = field(default_factory=set)
+    recorded: dict[tuple[Finding, Effect], asyncio.Future[None]] = field(default_factory=dict)
     recorded_since: float = -math.inf
 
 
@@ -49,7 +49,7 @@ class ConnectionGate:
     def __init__(self, gate: Gate) -> None:
         self._gate, self._store, self._source = gate, gate.store, gate.source
         self._commands: WeakKeyDictionary[Origin, _Command] = WeakKeyDictionary()
-        self.bytes_sent = self.bytes_received = 0
+        self.carried = Counter(sent=0, received=0)  # Bytes, for the metrics.
 
     async def ask(self, attempt: Attempt) -> Answer:
         command = self._command(attempt.origin)
@@ -65,17 +65,8 @@ class ConnectionGate:
                 command.waiting[attempt] -= 1
                 if not command.waiting[attempt]:
                     del command.waiting[attempt]
-        allowed, mark = (
-            decision.effect is Effect.ALLOW,
-            (hosts.finding_of(attempt), decision.effect),
-        )
-        if time.monotonic() - command.recorded_since > RECORD_SECONDS:
-            command.recorded, command.recorded_since = set(), time.monotonic()
-        is_news = mark not in command.recorded or attempt.secrets
-        if is_news and (allowed or len(command.recorded) < MAX_RECORDED):
-            await self._store.write(self._gate.note, facts, decision)
-            command.recorded.add(mark)
-        return Answer(allowed, decision.reason)
+        await self._note(command, attempt, facts, decision)
+        return Answer(decision.effect is Effect.ALLOW, decision.reason)
 
     async def allows(self, attempt: Attempt) -> bool:
         return self._judge(attempt)[1].effect is Effect.ALLOW
@@ -85,9 +76,13 @@ class ConnectionGate:
         await self._record(attempt, action, BLOCKED, "decision", why=finding.why, step=1)
 
     async def finished(self, attempt: Attempt, sent: int, received: int) -> None:
-        self.bytes_sent += sent
-        self.bytes_received += received
-        counts = {"host": attempt.host, "port": attempt.port, "sent": sent, "received": received}
+        self.carried.update(sent=sent, received=received)
+        counts: dict[str, str | int] = {
+            "host": attempt.host,
+            "port": attempt.port,
+            "sent": sent,
+            "received": received,
+        }
         action = structs.replace(self._action(attempt), findings=())
         await self._record(attempt, action, "closed", "connection", **counts)
 
@@ -158,6 +153,21 @@ class ConnectionGate:
     def _withdraw(self, db: Db, call: str) -> None:
         if request := sql.for_call(db, call):
             self._gate.broker.cancel(db, request, "Its command has ended.", time.time())
+
+    async def _note(
+        self, command: _Command, attempt: Attempt, facts: Facts, decision: Decision
+    ) -> None:
+        """Return once this verdict is on disk. A burst of connections shares one row."""
+        if time.monotonic() - command.recorded_since > RECORD_SECONDS:
+            command.recorded, command.recorded_since = {}, time.monotonic()
+        if decision.effect is Effect.BLOCK and len(command.recorded) >= MAX_RECORDED:
+            return
+        mark = hosts.finding_of(attempt), decision.effect
+        row = command.recorded.get(mark)
+        if row is None or attempt.secrets or (row.done() and row.exception()):
+            writing = self._store.write(self._gate.note, facts, decision)
+            row = command.recorded[mark] = asyncio.ensure_future(writing)
+        await asyncio.shield(row)
 
     async def _record(
         self, attempt: Attempt, action: Action, outcome: str, event: str, **details: str | int

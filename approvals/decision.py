@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from approvals.actions import FILE_TOOLS, TIRITH, Action, Caller, Effect, Kind, Place, Site, Surface
+from approvals.classifier.hosts import WHOLE_NETWORK
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_of
 from approvals.requests.refusals import BLOCKED, DENIED, refusal_for
@@ -211,7 +212,9 @@ def _beyond_its_creator(facts: Facts) -> bool:
     """Scheduling something must not win a user what they could not have approved in a chat."""
     if not facts.caller.job or facts.caller.role is Role.OWNER:
         return False
-    return bool(facts.settings.approvers) or facts.assessment.action.place is Place.HOST
+    action = facts.assessment.action
+    outside = action.place is Place.HOST or WHOLE_NETWORK in action.findings
+    return bool(facts.settings.approvers) or outside
 
 
 def _a_model_may_allow(seen: Assessment) -> bool:

@@ -1,4 +1,4 @@
-"""What `decide` makes of an owner's command, in words, for `check` and the console.
+"""What `decide` makes of an owner's command or connection, in words, for `check` and the console.
 
 No person, model or scanner is asked, and nothing is recorded.
 """
@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from approvals.actions import UNSCANNED, Action, Caller, Effect, Finding, Kind, Site, Surface
 from approvals.classifier.policy import Assessment, assess
 from approvals.decision import Decision, Facts, decide
+from approvals.standing import host_grants
 from approvals.standing.grants import covering, uncovered
 from core.config.approvals import ApprovalSettings
 from core.config.schema import Config
@@ -53,6 +54,26 @@ def explain(db: Db | None, command: str, site: Site, config: Config, now: float)
     decision = decide(real)
     notes = (*_notes(real, decision, verdict, config), *_if_flagged(real, decision, config))
     return Explanation(verdict.effect, rules, why, seen, decision, notes)
+
+
+def explain_host(
+    db: Db | None, action: Action, site: Site, config: Config, now: float
+) -> Explanation:
+    seen = assess(action, site, config)
+    cover = host_grants.covering(db, seen.action, None, config, now)
+    real = Facts(seen, OWNER, site, config.approvals, config.approvals.yolo, cover=cover)
+    verdict = decide(replace(real, settings=ApprovalSettings(mode="manual"), yolo=False))
+    if seen.blocked:
+        listed = seen.blocked.rule == "denied-hosts"
+        why = "terminal.denied_hosts" if listed else f"the rule {seen.blocked.rule!r}"
+        why += ", in every mode"
+    else:
+        why = verdict.reason or "no entry of terminal.allowed_hosts covers it"
+    decision = decide(real)
+    notes = list(_notes(real, decision, verdict, config))
+    if (network := config.terminal.network) != "ask":
+        notes = [("Network", f"terminal.network is {str(network).lower()}, so no list applies")]
+    return Explanation(verdict.effect, seen.action.rules, why, seen, decision, tuple(notes))
 
 
 def _not_covered(db: Db | None, seen: Assessment, config: Config, now: float) -> str:

@@ -58,6 +58,15 @@ def parse(text: str) -> Pattern:
     return Pattern(text, "", ip_network(destination(address)), port)
 
 
+def one_host(text: str) -> tuple[str, int]:
+    """A canonical host and its port, which is 443 unless one is given. Raises ValueError."""
+    pattern = parse(text)
+    if "/" in text or not pattern.exact or pattern.port == "*":
+        raise ValueError("not one host")
+    host = str(pattern.network.network_address) if pattern.network else pattern.name
+    return host, pattern.port or 443
+
+
 def parse_all(key: str, entries: tuple[str, ...]) -> tuple[Pattern, ...]:
     """Raises ValueError, which names the key, the entry and the fix."""
     try:

@@ -145,7 +145,7 @@ class Gateway:
             McpTools(store, source, mcp_servers),
             ShellTools(backends, processes),
             CronTools(CronTool(store, source, changed.set, runs_jobs=daemon)),
-            WebTools(store, source, backends, models),
+            WebTools(store, source, backends, models, connections),
         )
         builtin = BuiltinAgent(store, source, gate, backends, models, toolsets)
         agent = self.agent = ConfiguredAgent(source, models, builtin)
@@ -339,7 +339,9 @@ class Services:
         self._client_requests = ClientRequests(
             store, source, tasks, broker, gateway.gate, gateway.models
         )
-        self._snapshots = Snapshots(store, source, lifetime, adapters, agent, diagnostics)
+        self._snapshots = Snapshots(
+            store, source, lifetime, adapters, agent, diagnostics, gateway.connections.carried
+        )
         self._health = HealthRoutes(source, lifetime, self._snapshots, gateway.restart)
         self._console_chat = ChatPlatform(store, gateway.platforms)
         self.console = RequestFilter(source, self._console_site)

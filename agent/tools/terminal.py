@@ -23,6 +23,7 @@ class _Arguments(msgspec.Struct):
     command: str
     host: bool | None = None
     background: bool | None = None
+    network: bool | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)] | None = None
     workdir: str | None = None
 
@@ -41,6 +42,7 @@ class TerminalTool:
                     "type": "boolean",
                     "description": "Run outside the sandbox. A person must approve it.",
                 },
+                "network": {"type": "boolean", "description": "Only when a result says to."},
                 "background": {
                     "type": "boolean",
                     "description": "For servers and long jobs: return at once. See `process`.",
@@ -82,6 +84,7 @@ class TerminalTool:
                 "backend": site.backend,
                 "background": bool(call.background),
                 "timeout": call.timeout,
+                "network": bool(call.network),
             },
         )
         try:

@@ -10,11 +10,15 @@ from msgspec import structs
 from agent.models.base import ToolSpec
 from agent.tools.base import ToolContext
 from approvals.actions import Action, Finding
+from approvals.connections import ConnectionPolicy, Origin
 from approvals.requests import audit
 from approvals.requests.refusals import BLOCKED
 from core.database import Db
 from core.people import Role
 from core.store import Store
+from sandbox.network.asking_guard import REFUSED, AskingGuard
+from sandbox.network.guarded_http import Page, get
+from sandbox.network.routes import Routes
 from sandbox.network.url_guard import UrlBlocked, UrlGuard
 
 MAX_PART_CHARACTERS = 20_000
@@ -25,13 +29,24 @@ _BARE_HOST = re.compile(r"[\w-]++(?:\.[\w-]++)++(?::\d+)?(?:[/?#]|\Z)")
 class Access:
     guard: UrlGuard
     store: Store
+    routes: Routes
+    connections: ConnectionPolicy
+
+    def guard_for(self, origin: Origin) -> AskingGuard:
+        return AskingGuard(self.guard, self.routes, self.connections, origin)
+
+    async def get(self, origin: Origin, url: str, limit: int, *, cut: bool = False) -> Page:
+        """Raises `UrlBlocked` or `FetchError`."""
+        guard, seconds = self.guard_for(origin), self.guard.settings().web.timeout
+        return await get(guard, url, limit, seconds, cut=cut, clock=origin.clock)
 
     async def findings(self, address: str, context: ToolContext) -> tuple[Finding, ...]:
         """For the gate. The connection itself is judged again."""
         try:
             url = await self.guard.check(address)
-            # A look-up already tells a name server something, and guests do nothing unasked.
-            if context.caller.role is not Role.GUEST:
+            # A look-up already tells a name server something, so it may have to wait for a yes.
+            gated = self.guard.settings().terminal.network == "ask"
+            if context.caller.role is not Role.GUEST and not gated:
                 await self.guard.addresses(url.raw_host or "")
         except UrlBlocked as blocked:
             return (blocked.finding,)
@@ -45,7 +60,8 @@ class Access:
             config, caller = context.config, context.caller
             audit.record(db, config, caller, stopped, BLOCKED, time.time(), why=finding.why, step=1)
 
-        await self.store.write(record)
+        if finding.rule != REFUSED:
+            await self.store.write(record)
         return f"BLOCKED: {finding.why} [{finding.rule}]"
 
 

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING
 import structlog
 
 from agent.tools.base import ToolError
+from approvals.connections import Origin
 from core import extras, programs
 from core.config.schema import Config
 from core.config.terminal import TerminalSettings
 from core.config.web import WebSettings
 from sandbox.network import guarded_proxy
+from sandbox.network.asking_guard import AskingGuard
 from sandbox.network.guarded_proxy import Proxy
 from sandbox.network.url_guard import UrlGuard
 
@@ -50,6 +52,7 @@ _FLAGS = (
 class Session:
     context: "BrowserContext"
     proxy: Proxy
+    guard: AskingGuard
     cleanup: AsyncExitStack
     used_at: float = field(default_factory=time.monotonic)
     busy: bool = False
@@ -60,6 +63,15 @@ class Session:
         if not self.context.pages:
             raise ToolError("No page is open. Use browser_navigate first.")
         return self.context.pages[-1]
+
+    async def begin(self, step: Origin, *, navigating: bool) -> None:
+        """Once covers a visit: until the turn ends, or another address is opened."""
+        visit = self.guard.origin
+        if visit.caller != step.caller or (navigating and visit.action != step.action):
+            self.guard.origin = step
+            if self.guard.is_on:
+                await self.proxy.hang_up()
+        self.guard.may_ask = True
 
 
 class Browsers:
@@ -72,8 +84,11 @@ class Browsers:
         self._reaper: asyncio.Task[None] | None = None
 
     @asynccontextmanager
-    async def use(self, key: str, config: Config, *, start: bool) -> AsyncIterator[Session]:
+    async def use(
+        self, guard: AskingGuard, config: Config, *, start: bool
+    ) -> AsyncIterator[Session]:
         """A step that is cancelled or overruns ends the session, since its page may be stuck."""
+        key = guard.origin.caller.conversation.key
         if start:
             await extras.ensure("browser", config)
         async with self._changing:
@@ -82,14 +97,15 @@ class Browsers:
             if key not in self.sessions:
                 if not start:
                     raise ToolError("No page is open. Use browser_navigate first.")
-                await self._open(key, config.web)
+                await self._open(key, config.web, guard)
             session = self.sessions[key]
             session.busy = True
             session.context.set_default_timeout(config.web.timeout * 1000)
         from playwright.async_api import Error
 
         try:
-            async with asyncio.timeout(seconds := 2 * config.web.timeout):
+            await session.begin(guard.origin, navigating=start)
+            async with session.guard.origin.clock.limit(seconds := 2 * config.web.timeout):
                 yield session
         except Error as error:
             raise ToolError(first_line(error)) from None
@@ -101,6 +117,7 @@ class Browsers:
             raise
         finally:
             session.busy, session.used_at = False, time.monotonic()
+            session.guard.may_ask = False
 
     async def end(self, key: str) -> None:
         if key in self.sessions:
@@ -113,7 +130,7 @@ class Browsers:
                 self._reaper.cancel()
             await self._end(*self.sessions)
 
-    async def _open(self, key: str, settings: WebSettings) -> None:
+    async def _open(self, key: str, settings: WebSettings, guard: AskingGuard) -> None:
         if len(self.sessions) >= MAX_SESSIONS:
             raise ToolError(f"{MAX_SESSIONS} conversations are using the browser. Try again later.")
         if not self._reaper or self._reaper.done():
@@ -122,7 +139,7 @@ class Browsers:
         try:
             browser = self._browser = self._browser or await self._launch(settings)
             async with AsyncExitStack() as stack:
-                proxy = await stack.enter_async_context(Proxy(self._guard))
+                proxy = await stack.enter_async_context(Proxy(guard))
                 context = await browser.new_context(
                     proxy={
                         "server": f"http://{proxy.address}",
@@ -135,7 +152,7 @@ class Browsers:
                 )
                 stack.push_async_callback(context.close)
                 context.on("page", _limit_tabs)
-                self.sessions[key] = Session(context, proxy, stack.pop_all())
+                self.sessions[key] = Session(context, proxy, guard, stack.pop_all())
         except api.Error as error:
             log.error("the browser did not start", error=str(error)[:2000])
             raise ToolError("The browser did not start. The gateway's log says why.") from None

@@ -13,9 +13,11 @@ from agent.web.access import Access, part, spec, with_scheme
 from agent.web.browser import Browsers, Session, first_line
 from agent.web.vision import look
 from approvals.actions import Action, Kind
+from approvals.connections import Origin
 from approvals.grant import Grant
 from core.redaction import mask_known
 from core.replies import File, Reply
+from sandbox.network.url_guard import UrlBlocked
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 MAX_TYPED_CHARACTERS = 10_000
 _LOAD_SECONDS = 10  # One slow advertisement must not hide the rest of a page.
 _FRAME_SECONDS = 3
+_ALLOWED_LATE = "[A host was allowed after the page had stopped waiting, so open it again.]"
 _Ref = Annotated[str, Meta(pattern=r"^@?(f[0-9]{1,6})?e[0-9]{1,9}$")]
 
 
@@ -117,11 +120,15 @@ class _BrowserTool:
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         action = grant.spend()
         step = msgspec.convert(action.arguments, self.shape)
-        key, start = context.caller.conversation.key, isinstance(step, _Navigate)
-        async with self.browsers.use(key, context.config, start=start) as session:
+        guard, start = (
+            self.access.guard_for(Origin(action, context.caller)),
+            isinstance(step, _Navigate),
+        )
+        async with self.browsers.use(guard, context.config, start=start) as session:
             if not isinstance(step, _Screenshot):
-                result = await self._step(step, action, session)
-                notices = [
+                result = await self._step(step, action, session, context)
+                notices = [_ALLOWED_LATE] * await session.guard.settle()
+                notices += [
                     await self.access.refused(action, finding, context)
                     for finding in session.proxy.take_refusals()
                 ]
@@ -134,19 +141,23 @@ class _BrowserTool:
         image = Image("image/png", picture)
         return ToolResult(await look(self.models, image, step.question, context))
 
-    async def _step(self, step: msgspec.Struct, action: Action, session: Session) -> ToolResult:
+    async def _step(
+        self, step: msgspec.Struct, action: Action, session: Session, context: ToolContext
+    ) -> ToolResult:
         from playwright.async_api import Error
 
         status, tab = "", None
         try:
             if isinstance(step, _Navigate):
-                status = await _go(session, str(await self.access.guard.check(step.url)))
+                status = await _go(session, str(await session.guard.check(step.url)))
             elif isinstance(step, _Click):
                 if session.page.url != action.arguments["page"]:
                     raise ToolError("The page has changed. Take a new snapshot.")
                 tab = session.page
                 await _act(step, tab.locator(f"aria-ref={step.ref.lstrip('@')}"))
             outline = await _outline(session)
+        except UrlBlocked as blocked:
+            return ToolResult(await self.access.refused(action, blocked.finding, context), True)
         except Error as error:
             if not (tab and tab.is_closed() and session.context.pages):
                 return ToolResult(f"ERROR: {first_line(error)}", failed=True)

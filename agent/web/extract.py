@@ -13,10 +13,11 @@ from agent.tools.base import ToolContext, ToolResult
 from agent.web.access import MAX_PART_CHARACTERS, Access, part, spec, with_scheme
 from agent.web.worker import Workers
 from approvals.actions import Action, Kind
+from approvals.connections import Origin
 from approvals.grant import Grant
 from core import extras, textfiles
 from core.errors import GatehouseError
-from sandbox.network.guarded_http import FetchError, Page, get
+from sandbox.network.guarded_http import FetchError, Page
 from sandbox.network.url_guard import UNRESOLVED, UrlBlocked
 
 MAX_URLS = 5
@@ -61,15 +62,15 @@ class ExtractTool:
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         action = grant.spend()
-        urls = action.arguments["urls"]
-        results = await asyncio.gather(*(self._one(url, action, context) for url in urls))
+        urls, origin = action.arguments["urls"], Origin(action, context.caller)
+        results = await asyncio.gather(*(self._one(url, origin, context) for url in urls))
         text = "\n\n".join(result.text for result in results)
         return ToolResult(text, failed=all(result.failed for result in results))
 
-    async def _one(self, url: str, action: Action, context: ToolContext) -> ToolResult:
-        seconds = context.config.web.timeout
+    async def _one(self, url: str, origin: Origin, context: ToolContext) -> ToolResult:
+        action, seconds = origin.action, context.config.web.timeout
         try:
-            page = await get(self._access.guard, url, MAX_PAGE_BYTES, seconds, cut=True)
+            page = await self._access.get(origin, url, MAX_PAGE_BYTES, cut=True)
             text = await asyncio.to_thread(_decode, page)
             if _is_html(page, text):
                 await extras.ensure("web", context.config)

@@ -118,7 +118,7 @@ class Broker:
                 db, action, request.question.caller, by=giver, now=now, approvers=quorum
             )
         elif choice is Choice.ALWAYS and action.kind is Kind.CONNECT:
-            saved.record_hosts(db, action, by=giver, now=now, approvers=quorum)
+            saved.record_hosts(db, action.findings, by=giver, now=now, approvers=quorum)
         elif choice is Choice.ALWAYS and action.kind is not Kind.CONFIRM:
             entry = grants.always_entry(action, quorum)
             sql.set_entry(db, request.id, saved.record(db, entry, by=giver, now=now))

@@ -9,12 +9,13 @@ import hashlib
 import json
 import sqlite3
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
 import structlog
 
-from approvals.actions import Action
+from approvals.actions import Finding
 from approvals.classifier.quorum import quorum_of
 from core.config.approvals import SavedEntry
 from core.config.schema import Config
@@ -70,12 +71,14 @@ def hosts(db: Db | None, config: Config, now: float) -> list[Listed]:
     return [host(db, entry, now) for entry in dict.fromkeys(config.terminal.allowed_hosts)]
 
 
-def record_hosts(db: Db, action: Action, *, by: str, now: float, approvers: int) -> None:
+def record_hosts(
+    db: Db, findings: Iterable[Finding], *, by: str, now: float, approvers: int
+) -> None:
     """Commit this first, or the entries would pass for hand-written."""
     db.executemany(
         "REPLACE INTO allowlist_entries (entry, state, rules, granted_by, granted_at, approvers)"
         " VALUES (?, 'always', ?, ?, ?, ?)",
-        [(_host_key(f.part), json.dumps([f.rule]), by, now, approvers) for f in action.findings],
+        [(_host_key(f.part), json.dumps([f.rule]), by, now, approvers) for f in findings],
     )
 
 

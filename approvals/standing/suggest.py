@@ -1,17 +1,22 @@
-"""Proposals for `command_allowlist`, from commands that people approved again and again."""
+"""Proposals for `command_allowlist` and `allowed_hosts`, from what people approved repeatedly."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from approvals.actions import Action, Kind, Place, Site
+from approvals.actions import Action, Effect, Finding, Kind, Place, Site
+from approvals.classifier.hosts import HOST_RULES
 from approvals.classifier.policy import Assessment, assess
 from approvals.classifier.quorum import largest_quorum, quorum_of
 from approvals.classifier.report import Report
+from approvals.standing import saved
 from approvals.standing.grants import covering
 from approvals.standing.suggest_history import Approved
+from core import audit, host_patterns
 from core.config.schema import Config
+from core.database import transaction
+from core.home import Home
 from core.redaction import mask
 
 MAX_EXAMPLES = 3
@@ -37,10 +42,14 @@ _VERB = re.compile(r"[a-z][a-z-]{0,23}")
 @dataclass(frozen=True)
 class Proposal:
     pattern: str
-    kind: str  # `glob` or `class`.
+    kind: str  # `glob`, `class` or `host`.
     count: int
     rules: tuple[str, ...]
     examples: tuple[str, ...]  # With secrets masked.
+
+    @property
+    def setting(self) -> str:
+        return saved.HOSTS if self.kind == "host" else "command_allowlist"
 
 
 def propose(
@@ -48,13 +57,18 @@ def propose(
 ) -> list[Proposal]:
     """The most often approved first. The order is the same for the same history and config."""
     groups: dict[tuple[str, str], list[tuple[Assessment, int]]] = {}
+    proposals = []
     for approved, count in Counter(history).most_common():
+        if approved.kind is Kind.CONNECT:
+            if _is_new_host(approved.command, config):
+                proposals.append(Proposal(approved.command, "host", count, HOST_RULES[:1], ()))
+            continue
         action = Action(Kind.COMMAND, "terminal", approved.command, place=approved.place)
         assessment = assess(action, site, config)
         if _eligible(assessment, approved, config):
             for key in _patterns(assessment, config):
                 groups.setdefault(key, []).append((assessment, count))
-    proposals = [
+    proposals += [
         Proposal(
             pattern,
             kind,
@@ -69,11 +83,35 @@ def propose(
     return [each for each in proposals if each.count >= min_count][:limit]
 
 
+def accept(home: Home, proposal: Proposal, *, by: str, now: float) -> None:
+    """Add it to its list. Blocks. Raises `GatehouseError`."""
+    from core.config.editing import add_to_list
+
+    with transaction(home) as db:
+        if proposal.kind == "host":  # As by Always: nobody said yes to a private address.
+            public = Finding(HOST_RULES[0], Effect.ASK, "", proposal.pattern)
+            saved.record_hosts(db, [public], by=by, now=now, approvers=1)
+        audit.record(db, "grant", now=now, person=by, subject=proposal.pattern, outcome="added")
+        add_to_list(home, proposal.setting, proposal.pattern)
+
+
 def lifts_a_quorum(proposal: Proposal, config: Config) -> bool:
     """A glob may match commands of any rule, as `git push *` does a forced push."""
     if proposal.kind == "glob":
         return largest_quorum(config.approvals) > 1
     return quorum_of([proposal.pattern], config.approvals) > 1
+
+
+def _is_new_host(target: str, config: Config) -> bool:
+    try:
+        host, port = host_patterns.one_host(target)
+    except ValueError:  # The log has masked part of it.
+        return False
+    terminal = config.terminal
+    return quorum_of(HOST_RULES[:1], config.approvals) == 1 and not (
+        host_patterns.allowing(terminal.allowed_hosts, host, port)
+        or host_patterns.denying(terminal.denied_hosts, host, port)
+    )
 
 
 def _eligible(assessment: Assessment, approved: Approved, config: Config) -> bool:

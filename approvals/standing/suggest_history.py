@@ -1,4 +1,4 @@
-"""The approved commands in a `state.db` of gatehouse or of Hermes."""
+"""The approved commands and hosts in a `state.db` of gatehouse or of Hermes."""
 
 import json
 import sqlite3
@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from approvals.actions import Place
+from approvals.actions import Kind, Place
+from approvals.classifier import hosts
 from core.database import Db
 from core.errors import GatehouseError
 
@@ -15,6 +16,7 @@ from core.errors import GatehouseError
 class Approved(NamedTuple):
     command: str
     place: Place = Place.SANDBOX
+    kind: Kind = Kind.COMMAND  # Of a connection, `command` is the host and port.
 
 
 def own(db: Db, since: float) -> Iterator[Approved]:
@@ -27,6 +29,9 @@ def own(db: Db, since: float) -> Iterator[Approved]:
         details = _object(text)
         if details.get("kind") == "command":
             yield Approved(subject, Place.HOST if details.get("place") == "host" else Place.SANDBOX)
+        elif (details.get("kind"), details.get("place")) == (Kind.CONNECT, Place.SANDBOX):
+            for target in subject.removeprefix(hosts.subject("")).split(", "):  # Public ones only.
+                yield Approved(target, kind=Kind.CONNECT)
 
 
 def from_file(path: Path, since: float) -> list[Approved]:

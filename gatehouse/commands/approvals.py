@@ -26,7 +26,7 @@ def command() -> None:
 @command.command()
 @_JSON
 def grants(as_json: bool) -> None:
-    """List Session, Always and cron job grants, and hand-written allowlist entries."""
+    """List Session, Always and cron job grants, and hand-written commands and hosts."""
     from approvals.standing.grants import listing
     from core.config.source import load
     from core.database import reading
@@ -70,7 +70,7 @@ def revoke(grant_id: str) -> None:
 
 
 @command.command()
-@click.option("--apply", "picks", metavar="N[,M...]", help="Add these to command_allowlist.")
+@click.option("--apply", "picks", metavar="N[,M...]", help="Add these to their lists.")
 @click.option("--days", type=click.IntRange(0, 36500), default=90, show_default=True,
               help="How far back to look; 0 is all history.")  # fmt: skip
 @click.option("--min-count", type=click.IntRange(1), default=2, show_default=True,
@@ -84,7 +84,7 @@ def suggest(
     picks: str | None, days: int, min_count: int, limit: int, db: Path | None, as_json: bool
 ) -> None:
     """Propose allowlist entries from past approvals. Changes nothing without --apply."""
-    from approvals.standing.suggest import propose
+    from approvals.standing.suggest import accept, propose
     from approvals.standing.suggest_history import from_file
     from core.config.source import load
     from sandbox.base.sites import default_site
@@ -96,8 +96,11 @@ def suggest(
     site = default_site(config, home)
     proposals = propose(history, site, config, min_count=min_count, limit=limit)
     if picks is not None:
-        added = _apply(home, _chosen(picks, proposals))
-        lines = [f"Added to command_allowlist: {visible_line(each)}" for each in added]
+        chosen = _chosen(picks, proposals)
+        for each in chosen:
+            accept(home, each, by="cli", now=time.time())
+        added = [each.pattern for each in chosen]
+        lines = [f"Added to {each.setting}: {visible_line(each.pattern)}" for each in chosen]
         click.echo(json.dumps({"applied": added}) if as_json else "\n".join(lines))
     elif as_json:
         numbered = [{"n": n, **asdict(each)} for n, each in enumerate(proposals, 1)]
@@ -106,8 +109,8 @@ def suggest(
         _show(proposals, f"last {days} days" if days else "all time")
 
 
-def _chosen(picks: str, proposals: list["Proposal"]) -> list[str]:
-    numbered = {str(n): each.pattern for n, each in enumerate(proposals, 1)}
+def _chosen(picks: str, proposals: list["Proposal"]) -> list["Proposal"]:
+    numbered = {str(n): each for n, each in enumerate(proposals, 1)}
     numbers = [pick.strip() for pick in picks.split(",")]
     for number in numbers:
         if number not in numbered:
@@ -119,20 +122,6 @@ def _chosen(picks: str, proposals: list["Proposal"]) -> list[str]:
     return [numbered[number] for number in dict.fromkeys(numbers)]
 
 
-def _apply(home: Home, patterns: list[str]) -> list[str]:
-    from core import audit
-    from core.config.editing import add_to_list
-    from core.database import transaction
-
-    for pattern in patterns:
-        with transaction(home) as db:
-            audit.record(
-                db, "grant", now=time.time(), person="cli", subject=pattern, outcome="added"
-            )
-            add_to_list(home, "command_allowlist", pattern)
-    return patterns
-
-
 def _show(proposals: list["Proposal"], window: str) -> None:
     if not proposals:
         click.echo(f"No proposals from approval history ({window}).")
@@ -140,7 +129,7 @@ def _show(proposals: list["Proposal"], window: str) -> None:
         return
     click.echo(f"Proposed command_allowlist additions (from approval history, {window}):\n")
     for number, each in enumerate(proposals, 1):
-        mark = " (class key)" if each.kind == "class" else ""
+        mark = {"class": " (class key)", "host": " (for terminal.allowed_hosts)"}.get(each.kind, "")
         click.echo(f"  {number}. {visible_line(each.pattern)}    — approved {each.count}x{mark}")
         for example in each.examples:
             click.echo(f"       e.g. {visible_line(example)}")

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 MAX_LINE_BYTES = 16 * 2**20
 _MAX_SHOWN = 300
 _MAX_FINDINGS_SHOWN = 20
+_URL = re.compile(r"http(s?)://(?:[^\s/@]{1,500}@)?([\w.-]{1,253}+)(:[0-9]+)?(?![^/?#\s'\";|&)])")
 
 
 @click.command("check", context_settings={"allow_interspersed_args": False})
@@ -30,8 +34,9 @@ _MAX_FINDINGS_SHOWN = 20
     is_flag=True,
     help='Print JSON. With no COMMAND, read one {"command": ...} from each line of input.',
 )
+@click.option("--host", metavar="HOST[:PORT]", help="Explain a connection instead of a command.")
 @click.argument("words", metavar="COMMAND", nargs=-1)
-def command(as_json: bool, words: tuple[str, ...]) -> None:
+def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
     """Explain the verdict on a shell command, without running it.
 
     Quote the whole command. The working directory counts as the workspace.
@@ -40,12 +45,14 @@ def command(as_json: bool, words: tuple[str, ...]) -> None:
 
     from approvals import advice
     from approvals.classifier import policy
-    from approvals.explanation import explain
+    from approvals.explanation import explain, explain_host
     from core.config.source import ConfigSource
     from core.database import connect
     from sandbox.owner_site import site_from_shell
 
-    if not (words or as_json):
+    if words and host is not None:
+        raise click.UsageError("Give a command or --host, not both.")
+    if not (words or as_json or host is not None):
         raise click.UsageError("Give a command in quotes, or use --json and write to the input.")
     home = Home.find()
     source = ConfigSource(home, check=policy.check)
@@ -55,11 +62,29 @@ def command(as_json: bool, words: tuple[str, ...]) -> None:
     site = site_from_shell(source, _directory())
 
     with ExitStack() as stack:
-        wanted = config.command_allowlist and home.database.exists()
+        wanted = (
+            config.command_allowlist or config.terminal.allowed_hosts
+        ) and home.database.exists()
         db = stack.enter_context(closing(connect(home))) if wanted else None
+
+        def about_host(target: str) -> "Explanation":
+            from sandbox.network.foresight import foresee
+
+            return explain_host(db, foresee(target, config, home), site, config, time.time())
+
+        if host is not None:
+            result = about_host(host)
+            click.echo(_json(result) if as_json else "\n".join(_explanation(result, config)))
+            return
         if words:
             text = words[0] if len(words) == 1 else shlex.join(words)
             result = explain(db, text, site, config, time.time())
+            if config.terminal.network == "ask" and result.assessment.action.place == "sandbox":
+                found = {target: about_host(target) for target in _targets(text)}
+                notes = [
+                    ("Connects", f"{t} ({e.effect}): {e.decided_by}") for t, e in found.items()
+                ]
+                result = replace(result, notes=(*result.notes, *notes))
             click.echo(_json(result) if as_json else "\n".join(_explanation(result, config)))
             return
         for number, line in enumerate(_lines(), 1):
@@ -72,6 +97,15 @@ def command(as_json: bool, words: tuple[str, ...]) -> None:
                 print(json.dumps({**refusal, "error": f"line {number}: {error}"}), flush=True)
             else:
                 print(_json(explain(db, text, site, config, time.time())), flush=True)
+
+
+def _targets(command: str) -> Iterator[str]:
+    """Of the web addresses that it spells out. Others show only when it runs."""
+    from core.host_patterns import one_host, with_port
+
+    for url in islice(_URL.finditer(command), _MAX_FINDINGS_SHOWN):
+        with suppress(ValueError):
+            yield with_port(*one_host(url[2] + (url[3] or (":443" if url[1] else ":80"))))
 
 
 def _directory() -> str:
@@ -130,6 +164,9 @@ def _explanation(result: "Explanation", config: "Config") -> Iterator[str]:
             yield row("  Matched", finding.part)
     if len(findings) > _MAX_FINDINGS_SHOWN:
         yield row("Rule", f"and {len(findings) - _MAX_FINDINGS_SHOWN} more findings")
-    yield row("Place", ": ".join(filter(None, (assessment.action.place, assessment.host_reason))))
+    if assessment.report:
+        yield row(
+            "Place", ": ".join(filter(None, (assessment.action.place, assessment.host_reason)))
+        )
     for name, note in result.notes:
         yield row(name, note)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from approvals.actions import Kind, Place, Surface
+from approvals.classifier.hosts import WHOLE_NETWORK
 from approvals.classifier.quorum import quorum_for
 from approvals.requests.request import Question
 from core.config.schema import Config
@@ -44,6 +45,7 @@ def audience_for(
     role = authorization.authorize(db, config, requester, chat).role
     # An MCP server runs outside the sandbox, with the operator's credentials.
     outside = action.place is Place.HOST or any(f.rule.startswith("mcp:") for f in action.findings)
+    outside = outside or WHOLE_NETWORK in action.findings  # This machine's services are part of it.
     self_service = role is Role.OWNER or (role is Role.USER and not outside)
     present = caller.surface is Surface.CHAT and not requester.is_bot and can_answer(chat)
     alone = self_service and present and quorum == 1 and not config.approvals.approvers

@@ -103,7 +103,7 @@ def clock(moment: float) -> str:
 
 def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
     lines, action = [], request.question.action
-    if action.kind is Kind.CONNECT:
+    if _of_a_command(request):
         lines.append(f"Once covers this {'request' if SECRET_RULE in action.rules else 'command'}.")
     if Choice.SESSION in choices:
         lines.append(f"Session covers {request.question.session}.")
@@ -118,13 +118,19 @@ def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
 
 def where(request: Request) -> str:
     action = request.question.action
-    if action.kind is Kind.CONNECT:
+    if _of_a_command(request):
         return f"the network, for {action.tool!r}"
     place = "the host, with no sandbox" if action.place is Place.HOST else "the sandbox"
     directory = f", in {action.directory}" if action.directory else ""
     if action.kind is Kind.EXTERNAL or request.question.caller.surface is Surface.CLIENT:
         return f"{action.tool!r}, outside the gateway's sandbox{directory}"
     return f"{place} ({request.question.backend}){directory}"
+
+
+def _of_a_command(request: Request) -> bool:
+    """Whether it is a connection that the gateway itself holds back."""
+    question = request.question
+    return question.action.kind is Kind.CONNECT and question.caller.surface is not Surface.CLIENT
 
 
 def _button(request: Request, choice: Choice) -> Button:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from approvals.actions import Site
+from approvals.actions import Network, Site
 from sandbox.base.folders import CREDENTIAL_STORES, within
 from sandbox.home.plan import belongs_to_tools
 
@@ -28,6 +28,7 @@ _SIGN_IN = re.compile(
     re.I,
 )
 _ASK = "If this is really needed, use the terminal tool with host: true, which asks for approval."
+_ASK_FOR_NETWORK = _ASK.replace("host: true", "network: true")
 _MAX_LOOKED_AT = 500  # Entries of the home. A command can make any number.
 
 
@@ -53,6 +54,8 @@ def home_hint(home: Path, began: float, status: int | None, output: str) -> str:
 def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> str:
     if status and not network and _OFFLINE.search(output):
         cause = "has no network"
+        if site.network is Network.CARD:
+            return f"The sandbox is the likely cause: it {cause}. {_ASK_FOR_NETWORK}"
     elif status and _names_hidden_path(site, output):
         cause = "hides credentials, control sockets and other people's files"
     elif _ALWAYS.search(output) or (status and _ON_FAILURE.search(output)):

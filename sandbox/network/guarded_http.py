@@ -1,6 +1,5 @@
 """HTTP that connects only to addresses that the URL guard has just passed."""
 
-import asyncio
 import socket
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
+from core.clock import Clock
 from core.errors import GatehouseError
 from sandbox.network.url_guard import UrlGuard
 
@@ -92,26 +92,43 @@ async def _start(response: aiohttp.ClientResponse, limit: int) -> bytes:
     return bytes(content)
 
 
+async def _visit(client: aiohttp.ClientSession, url: URL, limit: int, cut: bool) -> Page | str:
+    """The page, or the address that it redirects to."""
+    async with client.get(url, allow_redirects=False) as response:
+        if response.status in _REDIRECTS and "Location" in response.headers:
+            return str(url.join(URL(response.headers["Location"], encoded=True)))
+        if not 200 <= response.status < 300:
+            raise FetchError(f"the site answered with HTTP {response.status}")
+        content = await (_start if cut else read)(response, limit)
+        kind, charset = response.content_type, response.charset or ""
+        return Page(url, kind, charset, content[:limit], len(content) > limit)
+
+
 async def get(
-    guard: UrlGuard, address: str, limit: int, seconds: float, *, cut: bool = False
+    guard: UrlGuard,
+    address: str,
+    limit: int,
+    seconds: float,
+    *,
+    cut: bool = False,
+    clock: Clock | None = None,
 ) -> Page:
     """Follow redirects, judging each. Raises `UrlBlocked` or `FetchError`.
 
     With `cut`, a body past `limit` is shortened and not refused.
     """
     try:
-        async with asyncio.timeout(seconds), session(guard) as client:
+        async with (clock or Clock()).limit(seconds), session(guard) as client:
             for _ in range(MAX_REDIRECTS + 1):
-                url = await guard.check(address)
-                async with client.get(url, allow_redirects=False) as response:
-                    if response.status in _REDIRECTS and "Location" in response.headers:
-                        address = str(url.join(URL(response.headers["Location"], encoded=True)))
-                        continue
-                    if not 200 <= response.status < 300:
-                        raise FetchError(f"the site answered with HTTP {response.status}")
-                    content = await (_start if cut else read)(response, limit)
-                    kind, charset = response.content_type, response.charset or ""
-                    return Page(url, kind, charset, content[:limit], len(content) > limit)
+                url, found = await guard.check(address), None
+                try:
+                    found = await _visit(client, url, limit, cut)
+                finally:
+                    size = len(found.content) if isinstance(found, Page) else 0
+                    await guard.report(url, len(url.raw_path_qs), size)
+                if isinstance(found, Page):
+                    return found
+                address = found
     except TimeoutError:
         raise FetchError(f"the site took more than {seconds:g} s") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -5,7 +5,8 @@ import base64
 import re
 import secrets
 from asyncio import StreamReader, StreamWriter
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import AsyncExitStack
 
 import structlog
 
@@ -17,6 +18,7 @@ MAX_CONNECTIONS = 128
 MAX_NOTED = 10
 MAX_CONNECTION_BYTES = 100 * 1024 * 1024  # In each direction.
 CONNECT_SECONDS = 10
+RECHECK_SECONDS = 2
 USER = "gatehouse"
 _REQUEST = re.compile(
     r"CONNECT (?P<tunnel>[^\s/]+:[0-9]+) HTTP/1\.[01]"
@@ -43,6 +45,10 @@ class Proxy:
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
+        await self.hang_up()
+
+    async def hang_up(self) -> None:
+        """End every connection, so that each is judged afresh."""
         for task in self._serving:
             task.cancel()
         await asyncio.gather(*self._serving, return_exceptions=True)
@@ -89,19 +95,29 @@ class Proxy:
     ) -> None:
         url = await self._guard.check(request["origin"] or f"https://{request['tunnel']}")
         far_reader, far_writer = await self._connect(url.raw_host or "", url.port or 0)
-        with ExitStack() as stack:
+        carried: Counter[StreamWriter] = Counter()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(
+                lambda: self._guard.report(url, carried[far_writer], carried[writer])
+            )
             stack.callback(far_writer.close)
             if request["tunnel"]:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
             else:
-                _write_head(far_writer, f"{request['method']} {request['path']} HTTP/1.1", headers)
+                first = f"{request['method']} {request['path']} HTTP/1.1"
+                carried[far_writer] += _write_head(far_writer, first, headers)
             ways = [
-                asyncio.create_task(_copy(reader, far_writer)),
-                asyncio.create_task(_copy(far_reader, writer, response=not request["tunnel"])),
+                asyncio.create_task(_copy(reader, far_writer, carried)),
+                asyncio.create_task(
+                    _copy(far_reader, writer, carried, response=not request["tunnel"])
+                ),
             ]
             for way in ways:
                 stack.callback(way.cancel)
-            await asyncio.wait(ways, return_when=asyncio.FIRST_COMPLETED)
+            while not any(way.done() for way in ways) and await self._guard.holds(url):
+                await asyncio.wait(
+                    ways, timeout=RECHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
 
     async def _connect(self, host: str, port: int) -> tuple[StreamReader, StreamWriter]:
         for address in await self._guard.addresses(host):
@@ -117,10 +133,12 @@ async def _read_head(reader: StreamReader) -> list[str]:
     return (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
 
 
-def _write_head(writer: StreamWriter, first: str, headers: list[str]) -> None:
+def _write_head(writer: StreamWriter, first: str, headers: list[str]) -> int:
     # One request a connection: the next may be for another host, and must be judged afresh.
     kept = [header for header in headers if not header.lower().startswith(_FOR_THIS_HOP)]
-    writer.write("\r\n".join([first, "Connection: close", *kept, "", ""]).encode("latin-1"))
+    head = "\r\n".join([first, "Connection: close", *kept, "", ""]).encode("latin-1")
+    writer.write(head)
+    return len(head)
 
 
 def _answer(writer: StreamWriter, status: str, *headers: str) -> None:
@@ -128,16 +146,23 @@ def _answer(writer: StreamWriter, status: str, *headers: str) -> None:
     writer.write("\r\n".join(lines).encode())
 
 
-async def _copy(reader: StreamReader, writer: StreamWriter, *, response: bool = False) -> None:
+async def _copy(
+    reader: StreamReader,
+    writer: StreamWriter,
+    carried: Counter[StreamWriter],
+    *,
+    response: bool = False,
+) -> None:
     try:
         while response:
             first, *headers = await _read_head(reader)
             if not re.match(r"\S+\s+1[0-9][0-9]\b", first):  # Interim answers are dropped.
-                _write_head(writer, first, headers)
+                carried[writer] += _write_head(writer, first, headers)
                 break
         left = MAX_CONNECTION_BYTES
         while chunk := await reader.read(min(left, 65536)):
             left -= len(chunk)
+            carried[writer] += len(chunk)
             writer.write(chunk)
             await writer.drain()
     except _FAULTS as error:

@@ -88,6 +88,13 @@ class UrlGuard:
                 raise _by_policy(host)
         return found
 
+    async def holds(self, url: URL) -> bool:
+        """Whether a connection that has passed may stay open. Only a yes can be taken back."""
+        return True
+
+    async def report(self, url: URL, sent: int, received: int) -> None:
+        """A connection has ended. Only the network gate keeps count."""
+
     async def blocklist(self) -> Blocklist:
         settings = self.settings().security.website_blocklist
         if not settings.enabled:

@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from approvals.actions import Action, Caller, Effect, Finding, Kind, Place, Site, Surface
+from approvals.classifier.hosts import WHOLE_NETWORK
 from approvals.classifier.policy import Assessment
 from approvals.classifier.report import Report
 from approvals.decision import Decision, Facts, decide
@@ -250,6 +251,11 @@ TABLE = {
     "a model allows no host": (connection(**MODEL_SAYS_YES), CARD),
     "a job's host": (connection(surface=CRON), nobody("Needs a host [network-host]")),
     "an approving job's host": (connection(**JOB_APPROVED), CRON_ALLOWS),
+    "a user's job with the whole network": (
+        facts(WHOLE_NETWORK, role=USER, **JOB_APPROVED),
+        nobody(f"G{WHOLE_NETWORK.why[1:]} [network-all]"),
+    ),
+    "a model does not give the whole network": (facts(WHOLE_NETWORK, **MODEL_SAYS_YES), CARD),
     "a quorum for hosts": (connection(yolo=True, quorum={"network-host": 2}), two(CARD)),
     "a command's last card": (connection(cards=9), CARD),
     "one card too many": (connection(cards=10), TOO_MANY),

@@ -207,6 +207,7 @@ async def test_bad_input_is_refused_in_words(world):
         "file",
         "revoke-person",
         "check",
+        "check-host",
         "revoke-grant",
         "accept",
         "export",

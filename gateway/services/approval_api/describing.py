@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from approvals.actions import Action, Finding, Kind, Place, Site
 from approvals.classifier.zones import zones_for
 from core.config.schema import Config
@@ -15,6 +17,7 @@ from sandbox.base.folders import within
 from sandbox.base.sites import default_site
 from sandbox.commands.script import absolute
 from sandbox.files.path_guard import PathGuard
+from sandbox.network.foresight import foresee
 
 _KINDS = {"command": Kind.COMMAND, "write": Kind.WRITE, "action": Kind.QUESTION}
 
@@ -24,6 +27,9 @@ def describe(asked: Asked, config: Config, home: Home) -> tuple[Site, Action]:
     directory = asked.directory and absolute(asked.directory, "/", "")
     site = _site(absolute(asked.workspace, "/", "") if asked.workspace else directory, config, home)
     site = replace(site, directory=directory or site.directory)
+    tool = asked.tool or "a script"
+    if asked.kind == "host":
+        return site, structs.replace(foresee(asked.text, config, home, tool), detail=asked.detail)
     kind, text = _KINDS[asked.kind], asked.text
     findings: tuple[Finding, ...] = ()
     if kind is Kind.WRITE:
@@ -31,7 +37,6 @@ def describe(asked: Asked, config: Config, home: Home) -> tuple[Site, Action]:
         text = f"write {path}"
     elif kind is Kind.COMMAND:
         findings = tuple(hook_guard.for_command(text, site, asked.guarded))
-    tool = asked.tool or "a script"
     return site, Action(kind, tool, text, directory, Place.HOST, asked.detail, {}, findings)
 
 

@@ -27,10 +27,11 @@ Outcome = Literal[
 class Asked(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A `command` is judged by the policy, and a `write` to the path in `text` by the path guard.
 
-    An `action` is described in words, and always goes to a person.
+    A `host`, such as `example.com:443`, is judged by the lists of hosts. An `action` is described
+    in words, and always goes to a person.
     """
 
-    kind: Literal["command", "write", "action"]
+    kind: Literal["command", "write", "action", "host"]
     text: _Text
     directory: _Folder = ""
     workspace: Annotated[_Folder, Meta(description="The project, if not `directory`.")] = ""

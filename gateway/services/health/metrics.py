@@ -1,4 +1,4 @@
-"""A snapshot in Prometheus's text format. No label holds a person, a command or a message."""
+"""A snapshot in Prometheus's text format. No label holds a person, command, host or message."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -31,6 +31,9 @@ class _Collector:
         trips = {(name,): each.last_round_trip or 0 for name, each in platforms}
         about = "When the platform last answered; 0 if it has not in this run."
         yield _family("platform_last_round_trip_seconds", about, trips, "platform")
+        carried = {(direction,): count for direction, count in health.network_bytes.items()}
+        about = "Bytes of the connections that have ended at the network gate."
+        yield _family("network_bytes_total", about, carried, "direction")
         if health.store_fault:
             return  # A gap is truer than zeros.
         depths = {("inbox",): counts.inbox, ("outbox",): counts.outbox}

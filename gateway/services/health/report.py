@@ -37,6 +37,8 @@ class Health(Struct, frozen=True):
     counts: Counts
     store_fault: str
     problems: list[str]
+    #: Through the network gate since the start, by direction.
+    network_bytes: dict[str, int] = {}
 
     @property
     def faults(self) -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import time
+from collections.abc import Mapping
 
 from agent.configured import ConfiguredAgent
 from core.config.source import ConfigSource
@@ -29,7 +30,9 @@ class Snapshots:
         adapters: AdapterRegistry,
         agent: ConfiguredAgent,
         diagnostics: Diagnostics,
+        network_bytes: Mapping[str, int],
     ) -> None:
+        self._network_bytes = network_bytes
         self._store, self._source, self._lifetime = store, source, lifetime
         self._adapters, self._agent, self._diagnostics = adapters, agent, diagnostics
 
@@ -67,4 +70,5 @@ class Snapshots:
             counts=counts,
             store_fault=fault,
             problems=[self._source.mask(problem) for problem in self._diagnostics.problems()],
+            network_bytes=dict(self._network_bytes),
         )

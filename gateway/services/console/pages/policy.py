@@ -6,12 +6,10 @@ import time
 from aiohttp import web
 
 from adapters.console.adapter import OWNER
-from approvals.explanation import explain
+from approvals.explanation import explain, explain_host
 from approvals.standing import grants_listing, saved
-from approvals.standing.suggest import Proposal, lifts_a_quorum, propose
+from approvals.standing.suggest import Proposal, accept, lifts_a_quorum, propose
 from approvals.standing.suggest_history import from_file
-from core import audit
-from core.config.editing import add_to_list
 from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.store import Store
@@ -19,9 +17,11 @@ from gateway.chat.router import MAX_MESSAGE
 from gateway.services.console.page_request import Handler, PageRequest
 from sandbox.backends import Backends
 from sandbox.base.sites import default_site
+from sandbox.network.foresight import foresee
 from sandbox.owner_site import owner_site
 
 SUGGEST_DAYS = 90
+MAX_TARGET = 300
 
 
 class PolicyPage:
@@ -34,6 +34,7 @@ class PolicyPage:
         return {
             "GET policy": self._page,
             "POST check": self._check,
+            "POST check-host": self._check_host,
             "POST revoke-grant": self._revoke,
             "GET suggestions": self._suggestions,
             "POST accept": self._accept,
@@ -41,7 +42,12 @@ class PolicyPage:
 
     async def _page(self, request: PageRequest) -> web.Response:
         grants = await self._store.scan(grants_listing.listing, request.config, time.time())
-        return await request.show("policy", grants=grants, settings=request.config.approvals)
+        return await request.show(
+            "policy",
+            grants=grants,
+            settings=request.config.approvals,
+            gated=request.config.terminal.network == "ask",
+        )
 
     async def _check(self, request: PageRequest) -> web.Response:
         command, config = request.text("command", MAX_MESSAGE), request.config
@@ -49,6 +55,13 @@ class PolicyPage:
             raise GatehouseError("Type a command first.")
         site = owner_site(self._backends)
         result = await self._store.scan(explain, command, site, config, time.time())
+        return await request.show("verdict", verdict=result)
+
+    async def _check_host(self, request: PageRequest) -> web.Response:
+        config, site = request.config, owner_site(self._backends)
+        target = request.text("host", MAX_TARGET)
+        action = await asyncio.to_thread(foresee, target, config, self._source.home)
+        result = await self._store.scan(explain_host, action, site, config, time.time())
         return await request.show("verdict", verdict=result)
 
     async def _revoke(self, request: PageRequest) -> web.Response:
@@ -73,12 +86,8 @@ class PolicyPage:
                 "This entry could cover what approvals.quorum keeps for several people, so one "
                 "sign-in cannot add it. Write it in config.yaml. Nothing was added."
             )
-        entry = proposal.pattern
-        await self._store.write(
-            audit.record, "grant", now=time.time(), person=OWNER.key, subject=entry, outcome="added"
-        )
-        await asyncio.to_thread(add_to_list, self._source.home, "command_allowlist", entry)
-        return request.tell(f"Added to command_allowlist: {entry}")
+        await asyncio.to_thread(accept, self._source.home, proposal, by=OWNER.key, now=time.time())
+        return request.tell(f"Added to {proposal.setting}: {proposal.pattern}")
 
     def _proposals(self, request: PageRequest) -> dict[str, Proposal]:
         home = self._source.home
