@@ -43,6 +43,8 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
     """
     import shlex
 
+    from msgspec import structs
+
     from approvals import advice
     from approvals.classifier import policy
     from approvals.explanation import explain, explain_host
@@ -57,6 +59,8 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
     home = Home.find()
     source = ConfigSource(home, check=policy.check)
     config = source.current
+    if not home.config.exists():  # As for the home that a first start would write.
+        config = structs.replace(config, terminal=structs.replace(config.terminal, network="ask"))
     for warning in (*config.warnings, *advice.warnings(config)):
         click.echo(f"warning: {visible_line(warning)}", err=True)
     site = site_from_shell(source, _directory())

@@ -52,7 +52,7 @@ def save_as_text(db, command, state="always", **where):
     action = assessed(command, **where).action
     directory = action.directory if action.place == "host" else ""
     db.execute(
-        "REPLACE INTO allowlist_entries VALUES (?,?,?, 'command', ?,?, 'telegram:7', 5, 6, NULL)",
+        "REPLACE INTO allowlist_entries VALUES (?,?,?, 'command', ?,?, 'telegram:7',5,6,NULL,1)",
         (command, state, action.place, directory, json.dumps(action.rules)),
     )
 
