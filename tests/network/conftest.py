@@ -1,5 +1,7 @@
 import pytest
 
+from approvals import connection_gate
+from tests.network.chatting import gated_world
 from tests.network.judge import behind_gate
 from tests.network.lab import isolated
 
@@ -21,3 +23,11 @@ async def box(lab, home):
     """Behind the gate, with shop.test listed."""
     async with behind_gate(home, "shop.test") as box:
         yield box
+
+
+@pytest.fixture
+async def world(lab, home, monkeypatch):
+    monkeypatch.setattr(connection_gate, "GATHER_SECONDS", 0.01)
+    async with gated_world(home) as world:
+        await world.start()
+        yield world
