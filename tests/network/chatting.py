@@ -56,5 +56,10 @@ def listed(world):
 async def grant_id(world, what):
     before = len(world.chat.history(world.owner))
     await world.chat.say(world.owner, "/grants")
-    (reply,) = await until(lambda: world.chat.history(world.owner)[before:])
-    return re.search(rf"(\w+), [^\n]*\s+connect to {re.escape(what)}(?!\S)", reply.text)[1]
+    listing = re.compile(rf"^(\w+), [^\n]*\s+connect to {re.escape(what)}$", re.MULTILINE)
+
+    def find():
+        new = world.chat.history(world.owner)[before:]
+        return next(filter(None, (listing.search(each.text) for each in new)), None)
+
+    return (await until(find, lambda: world.chat.screen(world.owner)))[1]

@@ -28,6 +28,7 @@ async def box(lab, home):
 @pytest.fixture
 async def world(lab, home, monkeypatch):
     monkeypatch.setattr(connection_gate, "GATHER_SECONDS", 0.01)
+    monkeypatch.setattr(connection_gate, "RECORD_SECONDS", 3600)  # The machine may be loaded.
     async with gated_world(home) as world:
         await world.start()
         yield world

@@ -4,10 +4,12 @@ import asyncio
 
 import pytest
 
+from approvals import connection_gate
 from approvals.decision import MAX_HOST_CARDS, MAX_HOST_REFUSALS
 from approvals.standing import grants
 from core.database import transaction
 from sandbox.network import namespace
+from tests.acp.test_acp_agent import AGENT, answer
 from tests.gateway.test_cron import add, fire, say
 from tests.network.chatting import CURL, TOKEN, gated_world, grant_id, listed, requests, tell
 from tests.network.judge import python
@@ -69,8 +71,8 @@ async def test_once_serves_no_other_command_that_runs_beside_it_in_the_workspace
     assert "was refused" in result and lab.seen == [("GET", "other.test", "/mine")]
 
 
-async def test_the_clock_stands_still_and_a_client_that_gave_up_is_run_again(world, lab):
-    world.configure(terminal={"timeout": 8})
+async def test_the_clock_stops_and_a_client_that_gave_up_is_run_again(world, lab, monkeypatch):
+    monkeypatch.setattr(connection_gate, "GATHER_SECONDS", 0.3)  # Long enough to count as a wait.
     await world.chat.say(world.owner, "run: curl -s -m 1 -d order=1 other.test; touch ended")
     card = await world.card(world.owner)
     await until((world.workspace / "ended").exists)
@@ -212,14 +214,14 @@ async def test_a_card_is_withdrawn_after_a_crash_and_its_command_is_not_run_agai
         assert (world.workspace / "ran").read_text() == "x\n" and not lab.looked_up
 
 
-@pytest.mark.parametrize("answer", ["session", "always"])
-async def test_revoking_a_host_ends_its_open_connections(world, lab, answer):
+@pytest.mark.parametrize("choice", ["session", "always"])
+async def test_revoking_a_host_ends_its_open_connections(world, lab, choice):
     async def endless(request):
         await asyncio.Event().wait()
 
     lab.routes["/"] = endless
     await world.chat.say(world.owner, OTHER)
-    await world.chat.press(world.owner, await world.card(world.owner), answer)
+    await world.chat.press(world.owner, await world.card(world.owner), choice)
     await until(lambda: lab.seen)
     await world.chat.say(world.owner, f"/revoke {await grant_id(world, 'other.test:80')}")
     await world.chat.sees(world.owner, "other.test:80 was ended")
@@ -309,3 +311,13 @@ async def test_a_home_with_an_open_network_asks_for_no_host(world):
     order += '\ntool: terminal {"command": "true", "network": true}'
     result, _ = await tell(world, order)
     assert result.count("content of other.test") == 2 and not world.audit(event="connection")
+
+
+async def test_an_outside_agents_own_connection_asks_and_once_ends_with_its_turn(lab, home):
+    async with gated_world(home) as world:
+        world.configure(agent=dict(AGENT))
+        await world.start()
+        order = f"sh: {CURL} other.test"
+        assert "content of other.test" in await answer(world, order, press="once")
+        assert "other.test:80 was refused" in await answer(world, order, press="deny")
+        assert len(lab.seen) == 1
