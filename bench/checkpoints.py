@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -69,16 +70,25 @@ def worker_peak(pool: Pool) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
-async def compare(folder: Path, files: int, megabytes: float, rounds: int) -> None:
-    root, store, git = folder / "work", folder / "store", folder / "git"
-    paths = make_project(root, files, megabytes)
-    pool, scope = Pool(str(store)), Scope(str(root), (str(root),))
-    first, delay = await timed(pool, scope)
-    first_git = git_checkpoint(git, root)
+async def compare(folder: Path, files: int, megabytes: float, firsts: int, rounds: int) -> None:
+    """The two take turns throughout, so that a busy moment affects both alike."""
+    root = folder / "work"
+    paths, scope = make_project(root, files, megabytes), Scope(str(root), (str(root),))
+    ours, gits, delays = [], [], []
+    for number in range(firsts):
+        store, git = folder / f"store{number}", folder / f"git{number}"
+        pool = Pool(str(store))
+        seconds, delay = await timed(pool, scope)
+        ours.append(seconds)
+        delays.append(delay)
+        gits.append(git_checkpoint(git, root))
+        if number < firsts - 1:
+            await pool.close()
+    first, first_git, delay = statistics.median(ours), statistics.median(gits), max(delays)
     hold = Hold(str(store), About("bench"), Work.COMMAND)
     await pool.call(LIMITS, Engine.checkpoint, scope, [hold.span])
     size, ours, gits = size_of(store), [], []
-    for number in range(rounds):  # In turn, so that a busy moment affects both alike.
+    for number in range(rounds):
         for path in random.Random(number).sample(paths, 3):
             with path.open("a") as file:
                 file.write("one more line\n")
@@ -109,16 +119,56 @@ async def one_file(folder: Path, megabytes: int) -> None:
     await pool.close()
 
 
+async def disk_taken(folder: Path) -> None:
+    """For an otherwise quiet file system, named by TMPDIR: XFS and Btrfs have reflinks."""
+    make_project(root := folder / "work", 100, 200)
+    os.sync()
+    pool, free = Pool(str(folder / "store")), shutil.disk_usage(folder).free
+    await timed(pool, Scope(str(root), (str(root),)))
+    await pool.close()
+    taken = (free - shutil.disk_usage(folder).free) / MB
+    print(f"100 files, 200 MB: the first checkpoint took {taken:.1f} MB of the disk")
+
+
+def backup(folder: Path, *words: str) -> float:
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "RESTIC_PASSWORD": "benchmark"}
+    start = time.perf_counter()
+    subprocess.run(words, env=env, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+async def backup_programs(folder: Path, files: int, megabytes: float) -> None:
+    """Needs restic and borg."""
+    make_project(root := folder / "work", files, megabytes)
+    backup(folder, "restic", "-r", "restic", "init")
+    backup(folder, "borg", "init", "--encryption=none", "borg")
+    pool, scope, rounds = Pool(str(folder / "store")), Scope(str(root), (str(root),)), []
+    for number in range(4):
+        ours = (await timed(pool, scope))[0]
+        restic = backup(folder, "restic", "-r", "restic", "backup", "work")
+        rounds.append((ours, restic, backup(folder, "borg", "create", f"borg::{number}", "work")))
+    await pool.close()
+    medians = [statistics.median(each) * 1000 for each in zip(*rounds[1:], strict=True)]
+    line = "{:,} files, nothing changed: {:,.1f} ms   restic {:,.0f} ms   borg {:,.0f} ms"
+    print(line.format(files, *medians), flush=True)
+
+
 def main() -> None:
     cases = {
-        "small": [lambda folder: compare(folder, 100, 1.5, 41)],
-        "project": [lambda folder: compare(folder, 40_000, 600, 15)],
-        "tenfold": [lambda folder: compare(folder, 400_000, 200, 7)],
+        "small": [lambda folder: compare(folder, 100, 1.5, 5, 41)],
+        "project": [lambda folder: compare(folder, 40_000, 600, 3, 15)],
+        "tenfold": [lambda folder: compare(folder, 400_000, 600, 2, 7)],
         "memory": [lambda folder: one_file(folder, 50), lambda folder: one_file(folder, 1000)],
     }
+    usual = list(cases)
+    cases["reflinks"] = [disk_taken]
+    cases["engines"] = [
+        lambda folder: backup_programs(folder, 100, 1.5),
+        lambda folder: backup_programs(folder, 40_000, 600),
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; the default is all")
-    for name in parser.parse_args().cases or cases:
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; by default, the first 4")
+    for name in parser.parse_args().cases or usual:
         for case in cases[name]:
             with tempfile.TemporaryDirectory() as folder:
                 asyncio.run(case(Path(folder).resolve()))
