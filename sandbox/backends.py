@@ -93,10 +93,13 @@ class Backends:
     @property
     def notice(self) -> str:
         """What the owners must hear about the sandbox. Empty while all is well."""
-        local = self._in_force.local
-        if not (local and self._wants_sandbox()):
+        config, local = self._source.current, self._in_force.local
+        if fault := config.terminal.network_fault:
+            return f"No command can run. {fault}"
+        if not local:
             return ""
-        of_sandbox = advice.notice(self._source.current, self._availability, local.fault)
+        wanted = self._wants_sandbox()
+        of_sandbox = advice.notice(config, self._availability, local.fault) if wanted else ""
         of_network = "" if local.fault else self._network.notice(bubblewrap=self._has_bubblewrap)
         return f"{of_sandbox} {of_network}".strip()
 

@@ -29,6 +29,7 @@ from core.home import Home
 from core.textfiles import write_atomically
 
 LOCK_SECONDS = 20
+_STARTERS = {"config.yaml": "starter.yaml", ".env": "starter.env"}
 
 Environ = Mapping[str, str]
 Item = str | SavedEntry
@@ -38,9 +39,20 @@ Rewrite = Callable[[Item], Item | None]
 def create_home(home: Home) -> None:
     """Make the home, with a commented config.yaml and .env wherever one is missing."""
     with _locked(home):
-        for path, starter in ((home.config, "starter.yaml"), (home.env, "starter.env")):
+        for path in (home.config, home.env):
             if not os.path.lexists(path):
-                write_atomically(path, files("core.config").joinpath(starter).read_bytes())
+                write_atomically(path, starter(path.name).encode())
+
+
+def starter(name: str) -> str:
+    """What `config.yaml` or `.env` holds in a new home."""
+    return files("core.config").joinpath(_STARTERS[name]).read_text(encoding="utf-8")
+
+
+def _texts(home: Home) -> loading.Texts:
+    """A home that an edit begins is as new as one that a start begins."""
+    texts = loading.read(home)
+    return texts._replace(config=starter(home.config.name)) if texts.config is None else texts
 
 
 def set_value(home: Home, dotted_key: str, value: Any, environ: Environ = os.environ) -> None:
@@ -48,7 +60,7 @@ def set_value(home: Home, dotted_key: str, value: Any, environ: Environ = os.env
     from core.config.rewriting import Document
 
     with _locked(home):
-        texts = loading.read(home)
+        texts = _texts(home)
         document = Document(texts.config or "")
         document.set(_locate(texts, dotted_key)[0], value)
         _save(home, home.config, document.text(), environ)
@@ -77,7 +89,7 @@ def _edit_list(
     from core.config.rewriting import Document
 
     with _locked(home):
-        texts = loading.read(home)
+        texts = _texts(home)
         path, entry = _locate(texts, dotted_key)
         key = resolve(dotted_key)
         if not ((kind := keys.find(key)) and is_list(kind)):

@@ -14,5 +14,7 @@
 #   deny:
 #     - 'git push --force*'
 
-# terminal:
-#   sandbox: required  # auto, required or off
+terminal:
+  network: ask  # A card asks before a command reaches a new host. Or true, or false.
+  # allowed_hosts: [example.com, '*.example.org', 'db.example.net:5432']
+  # sandbox: required  # auto, required or off

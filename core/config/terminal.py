@@ -78,5 +78,6 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
             return ""
         return (
             f"The {self.backend} backend cannot enforce `terminal.network: ask`. "
-            "Set it to true or false, or use the local backend."
+            "Run `gatehouse config set terminal.network true` for an open network, or `false` "
+            "for none, or use the local backend."
         )

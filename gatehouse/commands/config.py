@@ -219,6 +219,7 @@ def check(as_json: bool) -> None:
         *config.warnings,
         *advice.warnings(config),
         *about_entries(config),
+        config.terminal.network_fault,
         _zone_fault(config.timezone),
     )
     warnings = list(filter(None, doubts))

@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Collection
-from importlib.resources import files
 from pathlib import Path
 
 from dotenv.parser import parse_stream
@@ -18,6 +17,7 @@ from approvals.standing.allowlist import PROGRAM
 from approvals.standing.allowlist_aliases import OLD_NAMES
 from core.config import keys, layout, loading, variables
 from core.config.documents import Entry, check_env_encoding, escape, parse_yaml
+from core.config.editing import starter
 from core.config.loading import Texts
 from core.config.platforms import WebhookRoute
 from core.config.rewriting import Document
@@ -30,7 +30,6 @@ from gateway.services.openai_api import server as completions
 from gateway.services.webhooks import routes as webhooks
 from pairing import ids
 
-_STARTERS = {"config.yaml": "starter.yaml", ".env": "starter.env"}
 #: Ignored like any other key that we lack, but these held something back.
 _RESTRICTIONS = (
     *("agent.disabled_toolsets", "platform_toolsets", "skills.disabled", "hooks"),
@@ -76,11 +75,11 @@ class Settings:
         """The two go together, since tokens must not arrive without their policy."""
         move, present = self._move, loading.read(self._move.home)
         new = {"config.yaml": self._yaml, ".env": self._env}
-        new = {name: text if text.strip() else _starter(name) for name, text in new.items()}
+        new = {name: text if text.strip() else _blank(name) for name, text in new.items()}
         edited = [
             name
             for name, text in zip(new, present, strict=True)
-            if text not in (None, _starter(name), new[name]) and move.is_ours(name)
+            if not (text == new[name] or _is_untouched(name, text)) and move.is_ours(name)
         ]
         if edited and not move.replace:
             if move.recall("file:.env") is None:
@@ -96,7 +95,7 @@ class Settings:
                 )
             return present
         written = [name for name in new if move.write(name, encode(new[name]))]
-        self._report.carried += [name for name in written if new[name] != _starter(name)]
+        self._report.carried += [name for name in written if new[name] != _blank(name)]
         return Texts(*new.values())
 
     def _move_variables(self) -> None:
@@ -258,8 +257,14 @@ class Settings:
         )
 
 
-def _starter(name: str) -> str:
-    return files("core.config").joinpath(_STARTERS[name]).read_text(encoding="utf-8")
+def _blank(name: str) -> str:
+    """For a file that Hermes's home lacks. A move changes nobody's access, so it sets nothing."""
+    return re.sub(r"(?m)^(?=[^#\n])( *)(?:# )?", r"# \1", starter(name))
+
+
+def _is_untouched(name: str, text: str | None) -> bool:
+    """Whether it is as this version began it, or as earlier ones did, with only its comments."""
+    return text == starter(name) or set((text or "").splitlines()) <= set(_blank(name).splitlines())
 
 
 def _is_rule(entry: str) -> bool:

@@ -190,6 +190,7 @@ def test_writers_at_once_lose_nothing(home):
 
 @pytest.mark.slow
 def test_the_command_sets_shows_edits_and_checks(home):
+    home.config.write_text("")
     cli(home, "config", "set", "TELEGRAM_BOT_TOKEN", "1:plain-secret")
     cli(home, "config", "set", "telegram.allow_from", "1, 2")
     assert json.loads(cli(home, "config", "show", "--json").stdout) == {

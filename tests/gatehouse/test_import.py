@@ -305,3 +305,17 @@ def test_a_job_whose_target_would_fail_here_is_reported(home, old):
 def test_a_model_that_cannot_be_used_here_is_reported(old, home, provider, flagged):
     report = bring(old, home, {"config.yaml": f"model: {{provider: {provider}, default: m}}\n"})
     assert any(provider in line for line in report.review) == flagged
+
+
+def test_a_move_leaves_the_network_as_open_as_it_was(old, home):
+    create_home(home)
+    assert not bring(old, home, {".env": "A=1\n"}).errors
+    assert load(home).terminal.network is True
+
+
+@pytest.mark.parametrize(("remark", "kept"), [("", False), ("# My own note.\n", True)])
+def test_a_released_starter_is_replaced_unless_someone_wrote_in_it(old, home, remark, kept):
+    text = f"# terminal:\n#   sandbox: required  # auto, required or off\n{remark}"
+    home.config.write_text(text)
+    report = bring(old, home, {"config.yaml": "timezone: UTC\n"})
+    assert bool(report.errors) == (home.config.read_text() == text) == kept
