@@ -76,8 +76,9 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
         """Why no command can run with this `network`. Empty if one can."""
         if self.network != "ask" or self.backend == "local":
             return ""
+        or_none = "" if self.backend == "ssh" else ", or `false` for none"
         return (
             f"The {self.backend} backend cannot enforce `terminal.network: ask`. "
-            "Run `gatehouse config set terminal.network true` for an open network, or `false` "
-            "for none, or use the local backend."
+            f"Run `gatehouse config set terminal.network true` for an open network{or_none}. "
+            "Only the local backend can ask."
         )

@@ -60,7 +60,7 @@ async def test_the_first_example_works_where_no_gate_can_be_built(home, monkeypa
 def test_whoever_moves_a_new_home_to_another_backend_gets_a_fix_that_works(home, backend):
     refusal = f"The {backend} backend cannot enforce `terminal.network: ask`"
     warning = cli(home, "config", "set", "terminal.backend", backend).stderr
-    assert refusal in warning
+    assert refusal in warning and ("`false`" in warning) == (backend != "ssh")
     for words in (("config", "check"), ("doctor", "--offline"), ("chat", "-q", "!true")):
         done = cli(home, *words)
         assert refusal in done.stdout + done.stderr

@@ -129,6 +129,8 @@ def test_setup_allows_the_hosts_only_after_a_yes(home, with_pip, how):
         ("timeout: 9", False, "warning", "apt install nftables`). Then: gatehouse config set"),
         ("network: true", True, "ok", "any host"),
         ("network: false", False, "ok", "no network"),
+        ("network: false, backend: ssh", True, "warning", "only a sandbox"),
+        ("network: false, sandbox: 'off'", True, "warning", "only a sandbox"),
         ("network: ask", True, "ok", "on, with 0"),
         ("network: ask", False, "warning", "apt install nftables"),
     ],

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from core.checks import Check
 from core.config.schema import Config
+from core.config.terminal import TerminalSettings
 from core.home import Home
 from gateway.services.doctor.wording import finding
 from gateway.services.health.report import Health
@@ -20,7 +21,7 @@ def examine(home: Home, config: Config, health: Health | None, found: list[Check
     """`found` has the findings on the sandbox, which tell of a gate that cannot be built."""
     settings = config.terminal
     if settings.network is False:
-        return [Check(NAME, "ok", "not needed: commands have no network")]
+        return [_cut_off(settings)]
     if settings.backend != "local" or settings.sandbox == "off":
         return []
     if settings.network is True:
@@ -30,6 +31,13 @@ def examine(home: Home, config: Config, health: Health | None, found: list[Check
     if theirs := [text for text in (health.problems if health else ()) if NO_GATE in text]:
         return [finding("gateway's network gate", "warning", theirs[0], "Restart it.")]
     return list(_in_force(home, config))
+
+
+def _cut_off(settings: TerminalSettings) -> Check:
+    if settings.backend == "ssh" or (settings.backend, settings.sandbox) == ("local", "off"):
+        detail = "terminal.network is false, but only a sandbox or a container can enforce that"
+        return Check(NAME, "warning", detail, "Run commands in one, or set it to true.")
+    return Check(NAME, "ok", "not needed: commands have no network")
 
 
 def _offer(config: Config) -> Check:
