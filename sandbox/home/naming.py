@@ -43,9 +43,9 @@ def variables(env: Mapping[str, str], view: View, home: Path) -> dict[str, str]:
         folders = env["PATH"].split(":")
         folders += [*map(moved, folders), *(f"{home}/{name}" for name in _INSTALLED)]
         kept["PATH"] = ":".join(dict.fromkeys(folders))
-    if not view.stand_ins:  # Java goes by the list of users, and not by HOME.
-        options = (env.get("JAVA_TOOL_OPTIONS"), f'-Duser.home="{home}"')
-        kept["JAVA_TOOL_OPTIONS"] = " ".join(filter(None, options))
+    if not view.stand_ins:  # Java goes by the list of users and by /tmp, not by HOME and TMPDIR.
+        ours = f'-Duser.home="{home}" -Djava.io.tmpdir="{view.temporary}"'
+        kept["JAVA_TOOL_OPTIONS"] = f"{env.get('JAVA_TOOL_OPTIONS', '')} {ours}".lstrip()
     return {**kept, "HOME": str(home)}
 
 

@@ -32,6 +32,7 @@ MODULE = r"""printf 'module example.org/works\n' > go.mod
 printf 'package main\nfunc main() { println("works") }\n' > main.go
 """
 JAVA = """echo 'class A { public static void main(String[] a) throws Exception {
+java.nio.file.Files.createTempFile("works", null);
 new java.io.File(System.getProperty("user.home"), ".from-java").createNewFile(); } }' > A.java
 """
 #: The program, what prepares for it, its use, and a later command that needs what it kept.
