@@ -23,7 +23,7 @@ _IN_REBASE = (
 
 
 def _refusal(advice: str) -> str:
-    """An editor that needs no file of ours, so that it is the same on another machine."""
+    """An editor for git that needs no file of ours, so that it is the same on another machine."""
     return f"sh -c 'echo \"{_NO_EDITOR} {advice}\" >&2; exit 1' editor"
 
 
@@ -42,7 +42,10 @@ _EDITORS = "EDITOR VISUAL KUBE_EDITOR SUDO_EDITOR SYSTEMD_EDITOR HGEDITOR SVN_ED
 _VIM = f"set verbosefile=/dev/stderr | silent echo '{_NO_EDITOR} {_IN_GENERAL}' | cquit"
 
 VARIABLES = {
-    **dict.fromkeys(_EDITORS.split(), _refusal(_IN_GENERAL)),
+    # Some programs give this to a shell, and others split it at spaces, so it can hold no quotes.
+    # printenv prints the first variable, and fails because there is none named `.`.
+    **dict.fromkeys(_EDITORS.split(), "printenv WHY_NO_EDITOR ."),
+    "WHY_NO_EDITOR": f"{_NO_EDITOR} {_IN_GENERAL}",
     "GIT_CONFIG_PARAMETERS": " ".join(_for_git(*each) for each in _GIT_SETTINGS.items()),
     "VIMINIT": f"set nocompatible nomore noswapfile viminfo= | autocmd VimEnter * {_VIM}",
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),

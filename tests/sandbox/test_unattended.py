@@ -33,6 +33,7 @@ async def test_an_editor_ends_at_once_and_says_what_to_do(box, place):
         "git tag -a v1": "-m or -F FILE",
         "git rebase -i HEAD~": "GIT_SEQUENCE_EDITOR=true",
         'sh -c "${OTHER_EDITOR:-$VISUAL} f"': "crontab FILE",
+        "$EDITOR +3 f": "crontab FILE",  # Split at spaces, as by npm and Debian's crontab.
     }.items():
         outcome = await box.run(command, place=place)
         assert outcome.status and advice in outcome.output, outcome.text
