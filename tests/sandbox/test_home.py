@@ -158,6 +158,8 @@ def test_all_of_this_holds_for_an_ordinary_user():
         os.chown(folder, 65534, 65534)
         pytest_ = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
         files = [__file__, Path(__file__).with_name("test_settings_files.py")]
+        limits = Path(__file__).with_name("test_limits.py")
+        files.append(f"{limits}::test_a_runaways_folders_go_too_even_those_that_cannot_be_written")
         argv = [*as_user(65534), *pytest_, *files, "-m", "not slow", f"--basetemp={folder}/base"]
         env = {"PATH": os.defpath, "HOME": folder}
         done = subprocess.run(argv, env=env, cwd=folder, capture_output=True, text=True)

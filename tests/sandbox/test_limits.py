@@ -82,6 +82,35 @@ async def test_a_quick_command_cannot_leave_the_folder_overfull_and_older_files_
     assert await box.output("cat work $TMPDIR/older; [ ! -e $TMPDIR/big ]") == "mine\nkept"
 
 
+async def test_a_runaways_folders_go_too_even_those_that_cannot_be_written(box):
+    await box.output("mkdir -p $TMPDIR/older; echo kept > $TMPDIR/older/file")
+    make = "mkdir -p older/new a/b; chmod 555 a; exec 5>a/b/big; chmod 555 a/b"
+    outcome = await box.run(f"cd $TMPDIR; {make}; head -c 3M /dev/urandom >&5")
+    assert "are removed" in outcome.limit and "Older" not in outcome.limit
+    assert await box.output("cd $TMPDIR; [ ! -e a ] && find older") == "older\nolder/file"
+
+
+async def test_it_is_said_when_older_files_take_the_room(box):
+    await box.output("head -c 1800K /dev/urandom > $TMPDIR/older; sleep 0.02")
+    outcome = await box.run("head -c 400K /dev/urandom > $TMPDIR/new")
+    assert "Older files in $TMPDIR take 1 MB" in outcome.limit
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mechanism", ["bubblewrap"], indirect=True)
+async def test_files_in_shared_memory_count_once(box):
+    mapped = """
+import mmap, os, time
+os.ftruncate(file := os.open('/dev/shm/a', os.O_RDWR | os.O_CREAT), 60 << 20)
+held = mmap.mmap(file, 0)
+for page in range(0, len(held), 4096): held[page] = 1
+time.sleep(0.6)
+"""
+    assert (await box.run(mapped, kind=Kind.CODE)).text == "exit 0"
+    outcome = await box.run("head -c 150M /dev/zero > /dev/shm/a; sleep 80")
+    assert "100 MB of memory" in outcome.limit
+
+
 async def test_a_server_that_shares_the_folder_is_not_blamed(box):
     grant = box.grant("exec >$TMPDIR/log; touch up; sleep 80")
     server = await box.backends.launch(grant, box.workspace, timeout=90)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
-_OWN_SHARE = re.compile(r"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.M)
+_SUPERVISING = 8  # At most this many of the oldest are not yet in the sandbox.
+_OWN_SHARE = re.compile(r"^(Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.M)
 
 
 class Member(NamedTuple):
@@ -46,17 +48,34 @@ class Census:
 
 def uses_more_memory(members: list[Member], limit: int) -> bool:
     """The quick sum counts mapped files and shared pages too, so it only rules out."""
-    return sum(m.resident for m in members) > limit and sum(map(_own_share, members)) > limit
+    in_files = _in_own_dev(members)
+    if sum(member.resident for member in members) + in_files <= limit:
+        return False
+    private, shared = map(sum, zip(*map(_own_share, members), strict=True))
+    return bool(private + max(shared, in_files) > limit)  # A file that is mapped is in both.
 
 
-def _own_share(member: Member) -> int:
+def _in_own_dev(members: list[Member]) -> int:
+    """bubblewrap gives a command its own /dev, with /dev/shm, and files there are memory."""
+    for member in sorted(members)[:_SUPERVISING]:
+        with suppress(OSError):
+            own = f"/proc/{member.pid}/root/dev"
+            if os.stat(own).st_dev != os.stat("/dev").st_dev:
+                return shutil.disk_usage(own).used
+    return 0
+
+
+def _own_share(member: Member) -> tuple[int, int]:
+    """Its private memory, and its part of shared memory."""
     try:
         text = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
     except PermissionError:  # Another user's, as under sudo.
-        return member.resident
+        return member.resident, 0
     except OSError:
-        return 0
-    return sum(map(int, _OWN_SHARE.findall(text))) << 10
+        return 0, 0
+    sizes = {name: int(size) << 10 for name, size in _OWN_SHARE.findall(text)}
+    shared = sizes.pop("Pss_Shmem", 0)
+    return sum(sizes.values()), shared
 
 
 def open_files(members: Iterable[Member], folder: str) -> Iterator[os.stat_result]:

@@ -14,7 +14,7 @@ import structlog
 from core.config.terminal import TerminalSettings
 from sandbox.local.confinement import Entrance
 from sandbox.local.limits import cgroups, rlimits
-from sandbox.local.limits.amounts import Limits
+from sandbox.local.limits.amounts import MB, Limits
 from sandbox.local.limits.census import Census, open_files
 from sandbox.local.limits.cgroups import Cgroup
 from sandbox.local.limits.limited import Limited, file_time, stopped_at
@@ -113,14 +113,14 @@ class Limiter:
         async with lock:
             users = [each for each in self._commands if each.temporary is folder]
             if users and (found := await asyncio.to_thread(self._overfilled, folder, users)):
-                command, limit = found
-                await command.stop(f"{stopped_at(limit)} The temporary files it wrote are removed.")
+                command, verdict = found
+                await command.stop(verdict)
                 await asyncio.to_thread(folder.remove_changed_since, command.started)
 
     def _overfilled(
         self, folder: TemporaryFolder, users: list[Limited]
     ) -> tuple[Limited, str] | None:
-        """The command to blame and the limit that it met, if the folder holds too much."""
+        """The command to blame and what to tell it, if the folder holds too much."""
         with suppress(OSError):  # The folder has gone.
             if not folder.may_have_grown():
                 return None
@@ -134,9 +134,17 @@ class Limiter:
                 worst = max(
                     suspects, key=lambda each: (size(held[each]) * 10 // used, each.started)
                 )
-                full = "the end of the disk that holds its temporary files"
-                return worst, self.limits.of_temporary if used > limit else full
+                older = size(file for file in files if file.st_ctime < worst.started)
+                return worst, self._of_folder(used, older)
         return None
+
+    def _of_folder(self, used: int, older: int) -> str:
+        full = "the end of the disk that holds its temporary files"
+        limit = self.limits.of_temporary if used > self.limits.temporary else full
+        verdict = f"{stopped_at(limit)} The temporary files it wrote are removed."
+        if older * 2 > used:  # Nothing else clears the folder, so the next command would fail too.
+            verdict += f" Older files in $TMPDIR take {older // MB:,} MB: delete those not needed."
+        return verdict
 
 
 async def _keep(look: Callable[[], Awaitable[None]]) -> None:

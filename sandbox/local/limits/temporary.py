@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -31,15 +32,23 @@ class TemporaryFolder:
         return shutil.disk_usage(self.path).free < min(used, NEARLY_FULL)
 
     def remove_changed_since(self, moment: float) -> None:
+        with suppress(OSError, RecursionError):
+            for _, _, _, folder in os.fwalk(self.path):
+                # Go's modules and unpacked archives lie in folders that cannot be written.
+                status = os.fstat(folder)
+                if status.st_ctime >= moment and not status.st_mode & stat.S_IWUSR:
+                    with suppress(OSError):
+                        os.fchmod(folder, status.st_mode | stat.S_IWUSR)
         for folder, name, status in self._entries():
             if status.st_ctime >= moment:
-                with suppress(OSError):
-                    os.unlink(name, dir_fd=folder)
+                remove = os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink
+                with suppress(OSError):  # Such as a folder that holds older files.
+                    remove(name, dir_fd=folder)
 
     def _entries(self) -> Iterator[tuple[int, str, os.stat_result]]:
-        """By descriptor, so that no link that a command plants meanwhile leads out of it."""
+        """Deepest first, and by descriptor, so that no link planted meanwhile leads out of it."""
         with suppress(OSError, RecursionError):
-            for _, folders, files, descriptor in os.fwalk(self.path):
+            for _, folders, files, descriptor in os.fwalk(self.path, topdown=False):
                 for name in (*folders, *files):
                     with suppress(OSError):
                         yield descriptor, name, os.lstat(name, dir_fd=descriptor)
