@@ -79,6 +79,20 @@ def test_a_container_without_a_limit_is_reported(home):
     assert "container_memory" in doctor.upkeep.limits(load(home), None).detail
 
 
+@pytest.mark.parametrize(
+    ("terminal", "state", "said"),
+    [
+        ("{}", "ok", "three quarters of the memory, at most 2,048 processes, 10,240 MB of temp"),
+        ("{max_memory_mb: 500, max_processes: 90}", "ok", "500 MB of memory, 90 processes"),
+        ("{max_processes: 0}", "warning", "no limit in terminal.max_processes"),
+    ],
+)
+def test_the_limits_on_local_commands_are_reported(home, terminal, state, said):
+    home.config.write_text(f"terminal: {terminal}\n")
+    check = doctor.upkeep.limits(load(home), None)
+    assert check.state == state and said in check.detail
+
+
 async def test_platforms_and_the_model_are_tried_for_real(home):
     async with make_world(home, "telegram", "discord", "slack") as world:
         world.chat.privacy_mode = True

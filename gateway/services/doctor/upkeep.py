@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from gateway.services.cron.status import statuses
 from gateway.services.doctor.wording import finding
 from gateway.services.health import client
 from gateway.services.health.report import Health
+from sandbox.local.limits.amounts import USUAL_PROCESSES
 
 #: This many crashes in ten minutes make a loop, even if it is up just now.
 CRASH_LOOP = 3
@@ -60,10 +62,23 @@ def limits(config: Config, health: Health | None) -> Check:
         if unset := [f"terminal.container_{key}" for key, size in sizes.items() if not size]:
             return Check(name, "warning", f"no limit in {', '.join(unset)}", "Set it above 0.")
         return Check(name, "ok", "{cpu:g} CPU, {memory} MB memory, {disk} MB disk".format(**sizes))
-    if memory := min(_memory_limits(health.pid if health else os.getpid()), default=0):
-        return Check(name, "ok", f"{memory // 2**20:,} MiB for the gateway and its commands")
-    fix = "The systemd units and the compose file set a limit, as does terminal.backend: docker."
-    return Check(name, "warning", "a command can use all of this machine's memory", fix)
+    if sys.platform != "linux":
+        fix = "Use terminal.backend: docker."
+        return Check(name, "warning", "a command can use all of this machine's memory", fix)
+    in_all = min(_memory_limits(health.pid if health else os.getpid()), default=0)
+    each = {
+        "max_memory_mb": ("MB of memory", "three quarters of the memory"),
+        "max_processes": ("processes", f"at most {USUAL_PROCESSES:,} processes"),
+        "max_temporary_mb": ("MB of temporary files", ""),
+    }
+    if lifted := [f"terminal.{key}" for key in each if getattr(settings, key) == 0]:
+        return Check(name, "warning", f"no limit in {', '.join(lifted)}", "Set it above 0.")
+    detail = "for each command, " + ", ".join(
+        f"{size:,} {unit}" if (size := getattr(settings, key)) else unset
+        for key, (unit, unset) in each.items()
+    )
+    shared = f"; {in_all // 2**20:,} MiB for the gateway and its commands" if in_all else ""
+    return Check(name, "ok", detail + shared)
 
 
 def _memory_limits(pid: int) -> Iterator[int]:
