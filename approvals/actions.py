@@ -102,6 +102,6 @@ class Site:
     has_host: bool = True  # Whether a second, unsandboxed place exists beside that one.
     isolated: bool = False  # A backend with no writable host mount beyond its own workspace.
     backend: str = "local"  # For the card: `local, bubblewrap`, `docker`, `ssh build@box`.
-    pushes_nearby: bool = False  # Each `git push` is known to go to a folder in the sandbox.
+    pushes_nearby: bool = False  # Each `git push` is known to go to a folder, so needs no key.
     fault: bool = False  # The sandbox has stopped working, so only the host is left.
     network: Network = Network.OPEN

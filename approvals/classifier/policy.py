@@ -58,7 +58,7 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
     if site.place is Place.SANDBOX and site.has_host:
         host_reason = report.needs_host if report else ""
         if action.place is Place.HOST:
-            host_reason = host_reason or _ASKED_FOR_HOST
+            host_reason = host_reason or action.arguments.get("leaves_because") or _ASKED_FOR_HOST
         if site.fault and (host_reason or action.kind in (Kind.COMMAND, Kind.CODE)):
             host_reason = _NO_SANDBOX
     place = Place.HOST if host_reason else site.place

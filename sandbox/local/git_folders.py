@@ -19,7 +19,7 @@ from sandbox.base.view import leaves_by_link
 
 MAX_TRANSFERS = 20
 
-_TRANSFERS = ("push", "pull", "fetch", "ls-remote")
+_TRANSFERS = ("push", "pull", "fetch", "ls-remote", "clone")
 _ELSEWHERE = re.compile(r"(?!file://)[^/]*:")  # As git tells an address from a path.
 _UNKNOWN = re.compile(r"[$`*?\[{]")
 
@@ -73,15 +73,30 @@ def _of(call: Call, added: dict[str, str], zones: Zones, git: Git) -> Iterator[T
         if _UNKNOWN.search(folder) or call.has("--git-dir", "--repo", "--multiple"):
             yield Transfer(pushes, "", known=False)
             continue
+        if call.verb == "clone":
+            yield from _cloned(call, folder, zones)
+            continue
         top = git(folder, "rev-parse", "--show-toplevel").strip() or folder
         for address in _addresses(call, added, partial(git, folder)):
-            if _ELSEWHERE.match(address):
-                yield Transfer(pushes, "")
-                continue
-            path = unquote(address[7:]) if address.startswith("file://") else str(address)
-            path = os.path.join(top, zones.resolve(path, top) if path[:1] in ("~", "$") else path)
-            known = not _UNKNOWN.search(path)
-            yield Transfer(pushes, path * known, known)
+            yield _with(address, top, zones, pushes=pushes)
+
+
+def _with(address: str, top: str, zones: Zones, *, pushes: bool) -> Transfer:
+    if _ELSEWHERE.match(address):
+        return Transfer(pushes, "")
+    path = unquote(address[7:]) if address.startswith("file://") else str(address)
+    path = os.path.join(top, zones.resolve(path, top) if path[:1] in ("~", "$") else path)
+    known = not _UNKNOWN.search(path)
+    return Transfer(pushes, path * known, known)
+
+
+def _cloned(call: Call, folder: str, zones: Zones) -> Iterator[Transfer]:
+    """Of its operands, only a repository that exists can be the source."""
+    for operand in call.operands[1:]:
+        found = _with(operand, folder, zones, pushes=False)
+        marks = (found.folder + mark for mark in ("/HEAD", "/.git", ".git/HEAD", ".git/.git"))
+        if not found.folder or any(map(os.path.exists, marks)):
+            yield found
 
 
 def _addresses(call: Call, added: dict[str, str], git: Git) -> list[str]:

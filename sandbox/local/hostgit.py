@@ -74,7 +74,10 @@ def foresee(
     if pushed and all(each and git_folders.is_open(each, plantable) for each in pushed):
         action = structs.replace(action, arguments={**action.arguments, "pushes_nearby": True})
     elif any(pushed):
-        action = structs.replace(action, place=Place.HOST)
+        far = [each for each in pushed if each and not git_folders.is_open(each, plantable)]
+        why = f"git pushes to {os.path.normpath(far[0])}, outside the workspace" if far else ""
+        told = {**action.arguments, "pushes_nearby": all(pushed), "leaves_because": why}
+        action = structs.replace(action, place=Place.HOST, arguments=told)
     seen = assess(action, site, config)
     # What the gate blocks is left to it, so that it is on record.
     if seen.action.place is Place.HOST and not (seen.blocked or seen.deny_rule):

@@ -42,6 +42,20 @@ async def test_a_push_to_the_users_own_folder_works_on_the_host(repo, tmp_path, 
     assert (tmp_path / "far.git/refs/heads/main").exists()
 
 
+@pytest.mark.parametrize("remote", ["origin", "../../far.git"])
+async def test_the_card_names_the_folder_that_is_pushed_to(repo, tmp_path, remote):
+    await repo.box.output("git remote add origin ~/far.git")
+    planned = await repo.plan("terminal", command=f"git push {remote} main")
+    reason = assess(planned, repo.box.site, repo.box.source.current).host_reason
+    assert reason == f"git pushes to {tmp_path}/far.git, outside the workspace"
+
+
+async def test_a_clone_of_the_users_own_folder_works_on_the_host(repo):
+    await run(repo, "git push ~/far.git main")
+    assert await run(repo, "git clone -b main ~/far ../copy", host=True) is Place.HOST
+    assert (repo.box.workspace.root / "copy/.git/refs/heads/main").exists()
+
+
 async def test_a_push_within_the_workspace_stays_in_the_sandbox(repo):
     hook = PLANT.format("../near.git/hooks/pre-receive")
     await repo.box.output(f"git remote add origin ../near.git; {hook}")
@@ -56,6 +70,7 @@ async def test_a_push_within_the_workspace_stays_in_the_sandbox(repo):
         ("git push ../near main", "a sandbox can change"),
         ("git -c protocol.file.allow=always push ../near.git main", "a sandbox can change"),
         ("git push ../link main", "a sandbox can change"),
+        ("git push ~/far.git main; git clone ../near new", "a sandbox can change"),
         ("git pull store main", "is hidden"),
         ("git push ~/far.git main; git push $(cat where) main", "without variables"),
         ("git up", "Write out the command"),
