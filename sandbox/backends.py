@@ -22,7 +22,7 @@ from sandbox.base.passage import Passage
 from sandbox.base.sites import default_site, gateway_paths
 from sandbox.checkpoints.service import Checkpoints
 from sandbox.commands.environment import passed_through
-from sandbox.commands.hints import home_hint, host_hint, sandbox_hint
+from sandbox.commands.hints import home_hint, host_hint, landlock_hint, sandbox_hint
 from sandbox.commands.output import Output
 from sandbox.commands.running import Outcome, Running
 from sandbox.commands.script import Script, absolute, check_path, check_text, python_argv
@@ -33,6 +33,7 @@ from sandbox.home import naming
 from sandbox.in_force import InForce
 from sandbox.local.availability import Availability
 from sandbox.local.backend import LocalBackend
+from sandbox.local.confinement import SOCKETS_ABI
 from sandbox.local.entering import MissingDirectory
 from sandbox.local.hostgit import mentions_git
 from sandbox.network.access import NetworkAccess
@@ -208,6 +209,8 @@ class Backends:
             if action.place is Place.HOST:
                 return host_hint(status, output)
             hint = home_hint(workspace.home, began, status, output)
+            if not hint and (mechanism := self._availability.mechanism).name == "Landlock":
+                hint = landlock_hint(status, output, sockets=mechanism.abi >= SOCKETS_ABI)
             return hint or sandbox_hint(site, online, status, output)
 
         give_back, passage = await leases.take(workspace), Passage()

@@ -14,7 +14,8 @@ _ALWAYS = re.compile(r"Read-only file system|no new privileges|\bEROFS\b")
 _ON_FAILURE = re.compile(
     r"Permission denied|Operation not permitted|\bE(ACCES|PERM)\b|Device or resource busy"
     r"|connect to the Docker daemon|Failed to connect to (\w+ scope )?bus|booted with systemd"
-    r"|Host key verification failed|No such process|must be (run as )?root|^(sudo|bwrap): ",
+    r"|Host key verification failed|No such process|must be (run as )?root|^(sudo|bwrap): "
+    r"|unable to create temporary object directory",
     re.I | re.M,
 )
 _OFFLINE = re.compile(
@@ -27,6 +28,9 @@ _SIGN_IN = re.compile(
     r"|Authentication failed|could not read Username|no token found",
     re.I,
 )
+_REFUSED = re.compile(r"Operation not permitted|\bEPERM\b", re.I)
+_OF_SOCKETS = re.compile(r"socket|\.sock\b|\blisten\b", re.I)
+_NO_TERMINAL = re.compile(r"out of pty devices|/dev/ptmx|openpty|pseudo-?terminal", re.I)
 _ASK = "If this is really needed, use the terminal tool with host: true, which asks for approval."
 _ASK_FOR_NETWORK = _ASK.replace("host: true", "network: true")
 _MAX_LOOKED_AT = 500  # Entries of the home. A command can make any number.
@@ -66,6 +70,19 @@ def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> 
     else:
         return ""
     return f"The sandbox is the likely cause: it {cause}. {_ASK}"
+
+
+def landlock_hint(status: int | None, output: str, *, sockets: bool) -> str:
+    """What bubblewrap would have allowed. `sockets` is whether a command can make Unix sockets."""
+    if status and not sockets and _REFUSED.search(output) and _OF_SOCKETS.search(output):
+        return (
+            "The sandbox is the likely cause: on this machine it allows no Unix socket, not even "
+            "a command's own. Use TCP on 127.0.0.1, or for Python's multiprocessing a Pool with "
+            f"the spawn method and no Manager. {_ASK}"
+        )
+    if status and _NO_TERMINAL.search(output):
+        return f"The sandbox is the likely cause: on this machine it has no terminals. {_ASK}"
+    return ""
 
 
 def _names_hidden_path(site: Site, output: str) -> bool:

@@ -135,3 +135,15 @@ def test_without_seccomp_a_landlock_that_cannot_stop_truncation_is_not_used(monk
     monkeypatch.setattr(seccomp, "available", lambda: False)
     found = confinement.detect()
     assert found.name == name and found.shortfall(network=True)
+
+
+@versions(2)
+async def test_the_model_hears_what_this_sandbox_lacks(home, abi):
+    lacks = {
+        "import socket; socket.socket(socket.AF_UNIX)": "no Unix socket",
+        "import pty; pty.openpty()": "no terminals",
+        "open('/etc/new', 'w')": "can write only in",
+    }
+    async with driving(home) as box:
+        for code, told in lacks.items():
+            assert told in (await box.run(code, kind=Kind.CODE)).note
