@@ -4,12 +4,14 @@ import argparse
 import asyncio
 import os
 import random
+import resource
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from core.config.schema import Config
 from sandbox.checkpoints import scopes
@@ -21,6 +23,13 @@ from sandbox.checkpoints.spans import About, Hold, Work
 
 MB = 2**20
 LIMITS = scopes.limits_for(Config())._replace(max_file_bytes=2**40)
+
+
+class Cost(NamedTuple):
+    """In seconds. Other work on the machine hardly changes the processor's time."""
+
+    clock: float
+    processor: float
 
 
 def make_project(root: Path, files: int, megabytes: float) -> list[Path]:
@@ -38,22 +47,37 @@ def make_project(root: Path, files: int, megabytes: float) -> list[Path]:
     return paths
 
 
-def git_checkpoint(store: Path, root: Path) -> float:
+def children_time() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run(*commands: list[str], env: dict[str, str], cwd: Path) -> Cost:
+    start, used = time.perf_counter(), children_time()
+    for words in commands:
+        subprocess.run(words, env=env, cwd=cwd, check=True, capture_output=True)
+    return Cost(time.perf_counter() - start, children_time() - used)
+
+
+def git_checkpoint(store: Path, root: Path) -> Cost:
     env = {"PATH": os.environ["PATH"], "GIT_DIR": str(store), "GIT_WORK_TREE": str(root)}
     if not store.exists():
         subprocess.run(["git", "init", "-q"], env=env, check=True)
-    start = time.perf_counter()
-    for words in (["add", "--all", "--force"], ["write-tree"]):
-        subprocess.run(["git", *words], env=env, cwd=root, check=True, capture_output=True)
-    return time.perf_counter() - start
+    return run(["git", "add", "--all", "--force"], ["git", "write-tree"], env=env, cwd=root)
 
 
 def size_of(folder: Path) -> float:
     return sum(path.stat().st_blocks for path in folder.rglob("*")) * 512 / MB
 
 
-async def timed(pool: Pool, scope: Scope) -> tuple[float, float]:
-    """As the gateway takes one. Returns its time, and the event loop's longest delay."""
+def workers_time(pool: Pool) -> float:
+    counts = (Path(f"/proc/{worker.pid}/schedstat").read_text() for worker in pool._all)
+    return sum(int(each.split()[0]) for each in counts) / 1e9
+
+
+async def timed(pool: Pool, scope: Scope) -> tuple[Cost, float]:
+    """As the gateway takes one. Returns its cost, and the event loop's longest delay."""
+    used = workers_time(pool)
     start, delay = time.perf_counter(), 0.0
     call = asyncio.create_task(pool.call(LIMITS, Engine.checkpoint, scope))
     while not call.done():
@@ -61,7 +85,19 @@ async def timed(pool: Pool, scope: Scope) -> tuple[float, float]:
         await asyncio.wait([call], timeout=0.01)
         delay = max(delay, time.perf_counter() - before - 0.01)
     await call
-    return time.perf_counter() - start, delay
+    return Cost(time.perf_counter() - start, workers_time(pool) - used), delay
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def beside_git(name: str, ours: list[Cost], gits: list[Cost]) -> str:
+    return "\n".join(
+        f"  {name + ', ' + how:27}{own * 1000:10,.1f} ms   git {git * 1000:10,.1f} ms"
+        f"   x{own / git:.2f}"
+        for how, own, git in zip(Cost._fields, median(ours), median(gits), strict=True)
+    )
 
 
 def worker_peak(pool: Pool) -> float:
@@ -78,13 +114,13 @@ async def compare(folder: Path, files: int, megabytes: float, firsts: int, round
     for number in range(firsts):
         store, git = folder / f"store{number}", folder / f"git{number}"
         pool = Pool(str(store))
-        seconds, delay = await timed(pool, scope)
-        ours.append(seconds)
+        cost, delay = await timed(pool, scope)
+        ours.append(cost)
         delays.append(delay)
         gits.append(git_checkpoint(git, root))
         if number < firsts - 1:
             await pool.close()
-    first, first_git, delay = statistics.median(ours), statistics.median(gits), max(delays)
+    print(f"{files:,} files, {megabytes:g} MB", beside_git("first", ours, gits), sep="\n")
     hold = Hold(str(store), About("bench"), Work.COMMAND)
     await pool.call(LIMITS, Engine.checkpoint, scope, [hold.span])
     size, ours, gits = size_of(store), [], []
@@ -95,14 +131,11 @@ async def compare(folder: Path, files: int, megabytes: float, firsts: int, round
         ours.append((await timed(pool, scope))[0])
         gits.append(git_checkpoint(git, root))
     hold.release()
-    next_, next_git = statistics.median(ours) * 1000, statistics.median(gits) * 1000
     print(
-        f"{files:,} files, {megabytes:g} MB\n"
-        f"  first              {first:8.2f} s    git {first_git:8.2f} s\n"
-        f"  3 files changed    {next_:8.1f} ms   git {next_git:8.1f} ms   x{next_ / next_git:.2f}\n"
-        f"  store              {size:8.1f} MB   git {size_of(git):8.1f} MB   "
+        f"{beside_git('3 files changed', ours, gits)}\n"
+        f"  store {size:,.1f} MB, git {size_of(git):,.1f} MB; "
         f"then {(size_of(store) - size) / rounds * 1024:.0f} KB a checkpoint\n"
-        f"  worker's memory    {worker_peak(pool):8.1f} MB   loop's delay {delay * 1000:.1f} ms",
+        f"  worker's memory {worker_peak(pool):.1f} MB; loop's delay {max(delays) * 1000:.1f} ms",
         flush=True,
     )
     await pool.close()
@@ -130,34 +163,32 @@ async def disk_taken(folder: Path) -> None:
     print(f"100 files, 200 MB: the first checkpoint took {taken:.1f} MB of the disk")
 
 
-def backup(folder: Path, *words: str) -> float:
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "RESTIC_PASSWORD": "benchmark"}
-    start = time.perf_counter()
-    subprocess.run(words, env=env, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
 async def backup_programs(folder: Path, files: int, megabytes: float) -> None:
     """Needs restic and borg."""
     make_project(root := folder / "work", files, megabytes)
-    backup(folder, "restic", "-r", "restic", "init")
-    backup(folder, "borg", "init", "--encryption=none", "borg")
-    pool, scope, rounds = Pool(str(folder / "store")), Scope(str(root), (str(root),)), []
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "RESTIC_PASSWORD": "benchmark"}
+    restic = ["restic", "-r", "restic"]
+    run([*restic, "init"], ["borg", "init", "--encryption=none", "borg"], env=env, cwd=folder)
+    pool, scope = Pool(str(folder / "store")), Scope(str(root), (str(root),))
+    costs: dict[str, list[Cost]] = {"gatehouse": [], "git": [], "restic": [], "borg": []}
     for number in range(4):
-        ours = (await timed(pool, scope))[0]
-        restic = backup(folder, "restic", "-r", "restic", "backup", "work")
-        rounds.append((ours, restic, backup(folder, "borg", "create", f"borg::{number}", "work")))
+        costs["gatehouse"].append((await timed(pool, scope))[0])
+        costs["git"].append(git_checkpoint(folder / "git", root))
+        costs["restic"].append(run([*restic, "backup", "work"], env=env, cwd=folder))
+        borg = ["borg", "create", f"borg::{number}", "work"]
+        costs["borg"].append(run(borg, env=env, cwd=folder))
     await pool.close()
-    medians = [statistics.median(each) * 1000 for each in zip(*rounds[1:], strict=True)]
-    line = "{:,} files, nothing changed: {:,.1f} ms   restic {:,.0f} ms   borg {:,.0f} ms"
-    print(line.format(files, *medians), flush=True)
+    print(f"{files:,} files, nothing changed")
+    for name, (_first, *later) in costs.items():
+        clock, processor = (each * 1000 for each in median(later))
+        print(f"  {name:10} clock {clock:9,.1f} ms   processor {processor:9,.1f} ms", flush=True)
 
 
 def main() -> None:
     cases = {
         "small": [lambda folder: compare(folder, 100, 1.5, 5, 41)],
         "project": [lambda folder: compare(folder, 40_000, 600, 3, 15)],
-        "tenfold": [lambda folder: compare(folder, 400_000, 600, 2, 7)],
+        "tenfold": [lambda folder: compare(folder, 400_000, 600, 1, 7)],
         "memory": [lambda folder: one_file(folder, 50), lambda folder: one_file(folder, 1000)],
     }
     usual = list(cases)
