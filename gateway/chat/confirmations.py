@@ -40,14 +40,17 @@ class Confirmations:
         setting: str = "",
         detail: str = "",
         arguments: dict[str, Any] | None = None,
+        *,
+        insist: bool = False,
     ) -> bool:
         """Ask the sender, through the broker. A no finishes the message.
 
         `setting` names the key under `approvals` that turns this question off; Always clears it.
+        With `insist`, it is asked even so.
         """
         name = _name(call, setting)
         switched_off = setting and not getattr(self._source.current.approvals, setting)
-        if switched_off and not self._store.peek(requests.for_call, name):
+        if switched_off and not insist and not self._store.peek(requests.for_call, name):
             return True
         if not call.can_consent:
             await call.reply(
@@ -55,7 +58,7 @@ class Confirmations:
                 "was done. Send it again if it was only late, or else use a chat."
             )
             return False
-        offered = setting and call.caller.role is Role.OWNER
+        offered = setting and not insist and call.caller.role is Role.OWNER
         always = f"every such question from now on (approvals.{setting})" if offered else ""
         question = Question(
             call.caller,

@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 
 from core.visible import visible_line
 from sandbox.checkpoints import (
@@ -20,7 +21,14 @@ from sandbox.checkpoints import (
     turns,
     upkeep,
 )
-from sandbox.checkpoints.entries import WHY_UNKEPT, CheckpointError, Kind, Limits, Scope
+from sandbox.checkpoints.entries import (
+    WHY_UNKEPT,
+    CheckpointError,
+    Kind,
+    Limits,
+    NoSuchChange,
+    Scope,
+)
 from sandbox.checkpoints.reports import Details, Listing, Rollback, Summary, Usage
 from sandbox.checkpoints.restore import Restore, remove_draft
 from sandbox.checkpoints.scan import Scan
@@ -60,7 +68,9 @@ class Engine:
 
     def history(self, workspace: str, limit: int) -> list[Summary]:
         with self._reading() as db:
-            return [self._summary(turn) for turn in turns.newest_first(db, workspace)[:limit]]
+            every = turns.newest_first(db, workspace)
+            listed = (turn for turn in every if turns.is_worth_listing(db, turn.about.key))
+            return [self._summary(turn) for turn in islice(listed, min(limit, len(every)))]
 
     def workspaces(self) -> list[str]:
         with self._reading() as db:
@@ -72,9 +82,9 @@ class Engine:
 
     def details(self, workspace: str, which: Which, path: str, mask: diff.Mask) -> Details:
         with self._reading() as db:
-            turn = turns.find(db, workspace, which)
+            turn = self._find(workspace, which)
             every = turns.net(db, turn.about.key)
-            some = plan.chosen(self._store, Order(turn.about.key, path)) if path else every
+            some = self._under(turn, workspace, path) if path else every
             named = reports.in_reading_order(some)
             lines = [mask(reports.change_line(c, workspace)) for c in named[: self._max_lines]]
             paths = [change.path for change in named[: self._max_lines]]
@@ -89,11 +99,13 @@ class Engine:
             self._checkpoint(scope)
             with self._store.shared():
                 db = self._store.db
-                newest = [turn.about for turn in turns.newest_first(db, scope.workspace)[:1]]
+                newest = [turn.about for turn in self._candidates(scope.workspace)[:1]]
                 for about, order in turns.unfinished(db, scope.workspace):
                     if which is None and about in newest:
                         which, path = order.turn, path or order.path
-                turn = turns.find(db, scope.workspace, which)
+                turn = self._find(scope.workspace, which)
+                if path:
+                    self._under(turn, scope.workspace, path)
                 order = Order(turn.about.key, path, turns.last_change(db, turn.about.key))
             return self._report(scope, turn, order, self._plan(scope, turn, order))
 
@@ -138,6 +150,26 @@ class Engine:
     def purge(self) -> None:
         with self._reporting():
             upkeep.purge(self._store)
+
+    def _find(self, workspace: str, which: Which) -> Turn:
+        if which is None:
+            return turns.latest(self._store.db, self._candidates(workspace))
+        return turns.find(self._store.db, workspace, which)
+
+    def _candidates(self, workspace: str) -> list[Turn]:
+        """For "the latest turn". A server that still runs would always be that, so it goes last."""
+        running = spans.current(self._store.folder)
+        lasting = {s.turn.key for s in running if s.work is Work.BACKGROUND and not s.abandoned}
+        newest_first = turns.newest_first(self._store.db, workspace)
+        return sorted(newest_first, key=lambda turn: turn.about.key in lasting)
+
+    def _under(self, turn: Turn, workspace: str, path: str) -> list[turns.Change]:
+        if found := plan.chosen(self._store, Order(turn.about.key, path)):
+            return found
+        raise NoSuchChange(
+            f"Turn {turn.number} did not change {diff.shown_path(path, workspace)[:200]}. "
+            "Give a turn's number, a path from the top of the workspace, or both in that order."
+        )
 
     def _checkpoint(
         self, scope: Scope, begin: Sequence[Span] = (), end: Sequence[str] = ()
@@ -216,8 +248,8 @@ class Engine:
             reports.step_line(s, scope.workspace) for s in reports.in_reading_order(made.steps)
         )
         left = reports.left_lines(made.left, scope.workspace)
-        most = self._max_lines
-        return Rollback(turn, order, Listing.of(steps, most), Listing.of(left, most))
+        most, doubt = self._max_lines, any(step.doubtful for step in made.steps)
+        return Rollback(turn, order, Listing.of(steps, most), Listing.of(left, most), doubt)
 
     def _summary(self, turn: Turn) -> Summary:
         return Summary(turn, turns.tally(turns.net(self._store.db, turn.about.key)))

@@ -9,7 +9,6 @@ from sandbox.checkpoints.entries import (
     Entry,
     Kind,
     Limits,
-    NoSuchChange,
     Scope,
     is_folder,
     same,
@@ -44,7 +43,7 @@ def chosen(store: Store, order: Order) -> list[Change]:
         every = list({step.path: step for step in steps if step.own and not step.after}.values())
         found = [change for change in every if within(change.path, order.path)]
     if not found:
-        raise NoSuchChange("That turn did not change that path.")
+        return []
     above = [
         change._replace(own=True)
         for change in every

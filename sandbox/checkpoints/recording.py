@@ -62,8 +62,11 @@ class Closing(NamedTuple):
             line = f"{headline(tally)}."
             if tally.contested:
                 line += f" {tally.contested:,} more changed while another turn ran too."
+            elif tally.doubtful:
+                line += " That may include someone else's changes."
             if tally.lost:
-                line += f" No copy was kept of {tally.lost:,}."
+                harmless = ", which a tool rebuilds" * (tally.lost == tally.rebuilt)
+                line += f" No copy was kept of {tally.lost:,}{harmless}."
             line += f" See {show} {name}"
             if tally.changed + tally.deleted > tally.lost:
                 line += f", or undo with {undo} {name}"

@@ -44,6 +44,7 @@ class Rollback(NamedTuple):
     order: Order
     restored: Listing
     left: Listing
+    doubtful: bool  # Some of it may be someone else's work.
     number: int = 0  # Its own, once it has changed something.
     key: str = ""  # Its own too.
     failed: bool = False
@@ -79,8 +80,10 @@ def _files(count: int) -> str:
 
 
 def in_reading_order(changes: list[Change]) -> list[Change]:
-    """A person's own files first: one commit changes dozens under `.git`."""
-    return sorted(worth_naming(changes), key=lambda c: (not c.own, "/.git/" in c.path, c.path))
+    """What a person lost comes first: a commit or a build adds more files than a list shows."""
+    return sorted(
+        worth_naming(changes), key=lambda c: (not c.own, "/.git/" in c.path, not c.before, c.path)
+    )
 
 
 def change_line(change: Change, workspace: str) -> str:

@@ -53,6 +53,8 @@ class Tally(NamedTuple):
     added: int = 0
     lost: int = 0  # Of those changed or deleted, how many have no copy.
     contested: int = 0  # Changed while a later command of another turn was running too.
+    rebuilt: int = 0  # Of those lost, how many a tool rebuilds.
+    doubtful: int = 0  # How many may be someone else's changes.
 
 
 def open_turn(db: Db, workspace: str, about: About) -> None:
@@ -85,15 +87,19 @@ def by_key(db: Db, workspace: str, key: str) -> Turn | None:
     return Turn(row[0], row[1], About(*unpack(row[2]))) if row else None
 
 
-def find(db: Db, workspace: str, which: int | str | None) -> Turn:
-    """By number or by key; or else the latest that changed something. Only in this workspace."""
+def latest(db: Db, candidates: list[Turn]) -> Turn:
+    """The first that changed something."""
+    for turn in candidates:
+        if any(tally(net(db, turn.about.key))[:3]):
+            return turn
+    raise NoSuchChange("No turn on record has changed a file in this workspace.")
+
+
+def find(db: Db, workspace: str, which: int | str) -> Turn:
+    """By number or by key, and only in this workspace."""
     for turn in newest_first(db, workspace):
         if which in (turn.number, turn.about.key):
             return turn
-        if which is None and any(tally(net(db, turn.about.key))[:3]):
-            return turn
-    if which is None:
-        raise NoSuchChange("No turn on record has changed a file in this workspace.")
     name = f"turn {which}" if isinstance(which, int) else "that turn"
     raise NoSuchChange(
         f"There is no record of {name} in this workspace. The oldest turns go first, under "
@@ -156,7 +162,14 @@ def tally(changes: list[Change]) -> Tally:
         added=sum(1 for c in own if not c.before),
         lost=sum(1 for c in own if c.before and c.before.kind in WHY_UNKEPT),
         contested=sum(1 for c in changes if c.doubtful and not c.own and c.before),
+        rebuilt=sum(1 for c in own if c.before and c.before.kind is Kind.REBUILT),
+        doubtful=sum(1 for c in own if c.doubtful),
     )
+
+
+def is_worth_listing(db: Db, key: str) -> bool:
+    """Also if it made a file and deleted it again, since that can be brought back."""
+    return any((c.own or c.doubtful) and not _is_routine(c) for c in steps(db, key))
 
 
 def _is_routine(change: Change) -> bool:

@@ -28,6 +28,24 @@ async def test_a_background_commands_changes_are_announced_when_it_ends(world):
     assert tree(world.workspace) == world.before
 
 
+async def test_a_running_server_is_not_the_latest_turn_and_never_costs_an_edit_unseen(world):
+    world.configure(approvals={"destructive_slash_confirm": False})
+    await world.start()
+    world.model.script(run("sleep 100", background=True), Step("started"))
+    await said(world, "start it")
+    await said(world, "!rm -f january.csv")
+    fill(world.workspace, {"thesis.tex": "mine"})
+    assert "Rolled back turn 1" in await text_of(world, "/rollback")
+    assert (world.workspace / "january.csv").exists()
+
+    await world.chat.say(world.owner, "/stop")
+    line = await world.card(world.owner, "may include someone else's changes", label="undo")
+    await world.chat.press(world.owner, line, "undo")
+    card = await world.card(world.owner, "revert thesis.tex (may be someone else's change)")
+    assert list(card.buttons) == ["Allow once", "Cancel"]
+    assert (world.workspace / "thesis.tex").read_text() == "mine"
+
+
 async def test_a_scheduled_jobs_changes_follow_its_answer(world):
     await world.start()
     await cron.fire(world, cron.add(world, "run: rm -f *.csv"))

@@ -70,7 +70,9 @@ async def test_a_rollback_is_audited_told_to_the_model_and_can_be_rolled_back(wo
     assert "Rollback of turn 1" in (await confirm(world))[0]
     assert tree(world.workspace) == after
     assert "no record of turn 9" in await text_of(world, "/rollback 9")
-    assert "did not change that path" in await text_of(world, "/rollback 1 ../.gatehouse/.env")
+    assert "Turn 1 did not change /" in await text_of(world, "/rollback 1 ../.gatehouse/.env")
+    for mistyped in ("/rollback last", "/changes last"):
+        assert "Turn 3 did not change last. Give a" in await text_of(world, mistyped)
 
 
 async def test_cancel_and_the_operators_deny_rule_change_nothing(world):
@@ -220,10 +222,12 @@ async def test_a_file_with_no_copy_is_named_and_gets_no_button(world):
     fill(world.workspace, {"film": bytes(5000), "node_modules/a/b.js": ""})
     await world.start()
     line = (await said(world, "!rm -f film"))[-1]
-    assert "No copy was kept of 1" in line.text and not line.buttons
+    assert "No copy was kept of 1." in line.text and not line.buttons
     changes = await text_of(world, "/changes")
     assert "film (no copy: it is over checkpoints.max_file_mb)" in changes
     assert "node_modules: a tool rebuilds it" in changes
+    line = (await said(world, "!rm -f node_modules/a/b.js; rmdir -p node_modules/a"))[-1]
+    assert "No copy was kept of 1, which a tool rebuilds." in line.text
 
 
 async def test_a_long_diff_is_sent_as_a_file_with_secrets_masked(world):

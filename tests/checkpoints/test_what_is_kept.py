@@ -123,6 +123,16 @@ def test_looking_at_a_repository_is_no_change_worth_undoing(place):
     with place.turn():
         fill(place.root, {".git/index": "two", "__pycache__/a.pyc": ""})
     assert headline(place.details().summary.tally) == "Deleted 1 file"
+    assert place.numbers() == [1]
+
+
+def test_what_was_lost_is_listed_before_what_was_added(place):
+    fill(place.root, {"y": "0", "z": "0"})
+    with place.turn():
+        fill(place.root, {"a": "1", "y": "1"})
+        (place.root / "z").unlink()
+    assert place.details().files.lines == ["changed y", "deleted z", "added a"]
+    assert place.preview().restored.lines == ["revert y", "bring back z", "delete a"]
 
 
 def test_a_later_commit_keeps_the_objects_that_it_rests_on(place):

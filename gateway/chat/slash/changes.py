@@ -131,7 +131,7 @@ class ChangeCommands:
         """None finishes the message."""
         # After a restart, what was shown on the card stands, not what would be planned now.
         if shown := self._confirmations.earlier(call, _SETTING):
-            text, detail, facts = shown.text, shown.detail, shown.arguments
+            text, detail, facts, insist = shown.text, shown.detail, shown.arguments, False
         else:
             if self._checkpoints.is_behind(scope.workspace):
                 raise GatehouseError(f"{BEHIND} Try again when it is done.")
@@ -144,6 +144,7 @@ class ChangeCommands:
             lists = self._listed("", planned.restored) + self._listed("Left alone:", planned.left)
             detail = "\n".join(block.text for block in lists)
             facts = {"number": planned.turn.number, "order": list(planned.order)}
+            insist = planned.doubtful  # Nobody's own work is reverted unseen.
             if not call.can_consent:
                 # Only whoever gets this mail learns the key, so sending it back confirms.
                 if isinstance(which, str):
@@ -151,7 +152,7 @@ class ChangeCommands:
                 again = f"@{planned.order.turn} {shown_path(path, scope.workspace)}".strip()
                 await call.reply(f"{text}\n{detail}\nTo go ahead, send: /rollback {again}")
                 return None
-        if await self._confirmations.confirm(call, text, _SETTING, detail, facts):
+        if await self._confirmations.confirm(call, text, _SETTING, detail, facts, insist=insist):
             return facts["number"], Order(*facts["order"])
         return None
 
