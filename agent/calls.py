@@ -154,7 +154,8 @@ class Calls:
             raise
         self.listener.working(grant.action)
         async with self.recording.around(grant.action):
-            return await tool.run(grant, context)
+            with self.gate.watchers.following(context.caller.turn, self.listener):
+                return await tool.run(grant, context)
 
     def _note(self, action: Action, refusal: Refused) -> None:
         self.listener.refused(action, refusal)

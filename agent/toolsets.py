@@ -7,6 +7,7 @@ from agent.context.memory import MemoryTool
 from agent.files.change import PatchTool, WriteFileTool
 from agent.files.read import ReadFileTool, SearchFilesTool, references
 from agent.files.send import SendFileTool
+from agent.instructions import network_gate
 from agent.mcp.servers import Servers
 from agent.models.base import ToolCall
 from agent.models.catalog import Models
@@ -24,7 +25,7 @@ from agent.web.extract import ExtractTool
 from agent.web.search import SearchTool
 from agent.web.vision import VisionTool
 from agent.web.worker import Workers
-from approvals.actions import Caller, Surface
+from approvals.actions import Caller, Network, Surface
 from approvals.connections import ConnectionPolicy
 from approvals.requests import sql as requests
 from core.config.source import ConfigSource
@@ -32,6 +33,7 @@ from core.home import Home
 from core.people import Chat
 from core.store import Store
 from sandbox.backends import Backends
+from sandbox.network import secrets
 from sandbox.network.ports import Ports
 from sandbox.network.routes import Routes
 from sandbox.network.url_guard import UrlGuard
@@ -88,6 +90,14 @@ class ShellTools(Toolset):
     def __init__(self, backends: Backends, processes: Processes) -> None:
         terminal = TerminalTool(backends, processes)
         super().__init__(terminal, ProcessTool(processes), CodeTool(backends))
+        self._backends = backends
+
+    async def sections(self, context: ToolContext) -> list[str]:
+        if self._backends.site(context.workspace).network is not Network.GATED:
+            return []
+        config = context.config
+        served = secrets.serving(config, context.caller)
+        return [network_gate({name: config.terminal.secrets[name].hosts for name in served})]
 
 
 class WebTools(Toolset):

@@ -10,6 +10,7 @@ from core.people import Conversation, Person, Role
 
 TIRITH = "tirith:"  # Begins the key of each finding of that scanner.
 UNSCANNED = f"{TIRITH}unavailable"  # Says nothing of the command, so nothing covers it.
+OUTSIDE_AGENT = "acp agent"  # In place of a tool's name.
 FILE_TOOLS = ("write_file", "patch")  # Their writes go to a file, on the backend in force.
 
 

@@ -5,7 +5,8 @@ import math
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from weakref import WeakKeyDictionary
@@ -29,18 +30,27 @@ MAX_COMMAND_SHOWN = 400
 #: A command's verdict on one host is logged this often, which also keeps its Session alive.
 RECORD_SECONDS = 60
 MAX_RECORDED = 100  # Of one command in that time. Beyond it, only what is allowed is logged.
+MAX_EXPECTED = 256  # Commands that are to be run again. The oldest is forgotten.
 _SITE = Site("", "", backend="the network gate")
+
+_Once = dict[str, tuple[str, Cover]]  # Part -> its rule and yes.
 
 
 @dataclass
 class _Command:
     shown: str
+    once: _Once
+    spent: _Once = field(default_factory=dict)  # Each was for one request with a secret.
     cards: int = 0
-    once: dict[str, tuple[str, Cover]] = field(default_factory=dict)  # Part -> its rule and yes.
     waiting: Counter[Attempt] = field(default_factory=Counter)
     at_a_card: asyncio.Lock = field(default_factory=asyncio.Lock)
     recorded: dict[tuple[Finding, Effect], asyncio.Future[None]] = field(default_factory=dict)
     recorded_since: float = -math.inf
+
+    def spend(self, attempt: Attempt) -> None:
+        """No card shows a body, so a secret's Once is for a single request."""
+        if attempt.secrets and attempt.label in self.once:
+            self.spent[attempt.label] = self.once.pop(attempt.label)
 
 
 class ConnectionGate:
@@ -49,12 +59,13 @@ class ConnectionGate:
     def __init__(self, gate: Gate) -> None:
         self._gate, self._store, self._source = gate, gate.store, gate.source
         self._commands: WeakKeyDictionary[Origin, _Command] = WeakKeyDictionary()
+        self._expected: dict[tuple[Caller, str], _Once] = {}  # By caller, so for one turn.
         self.carried = Counter(sent=0, received=0)  # Bytes, for the metrics.
 
     async def ask(self, attempt: Attempt) -> Answer:
         command = self._command(attempt.origin)
         facts, decision = self._judge(attempt)
-        if decision.effect is Effect.ASK:
+        if waited := decision.effect is Effect.ASK:
             command.waiting[attempt] += 1
             try:
                 with attempt.origin.clock.paused():
@@ -65,11 +76,21 @@ class ConnectionGate:
                 command.waiting[attempt] -= 1
                 if not command.waiting[attempt]:
                     del command.waiting[attempt]
+        else:
+            command.spend(attempt)
         await self._note(command, attempt, facts, decision)
-        return Answer(decision.effect is Effect.ALLOW, decision.reason)
+        return Answer(decision.effect is Effect.ALLOW, decision.reason, waited)
 
     async def allows(self, attempt: Attempt) -> bool:
         return self._judge(attempt)[1].effect is Effect.ALLOW
+
+    def expect_again(self, origin: Origin, missed: Sequence[Attempt]) -> None:
+        """Its Once passes to that run, or a program that waits less than a person never works."""
+        command, parts = self._command(origin), {each.label for each in missed}
+        unused = {part: yes for part, yes in command.spent.items() if part in parts}
+        self._expected[origin.caller, origin.action.text] = command.once | unused
+        if len(self._expected) > MAX_EXPECTED:
+            del self._expected[next(iter(self._expected))]
 
     async def blocked(self, attempt: Attempt, finding: Finding) -> None:
         action = structs.replace(self._action(attempt), findings=(finding,))
@@ -97,7 +118,8 @@ class ConnectionGate:
         if origin not in self._commands:
             text = self._source.mask(origin.action.text)
             cut = "…" * (len(text) > MAX_COMMAND_SHOWN)
-            self._commands[origin] = _Command(text[:MAX_COMMAND_SHOWN] + cut)
+            once = self._expected.pop((origin.caller, origin.action.text), {})
+            self._commands[origin] = _Command(text[:MAX_COMMAND_SHOWN] + cut, once)
         return self._commands[origin]
 
     def _action(self, *attempts: Attempt) -> Action:
@@ -125,8 +147,7 @@ class ConnectionGate:
                 await asyncio.sleep(GATHER_SECONDS)
             while (judged := self._judge(attempt))[1].effect is Effect.ASK:
                 await self._raise_card(command, self._sharing(command, attempt))
-            if attempt.secrets:  # No card shows a body, so its Once is for a single request.
-                command.once.pop(hosts.finding_of(attempt).part, None)
+            command.spend(attempt)
             return judged
 
     def _sharing(self, command: _Command, first: Attempt) -> list[Attempt]:
@@ -139,9 +160,11 @@ class ConnectionGate:
     async def _raise_card(self, command: _Command, attempts: list[Attempt]) -> None:
         """Raises `Refused`."""
         call, action = f"connection-{secrets.token_hex(8)}", self._action(*attempts)
+        caller, in_background = attempts[0].origin.caller, attempts[0].origin.in_background
         command.cards += 1
         try:
-            await self._gate.grant_for(call, attempts[0].origin.caller, action, lambda: _SITE)
+            with nullcontext() if in_background else self._gate.watchers.card_open(caller.turn):
+                await self._gate.grant_for(call, caller, action, lambda: _SITE)
         except asyncio.CancelledError:
             await asyncio.shield(self._store.write(self._withdraw, call))
             raise

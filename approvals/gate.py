@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import structlog
 from msgspec import structs
@@ -22,6 +21,7 @@ from approvals.requests.request import Choice, Question, Request, State
 from approvals.scanners import smart
 from approvals.scanners.tirith import Tirith
 from approvals.standing import grants, host_grants, job_grants, saved
+from approvals.watching import Watcher, Watchers
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
@@ -34,10 +34,6 @@ Judge = Callable[[str, str], Awaitable[str]]
 _QUICK_TO_READ = 2000  # Characters. A longer text is classified off the event loop.
 
 
-class Watcher(Protocol):
-    def waiting(self, on_a_person: bool) -> None: ...
-
-
 @dataclass
 class Gate:
     store: Store
@@ -46,6 +42,7 @@ class Gate:
     tirith: Tirith
     #: Conversations in which YOLO was switched by hand. A restart forgets them, failing closed.
     yolo: dict[str, bool] = field(default_factory=dict)
+    watchers: Watchers = field(default_factory=Watchers)
     judge_fault: str = ""
 
     async def grant_for(

@@ -208,7 +208,8 @@ class Backends:
                 return ""
             if action.place is Place.HOST:
                 return host_hint(status, output)
-            hint = home_hint(workspace.home, began, status, output)
+            # The gate's 403 is a person's no, and not a missing login to fetch from the host.
+            hint = "" if passage.notes else home_hint(workspace.home, began, status, output)
             if not hint and (mechanism := self._availability.mechanism).name == "Landlock":
                 hint = landlock_hint(status, output, sockets=mechanism.abi >= SOCKETS_ABI)
             return hint or sandbox_hint(site, online, status, output)

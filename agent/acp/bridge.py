@@ -92,7 +92,7 @@ class Bridge:
             text = f"export {' '.join(pairs)}; {text}"
         site = self._site()
         directory = absolute(request.cwd or ".", site.directory, site.user_home)
-        arguments = {"backend": site.backend, "background": True}
+        arguments = {"backend": site.backend, "background": True, "within_turn": True}
         action = Action(Kind.COMMAND, "terminal", text, directory, site.place, "", arguments)
         async with self._starting:
             if len(self._terminals) >= MAX_TERMINALS:

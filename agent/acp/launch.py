@@ -8,7 +8,7 @@ from typing import IO, Self
 
 from msgspec import structs
 
-from approvals.actions import Action, Kind, Place
+from approvals.actions import OUTSIDE_AGENT, Action, Kind, Place
 from approvals.grant import Grant
 from core.config.schema import Config
 from core.config.terminal import TerminalSettings
@@ -60,7 +60,7 @@ class Launch:
         """The operator's own command line is what `approvals.deny` and the audit log see."""
         text = shlex.join([os.path.expanduser(self.settings.command), *self.settings.args])
         directory, arguments = str(self.workspace.root), {"argv": self._program()[0]}
-        return Action(Kind.COMMAND, "acp agent", text, directory, arguments=arguments)
+        return Action(Kind.COMMAND, OUTSIDE_AGENT, text, directory, arguments=arguments)
 
     async def start(
         self, grant: Grant, backends: Backends, passage: Passage, stdin: IO[bytes], stderr: int

@@ -17,6 +17,7 @@ from agent.acp.services import Services
 from agent.acp.turn import Turn
 from agent.base import Prompt
 from agent.history import Row
+from core.clock import Clock
 from core.errors import GatehouseError, StoreError
 from core.redaction import mask, mask_known
 from sandbox.backends import Backends
@@ -55,9 +56,10 @@ class Session:
         await turn.begin(prompt)
         failure = ""
         try:
-            self._process.passage.renew(turn.context.caller, turn.clock)
-            connection = self._connection or await self._open(turn)
-            await self._prompt(connection, turn, self._blocks(turn, prompt, earlier))
+            await self._process.passage.renew(turn.context.caller, turn.clock)
+            with turn.watching_connections():
+                connection = self._connection or await self._open(turn)
+                await self._prompt(connection, turn, self._blocks(turn, prompt, earlier))
         except StoreError:
             raise
         except (GatehouseError, RequestError, ValidationError, OSError) as error:
@@ -68,6 +70,7 @@ class Session:
                 failure += f"\nIts last words:\n{said[-1000:]}"
         self._last_turn, self._of_network = turn.context.caller.turn, self._process.passage.notes
         turn.notes += filter(None, [self._of_network])
+        await self._process.passage.renew(turn.context.caller, Clock())  # Its Once ends here.
         await turn.end(failure)
         return not failure
 
@@ -80,7 +83,7 @@ class Session:
         directory = str(self._launch.workspace.root)
         grant = await turn.admit(self._launch.action)
         await self._process.start(grant, self._launch, self._backends)
-        self._process.passage.renew(turn.context.caller, turn.clock)
+        await self._process.passage.renew(turn.context.caller, turn.clock)
         connection = ClientSideConnection(cast(Client, self._services), self._process)
         self._connection = connection
         async with turn.clock.limit(START_SECONDS):

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import json
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 
 from agent import changes, history
@@ -59,6 +59,9 @@ class Turn:
         self._pause.close()
         if on_a_person:
             self._pause.enter_context(self.clock.paused())
+
+    def watching_connections(self) -> AbstractContextManager[None]:
+        return self._parts.gate.watchers.following(self._caller.turn, self)
 
     def hear(self, piece: str) -> None:
         before, self._characters = self._characters, self._characters + len(piece)

@@ -23,20 +23,19 @@ _DENIED = Finding("denied-hosts", Effect.BLOCK, "it is blocked by policy")
 _LONG_PATH = Finding(SECRET_RULE, Effect.BLOCK, f"its path is over {MAX_PATH} characters")
 _BY_REACH = {
     Reach.PUBLIC: (HOST_RULES[0], "needs a host that nobody has allowed"),
-    Reach.PRIVATE: (HOST_RULES[1], "needs a private address, on this machine's own network"),
+    Reach.PRIVATE: (HOST_RULES[1], "needs a private address on this machine's network"),
     Reach.LOOPBACK: (HOST_RULES[2], "needs a service on this machine itself (loopback)"),
 }
 
 
 def finding_of(attempt: Attempt) -> Finding:
-    """Its `part` is what a yes would cover."""
     if attempt.secrets:
-        part = (
-            f"{attempt.target} with {', '.join(attempt.secrets)}: {attempt.method} {attempt.path}"
-        )
-        return Finding(SECRET_RULE, Effect.ASK, "uses a secret for more than reading", part)
+        why = "uses a secret for more than reading"
+        return Finding(SECRET_RULE, Effect.ASK, why, attempt.label)
     rule, why = _BY_REACH[attempt.reach]
-    return Finding(rule, Effect.ASK, why, attempt.target)
+    if attempt.address:
+        why += f", as {attempt.host} leads to {attempt.address}"
+    return Finding(rule, Effect.ASK, why, attempt.label)
 
 
 def action_of(attempts: Sequence[Attempt], command: str) -> Action:

@@ -213,6 +213,11 @@ def grant_session(
     subjects = [_subject(action)] if action.place is Place.HOST else rules
     if action.kind is Kind.CONNECT:
         subjects = [hosts.subject(finding.part) for finding in action.findings]
+        # One row for a host, so that one /revoke ends it.
+        db.executemany(
+            "DELETE FROM session_grants WHERE conversation = ? AND kind = ? AND subject = ?",
+            [(caller.conversation.key, action.kind, subject) for subject in subjects],
+        )
     for subject in subjects:
         db.execute(
             "REPLACE INTO session_grants (id, conversation, person, place, subject, kind,"

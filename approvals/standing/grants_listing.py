@@ -1,12 +1,14 @@
 """Listing grants and allowlist entries, and ending them."""
 
+import json
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
 
-from approvals.actions import Action
+from approvals.actions import Action, Kind
 from approvals.classifier import hosts
 from approvals.standing import saved
 from core import audit
@@ -16,6 +18,7 @@ from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
 
+_NETWORKS = dict(zip(hosts.HOST_RULES, ("network", "private network", "this machine"), strict=True))
 _END_JOB_GRANT = "DELETE FROM job_grants WHERE id = ? AND granted_by != '' RETURNING *"
 
 
@@ -66,7 +69,13 @@ def listing(
 def _of_host(each: saved.Listed, config: Config) -> GrantInfo:
     info = _of_entry(each, config)
     scope = "always" if info.who and not each.revoked else info.scope
-    return replace(info, scope=scope, what=hosts.subject(info.what), place="network")
+    rules = json.loads(each.row["rules"]) if each.row and scope == "always" else ()
+    return replace(info, scope=scope, what=hosts.subject(info.what), place=_network(rules))
+
+
+def _network(rules: Sequence[str]) -> str:
+    """A connection's place. Its `Place` says only who may answer for it."""
+    return next((_NETWORKS[rule] for rule in rules if rule in _NETWORKS), "network")
 
 
 def _of_entry(each: saved.Listed, config: Config) -> GrantInfo:
@@ -80,12 +89,14 @@ def _of_entry(each: saved.Listed, config: Config) -> GrantInfo:
 
 def _of_job(row: sqlite3.Row) -> GrantInfo:
     action = msgspec.json.decode(row["action"], type=Action)  # Stored masked.
-    facts = (action.place, action.directory, row["granted_by"], row["granted_at"], row["used_at"])
+    place = _network(action.rules) if action.kind is Kind.CONNECT else action.place
+    facts = (place, action.directory, row["granted_by"], row["granted_at"], row["used_at"])
     return GrantInfo(row["id"], "job", action.text, *facts, job=row["job"])
 
 
 def _facts(row: sqlite3.Row) -> tuple[str, str, str, float | None, float | None]:
-    return row["place"], row["directory"], row["granted_by"], row["granted_at"], row["used_at"]
+    place = _network(json.loads(row["rules"])) if row["kind"] == Kind.CONNECT else row["place"]
+    return place, row["directory"], row["granted_by"], row["granted_at"], row["used_at"]
 
 
 def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> bool:

@@ -133,4 +133,6 @@ def _summary(entry: audit.Entry) -> str:
     text = entry.subject or " ".join(f"{key}={value}" for key, value in entry.details.items())
     if len(text) > SUBJECT_WIDTH:
         text = f"{text[:SUBJECT_WIDTH]}... (+{len(text) - SUBJECT_WIDTH} characters)"
+    if entry.event == "connection":
+        text += f"  ({entry.details['sent']:,} bytes sent, {entry.details['received']:,} received)"
     return f"{text}  [{', '.join(entry.rules)}]" if entry.rules else text

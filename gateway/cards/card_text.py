@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from approvals.actions import Kind, Place, Surface
+from approvals.actions import OUTSIDE_AGENT, Action, Kind, Place, Surface
 from approvals.classifier.hosts import SECRET_RULE
 from approvals.requests.request import Choice, Request, State, Vote
 from core.config.schema import Config
@@ -104,7 +104,7 @@ def clock(moment: float) -> str:
 def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
     lines, action = [], request.question.action
     if _of_a_command(request):
-        lines.append(f"Once covers this {'request' if SECRET_RULE in action.rules else 'command'}.")
+        lines.append(f"Once covers {_once_covers(action)}.")
     if Choice.SESSION in choices:
         lines.append(f"Session covers {request.question.session}.")
     if Choice.ALWAYS in choices:
@@ -114,6 +114,16 @@ def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
         f"You can also type {prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
     )
     return lines
+
+
+def _once_covers(connection: Action) -> str:
+    if SECRET_RULE in connection.rules:
+        return "this request"
+    if connection.tool == OUTSIDE_AGENT:
+        return "this turn"
+    if connection.tool.startswith("browser_"):
+        return "this page, until the turn ends"
+    return "this command" if connection.tool in ("terminal", "execute_code") else "this call"
 
 
 def where(request: Request) -> str:

@@ -9,8 +9,6 @@ from typing import Any
 import structlog
 
 from approvals.actions import Caller
-from approvals.requests import sql as requests
-from approvals.requests.request import State
 from core.errors import GatehouseError, StoreError
 from core.events import Event, Message
 from core.people import Conversation
@@ -125,12 +123,7 @@ class Conversations:
         queues = self.busy.get(conversation)
         if queues is None:
             return True
-        if queues.arrivals.items or not queues.turns.items:
-            return False
-        if not queues.waiting and not any(  # A command that waits for a host is still running.
-            each.state is State.PENDING and each.question.caller.conversation == conversation
-            for each in self._store.peek(requests.open_connections)
-        ):
+        if queues.arrivals.items or not (queues.waiting and queues.turns.items):
             return False
         return bool(self._store.peek(cards.open_for, queues.turns.items[0].event.sender.key))
 

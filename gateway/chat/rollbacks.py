@@ -5,7 +5,8 @@ import time
 
 from agent import changes
 from approvals.actions import Action, Caller, Kind
-from approvals.gate import Gate, Watcher
+from approvals.gate import Gate
+from approvals.watching import Watcher
 from core import audit
 from core.database import Db
 from core.store import Store

@@ -21,8 +21,8 @@ class Passage:
     def started(self, pid: int) -> None:
         """All of its processes lie below this one."""
 
-    def renew(self, caller: Caller, clock: Clock) -> None:
-        """A program that outlasts a turn begins another: earlier notes and any Once are past."""
+    async def renew(self, caller: Caller, clock: Clock) -> None:
+        """For a program that outlasts a turn. Its notes, any Once and what rested on it end."""
 
     @property
     def notes(self) -> str:

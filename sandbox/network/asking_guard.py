@@ -48,7 +48,7 @@ class AskingGuard(UrlGuard):
         for address in route.addresses:
             self._check_address(host, address)
         if route.reach is not Reach.PUBLIC or not needs_a_name_server:
-            await self._permit(replace(attempt, reach=route.reach))
+            await self._permit(replace(attempt, reach=route.reach, address=route.inner_address))
         if len(self._passed) >= MAX_ROUTES:
             self._passed, self._addresses = {}, {}
         self._passed[host, port], self._addresses[host] = route, route.addresses

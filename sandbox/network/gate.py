@@ -43,10 +43,15 @@ class _Authority(Protocol):
 
 class _GatedPassage(Passage):
     def __init__(
-        self, network: WorkspaceNetwork, origin: Origin, files: dict[str, str], names: list[str]
+        self,
+        network: WorkspaceNetwork,
+        proxy: Proxy,
+        origin: Origin,
+        files: dict[str, str],
+        names: list[str],
     ) -> None:
         super().__init__()
-        self.clock = origin.clock
+        self.clock, self._proxy = origin.clock, proxy
         self._network, self._visit = network, Visit(origin)
         self.namespace, self.files, self._secrets = network.namespace.entry, files, names
         network.arrive(self._visit)
@@ -57,8 +62,10 @@ class _GatedPassage(Passage):
     def started(self, pid: int) -> None:
         self._visit.process = pid
 
-    def renew(self, caller: Caller, clock: Clock) -> None:
-        self._visit.renew(Origin(self._visit.origin.action, caller, clock))
+    async def renew(self, caller: Caller, clock: Clock) -> None:
+        self._visit.origin = Origin(self._visit.origin.action, caller, clock)
+        await self._proxy.recheck()
+        self._visit.forget_notes()
 
     @property
     def notes(self) -> str:
@@ -66,7 +73,7 @@ class _GatedPassage(Passage):
 
     async def settle(self) -> None:
         await self._network.settle()
-        await self._visit.decided()
+        await self._proxy.settle(self._visit)
 
     def leave(self, *, stopped: bool) -> None:
         self._network.depart(self._visit)
@@ -102,7 +109,8 @@ class NetworkGate:
         except OSError as error:
             raise BackendError(f"The network gate could not be set up: {error}.") from error
         self._in_use.set()
-        return _GatedPassage(network, origin, self._furnishings.for_names | trust, names)
+        files = self._furnishings.for_names | trust
+        return _GatedPassage(network, self._proxy, origin, files, names)
 
     async def recheck(self) -> None:
         await self._proxy.recheck()

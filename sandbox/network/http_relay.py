@@ -7,6 +7,7 @@ one request ends and the next begins.
 import asyncio
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 import h11
@@ -16,7 +17,7 @@ from sandbox.network.greeting import check_name
 from sandbox.network.http_peer import HttpPeer
 from sandbox.network.secrets import Header
 from sandbox.network.streams import FAULTS, join, side_by_side
-from sandbox.network.upstream import Upstream
+from sandbox.network.upstream import Unreachable, Upstream
 from sandbox.network.url_guard import UrlBlocked
 
 Head = TypeVar("Head", h11.Response, h11.InformationalResponse)
@@ -107,13 +108,18 @@ class HttpRelay:
                 return
         await self._server.send(h11.EndOfMessage())  # No trailers: they are headers unchecked.
 
+    async def _next_head(self) -> h11.Response | h11.InformationalResponse:
+        with suppress(h11.RemoteProtocolError):
+            head = await self._server.next()
+            if isinstance(head, h11.Response | h11.InformationalResponse):
+                return head
+        raise Unreachable("it gave no well-formed HTTP/1.1 answer")
+
     async def _download(self) -> None:
-        while isinstance(head := await self._server.next(), h11.InformationalResponse):
+        while isinstance(head := await self._next_head(), h11.InformationalResponse):
             await self._client.send(self._editor.head(_as_ours(head)))
             if head.status_code == 101:
                 return
-        if not isinstance(head, h11.Response):
-            raise ConnectionResetError
         await self._client.send(self._editor.head(_as_ours(head)))
         if self._server.http.their_state is h11.SWITCHED_PROTOCOL:
             return

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -88,6 +87,12 @@ class Proxy:
                 report = self._policy.finished(connection.attempt, *upstream.bytes_each_way)
                 await _uninterrupted(report)
 
+    async def settle(self, visit: Visit) -> None:
+        """Its command has ended by itself. Wait for its cards."""
+        await visit.decided()
+        if visit.missed:
+            self._policy.expect_again(visit.origin, visit.missed)
+
     async def recheck(self) -> None:
         """End every open connection that would not be allowed now."""
         verdicts: dict[object, bool] = {}
@@ -118,7 +123,8 @@ class Proxy:
             await self._permit(connection)
         route = await self._routes.find(host, port)
         if route.reach is not Reach.PUBLIC or not connection.allowed:
-            connection.attempt = replace(connection.attempt, reach=route.reach)
+            address = route.inner_address
+            connection.attempt = replace(connection.attempt, reach=route.reach, address=address)
             await self._permit(connection)
         connection.route = route
         return route
@@ -143,25 +149,24 @@ class Proxy:
             raise Declined(why)
 
     async def _ask(self, connection: _Connection, attempt: Attempt) -> Answer:
-        clock = attempt.origin.clock
-        paused_before = time.monotonic() - clock.now()
         try:
             if connection.others or connection.visit.has_ended:  # There is no one to ask for.
                 return Answer(await self._all_may(connection, attempt), _UNKNOWN_SENDER)
-            answer = await self._policy.ask(attempt)
+            answer = await self._policy.ask(replace(attempt, origin=connection.visit.origin))
         except Exception:
             log.exception("a connection could not be judged", host=attempt.host)
             return Answer(False, "the gateway could not judge it, and its log says why")
-        waited = time.monotonic() - clock.now() - paused_before > 0.1
         # What it had sent is dropped, or running it again would send that twice.
-        if answer.allowed and waited and connection.client.has_hung_up:
-            connection.tell("is now allowed", "the program had stopped waiting, so run it again")
+        if answer.allowed and answer.waited and connection.client.has_hung_up:
+            connection.visit.gave_up(attempt)
             raise _Ended
+        if answer.allowed:
+            connection.visit.went_ahead(attempt)
         return answer
 
     async def _all_may(self, connection: _Connection, attempt: Attempt) -> bool:
-        for origin in (attempt.origin, *(visit.origin for visit in connection.others)):
-            if not await self._policy.allows(replace(attempt, origin=origin)):
+        for visit in (connection.visit, *connection.others):
+            if not await self._policy.allows(replace(attempt, origin=visit.origin)):
                 return False
         return True
 

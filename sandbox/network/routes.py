@@ -31,6 +31,13 @@ class Route:
     reach: Reach
     proxy: str = ""  # The upstream proxy's URL, if the way leads through it.
 
+    @property
+    def inner_address(self) -> str:
+        """For a card: the private address, or this machine's, that a name has led to."""
+        if self.reach is Reach.PUBLIC or known_addresses(self.host):
+            return ""
+        return str(min(self.addresses, key=lambda address: hosts.reach(address) == "public"))
+
 
 class Routes:
     def __init__(self, settings: Callable[[], Config], home: Path, ports: Ports) -> None:

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from approvals.connections import Origin
+from approvals.connections import Attempt, Origin
 
 MAX_NOTES = 10
 GRACE_SECONDS = 5  # For what a command sent just before it ended.
+_RUN_AGAIN = "{} is now allowed, but the program had stopped waiting, so run it again unchanged."
+_TRIED_AGAIN = "{} was allowed after one try had stopped waiting. A later try went through."
 
 
 class Visit:
@@ -20,6 +22,7 @@ class Visit:
         self._decided.set()
         self._notes: dict[str, None] = {}
         self._has_more_notes = False
+        self._late: dict[str, Attempt | None] = {}  # Yeses that came too late. None once made good.
         self._grace: float | None = None  # Set once it has ended.
 
     @property
@@ -36,12 +39,28 @@ class Visit:
         self._notes[text] = None
         return True
 
+    def gave_up(self, attempt: Attempt) -> None:
+        self._late[attempt.label] = attempt
+
+    def went_ahead(self, attempt: Attempt) -> None:
+        """A program that has tried again by itself would do its work twice if it were run again."""
+        if attempt.label in self._late:
+            self._late[attempt.label] = None
+
+    @property
+    def missed(self) -> list[Attempt]:
+        return list(filter(None, self._late.values()))
+
     @property
     def notes(self) -> str:
-        return " ".join([*self._notes, *["More connections failed."] * self._has_more_notes])
+        late = [
+            (_RUN_AGAIN if missed else _TRIED_AGAIN).format(label)
+            for label, missed in self._late.items()
+        ]
+        return " ".join([*self._notes, *["More connections failed."] * self._has_more_notes, *late])
 
-    def renew(self, origin: Origin) -> None:
-        self.origin, self._notes, self._has_more_notes = origin, {}, False
+    def forget_notes(self) -> None:
+        self._notes, self._has_more_notes, self._late = {}, False, {}
 
     def adopt(self, connection: asyncio.Task[None]) -> None:
         self._connections.add(connection)

@@ -31,12 +31,15 @@ class Judge:
                 allowed = await reply
         if allowed and not attempt.secrets:
             self.granted.add(_key(attempt))
-        return Answer(allowed, "Ana said no")
+        return Answer(allowed, "Ana said no", waited=self.answer is None)
 
     async def allows(self, attempt):
         entries = host_patterns.allowing(tuple(self.listed), attempt.host, attempt.port)
         listed = any(entry.exact or attempt.reach is Reach.PUBLIC for entry in entries)
         return not attempt.secrets and (listed or _key(attempt) in self.granted)
+
+    def expect_again(self, origin, missed):
+        """Every yes here lasts for the conversation anyway."""
 
     async def blocked(self, attempt, finding):
         self.blocks.append((attempt.target, finding.rule))

@@ -1,10 +1,11 @@
 """From a command's connection to a card in a chat, and back."""
 
 import asyncio
+import json
+import signal
 
 import pytest
 
-from approvals import connection_gate
 from approvals.decision import MAX_HOST_CARDS, MAX_HOST_REFUSALS
 from approvals.standing import grants
 from core.database import transaction
@@ -16,10 +17,12 @@ from tests.network.judge import python
 from tests.network.lab import METADATA, PRIVATE
 from tests.standins.model import run
 from tests.support import until
+from tests.tool_support import system_prompt
 
 pytestmark = pytest.mark.slow
 
 OTHER = f"run: {CURL} http://other.test/"
+UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 SECRET = f'{CURL} -H "Authorization: Bearer $SHOP_TOKEN"'
 
 
@@ -71,8 +74,7 @@ async def test_once_serves_no_other_command_that_runs_beside_it_in_the_workspace
     assert "was refused" in result and lab.seen == [("GET", "other.test", "/mine")]
 
 
-async def test_the_clock_stops_and_a_client_that_gave_up_is_run_again(world, lab, monkeypatch):
-    monkeypatch.setattr(connection_gate, "GATHER_SECONDS", 0.3)  # Long enough to count as a wait.
+async def test_the_clock_stops_and_a_client_that_gave_up_is_run_again(world, lab):
     await world.chat.say(world.owner, "run: curl -s -m 1 -d order=1 other.test; touch ended")
     card = await world.card(world.owner)
     await until((world.workspace / "ended").exists)
@@ -81,6 +83,76 @@ async def test_the_clock_stops_and_a_client_that_gave_up_is_run_again(world, lab
     await world.chat.press(world.owner, card, "session")
     await world.chat.sees(world.owner, "so run it again")
     assert not lab.seen and not origin.clock.is_paused
+
+
+async def test_once_passes_to_the_one_run_that_the_model_is_told_to_make(world, lab):
+    command = "curl -sS -m $(cat patience) -d order=1 other.test; touch ended"
+    (world.workspace / "patience").write_text("1")
+    await world.chat.say(world.owner, "\n".join([f"run: {command}"] * 3))
+    card = await world.card(world.owner)
+    await until((world.workspace / "ended").exists)
+    (world.workspace / "patience").write_text("100")
+    await world.chat.press(world.owner, card, "once")
+    await until(lambda: not card.buttons)
+    await world.chat.press(world.owner, await world.card(world.owner), "deny")
+    told = (await world.chat.sees(world.owner, "result:")).text.split("</untrusted>")
+    assert "run it again" in told[0] and "content of" in told[1] and "said no" in told[2]
+    assert len(lab.seen) == 1
+
+
+async def test_a_secrets_once_passes_to_that_run_too_and_still_covers_one_request(world, lab):
+    world.configure(terminal={"secrets": {"SHOP_TOKEN": {"hosts": ["shop.test"]}}})
+    post = f"{SECRET} -d x=1 https://shop.test/orders"
+    command = f"if [ -e ended ]; then {post}; {post}; else {post} & {UNTIL_GO}; kill $!; wait; fi"
+    await world.chat.say(world.owner, "\n".join([f"run: {command}; touch ended"] * 2))
+    card = await world.card(world.owner, "POST /orders")
+    (world.workspace / "go").touch()
+    await until((world.workspace / "ended").exists)
+    await world.chat.press(world.owner, card, "once")
+    await until(lambda: not card.buttons)
+    await world.chat.press(world.owner, await world.card(world.owner), "deny")
+    await world.chat.sees(world.owner, "run it again")
+    assert len(lab.seen) == 1
+
+
+async def test_a_program_that_tried_again_by_itself_is_not_run_again(world, lab):
+    command = f"curl -s -m 1 other.test || {{ touch again; {CURL} other.test; }}"
+    await world.chat.say(world.owner, f"run: {command}\nrun: {command}")
+    card = await world.card(world.owner)
+    await until((world.workspace / "again").exists)
+    await world.chat.press(world.owner, card, "once")
+    await until(lambda: not card.buttons)
+    await world.chat.press(world.owner, await world.card(world.owner), "deny")
+    told = (await world.chat.sees(world.owner, "result:")).text
+    assert "A later try went through" in told and "run it again" not in told
+    assert len(lab.seen) == 1
+
+
+async def test_a_turn_waits_on_a_person_during_its_commands_card_but_not_a_background_ones(world):
+    def waiting():
+        return [queues.waiting for queues in world.gateway.conversations.busy.values()]
+
+    later = json.dumps({"command": f"{UNTIL_GO}; {CURL} late.test", "background": True})
+    then = "touch go; until [ -e end ]; do sleep 0.05; done"
+    await world.chat.say(world.owner, f"tool: terminal {later}\n{OTHER}; {then}")
+    card = await world.card(world.owner, "other.test:80")
+    assert waiting() == [True]
+    await world.chat.press(world.owner, card, "once")
+    await world.card(world.owner, "late.test:80")
+    assert waiting() == [False]
+
+
+async def test_a_stop_does_not_wait_for_a_card_that_nobody_can_answer_any_more(lab, home):
+    async with gated_world(home) as world:
+        world.configure(gateway={"drain_seconds": 600})
+        await world.spawn()
+        await world.chat.say(world.owner, f"run: echo x >> ran; {CURL} other.test")
+        card = await world.card(world.owner)
+        assert await asyncio.wait_for(world.kill(signal.SIGTERM), 60) == 0
+        await world.spawn()
+        await world.chat.sees(world.owner, "OUTCOME UNKNOWN")
+        await until(lambda: "nothing was sent" in card.text and not card.buttons)
+        assert (world.workspace / "ran").read_text() == "x\n" and not lab.looked_up
 
 
 def many(count, at_once):
@@ -151,10 +223,39 @@ async def test_only_a_hand_written_exact_entry_holds_for_a_private_address(world
     world.configure(terminal={"allowed_hosts": ["shop.test"]})
     result, (first, second) = await tell(world, order, "always", "deny")
     assert "private" not in first and "private address" in second and "was refused" in result
+    assert f"intranet.test leads to {PRIVATE}" in second
     assert "intranet.test:80" in listed(world) and len(lab.seen) == 1
     assert "private address" in (await tell(world, order, "always"))[1][0]
     assert "content of intranet" in (await tell(world, order))[0]
     assert "private address" in (await tell(world, f"run: {CURL} {PRIVATE}", "deny"))[1][0]
+
+
+async def test_a_private_hosts_two_yeses_are_one_grant_which_one_revoke_ends(world):
+    order = f"run: {CURL} http://intranet.test/"
+    await tell(world, order, "session", "session")
+    grant = await grant_id(world, "intranet.test:80")
+    assert f"{grant}, session, private network" in world.chat.screen(world.owner)
+    await say(world, world.owner, f"/revoke {grant}")
+    assert "nobody has allowed" in (await tell(world, order, "deny"))[1][0]
+
+
+async def test_the_model_is_told_of_the_gate_and_of_the_secrets_that_it_may_use(world):
+    world.configure(terminal={"secrets": {"SHOP_TOKEN": {"hosts": ["shop.test"]}}})
+    owners, users = [await system_prompt(world, each) for each in (world.owner, world.user)]
+    assert "$SHOP_TOKEN for shop.test" in owners and TOKEN not in owners
+    assert "host.internal" in users and "SHOP_TOKEN" not in users
+    world.configure(terminal={"network": True})
+    assert "host.internal" not in await system_prompt(world)
+
+
+async def test_code_asks_as_a_command_does_and_uses_a_secret(world, lab):
+    world.configure(terminal={"secrets": {"SHOP_TOKEN": {"hosts": ["shop.test"]}}})
+    code = """import os, urllib.request as u
+u.urlopen(u.Request("https://shop.test/", headers={"X-Key": os.environ["SHOP_TOKEN"]}))
+u.urlopen("https://other.test/")"""
+    result, (card,) = await tell(world, f"tool: execute_code {json.dumps({'code': code})}", "deny")
+    assert code in card and "other.test:443 was refused" in result
+    assert [each.headers["X-Key"] for each in lab.requests] == [TOKEN]
 
 
 async def test_a_user_answers_for_a_public_host_and_an_owner_for_this_machine(world, lab):
@@ -321,3 +422,34 @@ async def test_an_outside_agents_own_connection_asks_and_once_ends_with_its_turn
         assert "content of other.test" in await answer(world, order, press="once")
         assert "other.test:80 was refused" in await answer(world, order, press="deny")
         assert len(lab.seen) == 1
+
+
+async def test_an_outside_agents_connection_does_not_outlast_its_once(lab, home):
+    ended = asyncio.Event()
+
+    async def endless(request):
+        (world.workspace / "go").touch()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    lab.routes["/"] = endless
+    async with gated_world(home) as world:
+        world.configure(agent=dict(AGENT))
+        await world.start()
+        order = f"sh: curl -s other.test >/dev/null 2>&1 & {UNTIL_GO}"
+        await answer(world, order, press="once", card="Once covers this turn")
+        await until(ended.is_set)
+
+
+async def test_an_outside_agents_terminal_asks_and_stops_the_turns_clock(lab, home):
+    async with gated_world(home) as world:
+        world.configure(agent=dict(AGENT))
+        await world.start()
+        await world.chat.say(world.owner, f'terminal: {{"command": "{CURL} other.test"}}')
+        card = await world.card(world.owner, f"{CURL} other.test")
+        (followed,) = world.gateway.gate.watchers._turns.values()
+        assert followed.watcher.clock.is_paused
+        await world.chat.press(world.owner, card, "deny")
+        await world.chat.sees(world.owner, "other.test:80 was refused")

@@ -50,6 +50,16 @@ async def test_a_host_that_is_down_or_unknown_is_explained(box):
     assert "nowhere.example:80 was allowed, but failed: its name could not" in outcome.note
 
 
+async def test_an_answer_that_is_not_http_is_explained(box, lab):
+    async def garbled(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"ICY 200 OK\r\n\r\n")
+
+    await lab.service(8000, garbled)
+    box.judge.listed.append("shop.test:8000")
+    assert "no well-formed HTTP/1.1 answer" in (await box.run(f"{CURL} shop.test:8000")).note
+
+
 async def test_the_commands_clock_stands_still_while_a_card_is_open(box):
     box.judge.answer = None
     running = await box.backends.launch(

@@ -158,6 +158,12 @@ async def test_any_method_but_get_and_head_asks_with_its_path(box, lab):
     assert [request.method for request in lab.requests] == ["HEAD", "POST"]
 
 
+async def test_a_no_is_not_taken_for_a_missing_login_to_fetch_from_the_host(box):
+    post = f"{CURL} -o /dev/null -w '%{{http_code}} Forbidden' -d a=1 https://api.shop.test/"
+    outcome = await box.run(f"{post}; false")
+    assert outcome.output == "403 Forbidden" and outcome.note.endswith("Ana said no.")
+
+
 async def test_a_request_is_sent_after_its_card_though_the_server_tired_of_waiting(box, lab):
     writers, heads = [], []
 

@@ -120,6 +120,8 @@ async def test_metrics_count_connections_and_bytes_and_name_no_host(world):
         assert total and f'gatehouse_network_bytes_total{{direction="{way}"}} {total}.0' in text
     assert 'event="connection",outcome="closed"} 2.0' in text and "shop.test" not in text
     assert len(world.audit(event="decision", rule="network-host")) == 1
+    counts = "({sent} bytes sent, {received} received)".format_map(rows[0].details)
+    assert f"shop.test:80  {counts}" in (await world.cli("audit", "list")).stdout
 
 
 async def test_a_program_asks_for_a_host_through_the_api(world, lab):
