@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-slow mutants lint manual lock bench chaos soak
+.PHONY: run test test-slow mutants lint manual lock bench bench-network chaos soak
 
 run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
@@ -26,6 +26,11 @@ lint: .venv/dev.stamp
 bench: .venv/dev.stamp
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.load age cards flood
+
+# Needs root, npm, and for sandbox-runtime socat and ripgrep.
+bench-network: .venv/dev.stamp
+	npm install --silent --ignore-scripts --prefix .tools/srt @anthropic-ai/sandbox-runtime@0.0.78
+	$(BIN)/python -m bench.network --srt .tools/srt
 
 soak: .venv/dev.stamp
 	$(BIN)/python -m bench.load soak
