@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from approvals.actions import TIRITH, UNSCANNED
+from approvals.classifier.hosts import stays_in_sandbox
 from approvals.classifier.quorum import largest_quorum, quorum_of
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE
 from approvals.standing.allowlist import PROGRAM
@@ -68,7 +69,7 @@ def _about_hosts(config: Config) -> Iterator[str]:
     for entry in terminal.allowed_hosts:
         if (pattern := host_patterns.parse(entry)).name == "*":
             yield f"terminal.allowed_hosts: {entry!r} covers every public host. Name your hosts."
-        elif pattern.name == "localhost":
+        elif stays_in_sandbox(str(pattern.network[-1]) if pattern.network else pattern.name):
             yield (
                 f"terminal.allowed_hosts: {entry!r} is the sandbox's own, and needs no entry. "
                 "For a service on this machine, write host.internal:PORT."

@@ -6,7 +6,20 @@ No person, model or scanner is asked, and nothing is recorded.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from approvals.actions import UNSCANNED, Action, Caller, Effect, Finding, Kind, Site, Surface
+from msgspec import structs
+
+from approvals.actions import (
+    UNSCANNED,
+    Action,
+    Caller,
+    Effect,
+    Finding,
+    Kind,
+    Network,
+    Site,
+    Surface,
+)
+from approvals.classifier import hosts
 from approvals.classifier.policy import Assessment, assess
 from approvals.decision import Decision, Facts, decide
 from approvals.standing import host_grants
@@ -14,6 +27,7 @@ from approvals.standing.grants import covering, uncovered
 from core.config.approvals import ApprovalSettings
 from core.config.schema import Config
 from core.database import Db
+from core.host_patterns import THIS_MACHINE
 from core.people import Chat, Conversation, Person, Role
 
 _CONVERSATION = Conversation(Chat("terminal", "check"), "check")
@@ -73,6 +87,15 @@ def explain_host(
     notes = list(_notes(real, decision, verdict, config))
     if (network := config.terminal.network) != "ask":
         notes = [("Network", f"terminal.network is {str(network).lower()}, so no list applies")]
+    ((host, port),) = action.arguments["hosts"]
+    if site.network is Network.GATED and hosts.stays_in_sandbox(host):
+        notes = [
+            ("Machine", f"a command reaches the machine's own port at {THIS_MACHINE}:{port}"),
+            ("Web tools", f"for them it is the machine ({verdict.effect}): {why}"),
+        ]
+        unjudged = assess(structs.replace(action, findings=()), site, config)
+        why = "in a command it is the sandbox's own, which never asks"
+        return Explanation(Effect.ALLOW, [], why, unjudged, Decision(Effect.ALLOW, 6), tuple(notes))
     return Explanation(verdict.effect, seen.action.rules, why, seen, decision, tuple(notes))
 
 

@@ -1,11 +1,13 @@
 """A connection as an action, which the gate then judges like any other."""
 
 from collections.abc import Sequence
+from ipaddress import ip_network
 
 from approvals.actions import Action, Effect, Finding, Kind, Place
 from approvals.connections import Attempt, Reach
 from core import host_patterns
 from core.config.schema import Config
+from core.hosts import as_address
 
 #: Narrowest first. A yes for a host under one of these also covers those before it.
 HOST_RULES = ("network-host", "network-private", "network-loopback")
@@ -19,6 +21,8 @@ WHOLE_NETWORK = Finding(
 )
 MAX_PATH = 1500  # A card must show all of it.
 
+# Not all of 127.0.0.0/8: behind the gate, some higher addresses stand for names.
+_OWN = [ip_network(text) for text in ("127.0.0.0/16", "0.0.0.0/32", "::/127")]
 _DENIED = Finding("denied-hosts", Effect.BLOCK, "it is blocked by policy")
 _LONG_PATH = Finding(SECRET_RULE, Effect.BLOCK, f"its path is over {MAX_PATH} characters")
 _BY_REACH = {
@@ -56,6 +60,17 @@ def action_of(attempts: Sequence[Attempt], command: str) -> Action:
 
 def subject(part: str) -> str:
     return f"connect to {part}"
+
+
+def is_localhost(host: str) -> bool:
+    """Whether a canonical host is this name or one below it, which no name server may answer."""
+    return host.split(".")[-1] == "localhost"
+
+
+def stays_in_sandbox(host: str) -> bool:
+    """Whether a command's connection to it ends in the namespace, and so is never judged."""
+    address = as_address(host)
+    return any(address in each for each in _OWN) if address else is_localhost(host)
 
 
 def denied(action: Action, config: Config) -> tuple[Finding, ...]:

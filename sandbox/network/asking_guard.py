@@ -38,7 +38,7 @@ class AskingGuard(UrlGuard):
             return url
         attempt = self._attempt(url)
         host, port = attempt.host, attempt.port
-        needs_a_name_server = not known_addresses(host) and host != "localhost"
+        needs_a_name_server = not known_addresses(host)
         if needs_a_name_server:
             await self._routes.check(host, port)
             await self._permit(attempt)

@@ -10,6 +10,7 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 
+from approvals.classifier.hosts import is_localhost
 from core import hosts
 from sandbox.network.holder import NAMES
 
@@ -50,7 +51,7 @@ class Names:
         if not (name := _host_name(question.name.to_text())):
             response.set_rcode(dns.rcode.NXDOMAIN)
         elif question.rdtype == dns.rdatatype.A:
-            address = "127.0.0.1" if name.split(".")[-1] == "localhost" else self._address(name)
+            address = "127.0.0.1" if is_localhost(name) else self._address(name)
             response.answer.append(dns.rrset.from_text(question.name, 60, "IN", "A", address))
         return response.to_wire()
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 
+from approvals.classifier.hosts import is_localhost
 from approvals.connections import Reach
 from core import host_patterns, hosts
 from core.config.schema import Config
@@ -65,10 +66,12 @@ class Routes:
                 raise UrlBlocked("denied-hosts", "its address is blocked by policy")
             if address.is_unspecified or address.is_multicast:
                 raise UrlBlocked("url-reserved", "it is a reserved address")
-        if any(map(_is_this_machine, addresses)) and (
-            port in self._ports.forwarded or port in self._ports.of_gateway(config)
-        ):
-            raise UrlBlocked("network-gateway", "that port is the gateway's own")
+        if any(map(_is_this_machine, addresses)):
+            if port in self._ports.of_gateway(config):
+                raise UrlBlocked("network-gateway", "that port is the gateway's own")
+            if port in self._ports.forwarded:
+                why = f"that port is a sandbox's, whose own commands reach it at localhost:{port}"
+                raise UrlBlocked("network-gateway", why)
 
     async def find(self, host: str, port: int) -> Route:
         """Looks the name up, so call it only after a yes. Raises `UrlBlocked`."""
@@ -95,7 +98,7 @@ class Routes:
 
 def known_addresses(host: str) -> tuple[Address, ...]:
     """Of a host that needs no look-up."""
-    if host == THIS_MACHINE:
+    if host == THIS_MACHINE or is_localhost(host):
         return _LOOPBACK
     return (address,) if (address := hosts.as_address(host)) else ()
 

@@ -183,7 +183,8 @@ async def test_a_dev_server_serves_the_next_command_and_the_person_but_no_other_
     assert await box.output(f"{CURL} localhost:3000/page") == "the page"
     box.judge.answer = True
     stranger = await box.of("2002", Role.USER).run(f"{CURL} localhost:3000 host.internal:3000")
-    assert "Directory" not in stranger.output and "the gateway's own" in stranger.note
+    assert "Directory" not in stranger.output and "host.internal:3000 was refused" in stranger.note
+    assert "reach it at localhost:3000" in (await box.run(f"{CURL} host.internal:3000")).note
     assert not box.judge.cards
     await server.stop()
     await until(lambda: is_closed(3000))
@@ -239,6 +240,16 @@ async def test_the_gateways_upstream_proxy_is_used_unless_no_proxy_names_the_hos
         *(b"GET http://shop.test/a", b"CONNECT shop.test:443", b"CONNECT git.test:443")
     ]
     assert all(base64.b64encode(b"ana:p@ss") in head for head in heads)
+
+
+async def test_five_hundred_connections_are_served_at_once(box):
+    script = """
+import socket
+held = [socket.create_connection(("shop.test", 80)) for _ in range(500)]
+for each in held: each.send(b"GET / HTTP/1.1\\r\\nHost: shop.test\\r\\n\\r\\n")
+print(sum(each.recv(12) == b"HTTP/1.1 200" for each in held))
+"""
+    assert await box.output(python(script)) == "500"
 
 
 async def test_connections_past_the_limit_are_refused_in_words(box, monkeypatch):

@@ -52,6 +52,25 @@ def test_check_names_a_commands_hosts_and_with_no_settings_judges_as_a_new_home(
     assert "Connects" not in done.stdout and "do nothing while" in done.stderr
 
 
+def test_check_knows_that_a_commands_localhost_is_the_sandboxs_own(lab, home):
+    home.config.write_text(LISTS)
+    own = [f"{host}:3000" for host in ("localhost", "app.localhost", "127.0.0.1", "0.0.0.0")]
+    urls = " ".join(f"http://{each}" for each in (*own, "localhost.test:3000", "127.77.0.1:80"))
+    assert re.findall(r"Connects: +(\S+) \((\w+)", cli(home, "check", f"curl {urls}").stdout) == [
+        *((each, "allow") for each in own),
+        *(("localhost.test:3000", "ask"), ("127.77.0.1:80", "ask")),
+    ]
+    said = cli(home, "check", "--host", "[::1]:5432").stdout
+    assert "never asks" in said and "host.internal:5432" in said and "the machine (ask)" in said
+
+
+@pytest.mark.parametrize("entry", ["localhost:5432", "127.0.0.1:5432", "[::1]:5432"])
+def test_an_entry_for_the_sandboxs_own_address_gets_a_warning(home, entry):
+    home.config.write_text(f"terminal: {{network: ask, allowed_hosts: [{entry!r}, 0.0.0.0/0]}}")
+    said = cli(home, "check", "ls").stderr
+    assert f"{entry!r} is the sandbox's own" in said and said.count("host.internal:PORT") == 1
+
+
 @pytest.mark.parametrize("entry", ["https://shop.test/", "shop.test:0", "a*.test", "a b"])
 def test_a_bad_entry_is_named_with_the_forms_that_work(home, entry):
     home.config.write_text(f"terminal:\n  denied_hosts: [ok.test, {entry!r}]\n")
@@ -105,6 +124,7 @@ async def test_the_console_answers_checks_suggests_and_revokes(world):
     suggestion = re.search(r'"suggestion" value="(\w+)"', await client.get("suggestions"))[1]
     await client.post("accept", suggestion=suggestion)
     assert "No rule stops it" in (await client.post("check-host", host="other.test:80")).said
+    assert "never asks" in (await client.post("check-host", host="localhost:3000")).said
     policy = await client.get("policy")
     assert "connect to other.test:80" in policy and "Check host" in policy
     await client.post("revoke-grant", grant=re.findall(r'"grant" value="(\w+)"', policy)[-1])
@@ -137,6 +157,10 @@ async def test_a_program_asks_for_a_host_through_the_api(world, lab):
 
     for host, expected in (("shop.test", "allowed"), (METADATA, "blocked"), ("a b", "blocked")):
         assert await state(await ask(host)) == expected
+    own_port = world.gateway.http.url.rpartition(":")[2]
+    assert await state(await ask(f"localhost:{own_port}")) == "blocked"
+    await ask("localhost:5432")
+    assert "network-loopback" in (await world.card(world.owner, "localhost:5432")).text
     request = await ask("other.test:22")
     card = await world.card(world.owner, "connect to other.test:22")
     assert "to post the report" in card.text and "outside the gateway's sandbox" in card.text

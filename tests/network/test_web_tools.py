@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.network.chatting import CURL, grant_id, tell
+from tests.network.test_passing import is_closed
 from tests.support import program, until
 
 pytestmark = pytest.mark.slow
@@ -73,6 +74,19 @@ async def test_the_lists_and_the_url_guard_both_hold(world, lab):
     result, (card,) = await tell(world, fetch("http://intranet.test/"), "once")
     assert "private address" in card and "content of intranet.test" in result
     assert "the gateway's own" in (await tell(world, fetch(world.gateway.http.url)))[0]
+
+
+async def test_the_web_tools_reach_a_commands_server_as_a_service_on_this_machine(world, lab):
+    (world.workspace / "page.txt").write_text("the dev server's page")
+    server = "/usr/bin/python3 -m http.server -b 127.0.0.1 3000"
+    await tell(world, tool("terminal", command=server, background=True))
+    await until(lambda: not is_closed(3000))
+    assert "private or internal" in (await tell(world, fetch("http://localhost:3000/")))[0]
+    world.configure(security={"allow_private_urls": True})
+    for host in ("localhost", "app.localhost"):
+        result, (card,) = await tell(world, fetch(f"http://{host}:3000/page.txt"), "once")
+        assert "network-loopback" in card and "the dev server's page" in result
+    assert not lab.looked_up
 
 
 async def test_what_a_page_loads_asks_and_once_ends_with_the_turn(world, lab):
