@@ -15,7 +15,9 @@ MAX_COMPARED_LINES = 2000  # difflib's time grows with the square of this.
 MAX_CHARS = 1_000_000
 CONTEXT = 3
 Mask = Callable[[str], str]
-_SETTINGS_FILE = re.compile(r"\.env(rc|\..*)?|.*\.env|\.(netrc|npmrc|pypirc|pgpass)")
+_SETTINGS_FILE = re.compile(
+    r"\.(env|envrc|netrc|npmrc|pypirc|pgpass|git-credentials)([-._~\d].*)?|.*\.env(~|\.bak|\.old)?"
+)
 _NAME = re.compile(r"\s*(export\s+)?[A-Za-z_][\w.-]{0,60}\s*=(?=\s*[^=\s])")
 _HUNK = re.compile(r"(?<=[-+])\d+")
 
@@ -28,7 +30,19 @@ def shown_path(path: str, workspace: str) -> str:
     return visible_line("." if path == workspace else path.removeprefix(workspace + "/"))
 
 
-def render(store: Store, workspace: str, changes: list[Change], mask: Mask) -> str:
+def settings_in(changes: list[Change]) -> set[str]:
+    """The content of files such as `.env`, which is as secret once moved to another name."""
+    sides = (side for c in changes if _is_settings(c.path) for side in (c.before, c.after))
+    return {side.content for side in sides if side and side.pieces}
+
+
+def _is_settings(path: str) -> bool:
+    return bool(_SETTINGS_FILE.fullmatch(os.path.basename(path)))
+
+
+def render(
+    store: Store, workspace: str, changes: list[Change], mask: Mask, settings: set[str]
+) -> str:
     parts, size = [], 0
     for done, change in enumerate(changes):
         if size > MAX_CHARS:
@@ -40,7 +54,7 @@ def render(store: Store, workspace: str, changes: list[Change], mask: Mask) -> s
         if change.before and change.after and change.before.mode != change.after.mode:
             lines.append(f"# Mode {change.before.mode:o} became {change.after.mode:o}.")
         try:
-            lines += _body(store, change, mask)
+            lines += _body(store, change, mask, settings)
         except _NotShown as reason:
             lines.append(f"# {reason}")
         parts.append(visible("\n".join(lines)) + "\n")
@@ -48,13 +62,14 @@ def render(store: Store, workspace: str, changes: list[Change], mask: Mask) -> s
     return "".join(parts)
 
 
-def _body(store: Store, change: Change, mask: Mask) -> list[str]:
+def _body(store: Store, change: Change, mask: Mask, settings: set[str]) -> list[str]:
     if "/.git/" in change.path:
         raise _NotShown("One of git's own files.")
-    texts = [_text(store, entry) for entry in (change.before, change.after)]
+    sides = (change.before, change.after)
+    texts = [_text(store, entry) for entry in sides]
     # Whole files are masked, since a hunk may hold the middle of a key without its first line.
     old, new = (_lines(mask(text)) for text in texts)
-    if _SETTINGS_FILE.fullmatch(os.path.basename(change.path)):
+    if _is_settings(change.path) or any(side and side.content in settings for side in sides):
         old, new = ([_name_only(line) for line in lines] for lines in (old, new))
     if old == new and texts[0] != texts[1]:
         raise _NotShown("Only masked values differ.")

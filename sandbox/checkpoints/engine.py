@@ -12,10 +12,10 @@ from itertools import islice
 from core.visible import visible_line
 from sandbox.checkpoints import (
     diff,
+    drafts,
     folders,
     hard_links,
     plan,
-    reading,
     reports,
     spans,
     turns,
@@ -30,7 +30,7 @@ from sandbox.checkpoints.entries import (
     Scope,
 )
 from sandbox.checkpoints.reports import Details, Listing, Rollback, Summary, Usage
-from sandbox.checkpoints.restore import Restore, remove_draft
+from sandbox.checkpoints.restore import Restore
 from sandbox.checkpoints.scan import Scan
 from sandbox.checkpoints.spans import About, Hold, Span, Work
 from sandbox.checkpoints.store import Store
@@ -88,7 +88,7 @@ class Engine:
             named = reports.in_reading_order(some)
             lines = [mask(reports.change_line(c, workspace)) for c in named[: self._max_lines]]
             paths = [change.path for change in named[: self._max_lines]]
-            text = diff.render(self._store, workspace, named, mask)
+            text = diff.render(self._store, workspace, named, mask, diff.settings_in(every))
             return Details(
                 Summary(turn, turns.tally(every)), Listing(lines, len(named)), paths, text
             )
@@ -96,6 +96,11 @@ class Engine:
     def preview(self, scope: Scope, which: Which, path: str = "") -> Rollback:
         """What `roll_back` would do now. By default, one that was cut short is carried on."""
         with self._working_in(scope):
+            # With nothing to roll back, copy nothing: checkpoints may be off, and purged.
+            if not any(s.workspace == scope.workspace for s in spans.current(self._store.folder)):
+                with self._store.shared():
+                    if not turns.newest_first(self._store.db, scope.workspace):
+                        self._find(scope.workspace, which)  # It raises, in the usual words.
             self._checkpoint(scope)
             with self._store.shared():
                 db = self._store.db
@@ -213,9 +218,10 @@ class Engine:
         self._checkpoint(scope)
         with store.shared():
             turn = turns.find(store.db, scope.workspace, order.turn)
-            cut = [a for a, o in turns.unfinished(store.db, scope.workspace) if o[:2] == order[:2]]
-            if cut:
-                _remove_drafts(plan.chosen(store, order))
+            unfinished = turns.unfinished(store.db, scope.workspace)
+            cut = [about for about, earlier in unfinished if earlier[:2] == order[:2]]
+            for _, earlier in unfinished:
+                drafts.remove_beside(change.path for change in plan.chosen(store, earlier))
         made = self._plan(scope, turn, order)
         if not made.steps and not cut:
             return self._report(scope, turn, order, made)
@@ -286,9 +292,3 @@ class Engine:
 def _about_rollback(of: Turn, who: str) -> About:
     label = f"Rollback of turn {of.number}"
     return About(os.urandom(12).hex(), visible_line(who), label, of.about.conversation)
-
-
-def _remove_drafts(changes: list[turns.Change]) -> None:
-    for path in {os.path.dirname(change.path): change.path for change in changes}.values():
-        with suppress(OSError), reading.parent_of(path) as (folder, _):
-            remove_draft(folder)

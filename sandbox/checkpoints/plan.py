@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from sandbox.checkpoints import folders, reading, turns
+from sandbox.checkpoints import drafts, folders, reading, turns
 from sandbox.checkpoints.entries import (
     WHY_UNKEPT,
     Entry,
@@ -13,7 +13,6 @@ from sandbox.checkpoints.entries import (
     is_folder,
     same,
 )
-from sandbox.checkpoints.scan import DRAFT
 from sandbox.checkpoints.store import Store
 from sandbox.checkpoints.turns import Change, Order, Turn
 
@@ -143,7 +142,9 @@ def _spare_full_folders(steps: dict[str, Change], left: dict[str, str]) -> None:
                     reading.parent_of(path) as (above, name),
                     reading.opened(name, reading.OPEN_FOLDER, above) as folder,
                 ):
-                    stays = any(f"{path}/{n}" not in steps for n in {*os.listdir(folder)} - {DRAFT})
+                    stays = any(
+                        f"{path}/{n}" not in steps for n in drafts.without(os.listdir(folder))
+                    )
             except OSError:
                 stays = True
             if stays:

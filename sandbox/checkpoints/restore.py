@@ -6,10 +6,9 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from sandbox.checkpoints import hard_links, reading
+from sandbox.checkpoints import drafts, hard_links, reading
 from sandbox.checkpoints.entries import Entry, Kind, Limits, Scope, is_folder, same
 from sandbox.checkpoints.plan import CHANGED_SINCE, DAMAGED, Plan
-from sandbox.checkpoints.scan import DRAFT
 from sandbox.checkpoints.store import Store
 from sandbox.checkpoints.turns import Change
 
@@ -25,6 +24,7 @@ class Restore:
         self.left: dict[str, str] = {}
         self.failed = False  # For a reason that may pass, such as a full disk.
         self._store, self._limits, self._steps = store, limits, plan.steps
+        self._draft = drafts.new_name()
         self._other_names = hard_links.other_names(store.db, scope, plan.steps)
 
     def run(self) -> None:
@@ -71,14 +71,13 @@ class Restore:
             _set_mode(folder, name, step.before.mode | 0o700)
             return
         with _writable(folder):
-            remove_draft(folder)
             try:
                 if not self._link_draft(folder, step.before):
                     self._write_draft(folder, step.before)
                 self._expect(folder, name, None if _must_go_first(step) else step.after)
-                os.replace(DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
+                os.replace(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
-                remove_draft(folder)
+                drafts.remove(folder, self._draft)
 
     def _close_folder(self, folder: int, name: str, step: Change) -> None:
         assert step.before
@@ -90,14 +89,16 @@ class Restore:
         for other in self._other_names.get(hard_links.identity(entry), ()):
             with suppress(OSError, _Leave), reading.parent_of(other) as (source, name):
                 self._expect(source, name, entry)
-                os.link(name, DRAFT, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
+                os.link(
+                    name, self._draft, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False
+                )
                 return True
         return False
 
     def _write_draft(self, folder: int, entry: Entry) -> None:
         times = (entry.mtime_ns, entry.mtime_ns)
         if entry.kind is Kind.FILE:
-            with open(os.open(DRAFT, _NEW_FILE, 0o600, dir_fd=folder), "wb") as file:
+            with open(os.open(self._draft, _NEW_FILE, 0o600, dir_fd=folder), "wb") as file:
                 for digest in entry.pieces:
                     if (data := self._store.read(digest)) is None:
                         raise _Leave(DAMAGED)
@@ -113,18 +114,13 @@ class Restore:
                 os.fsync(file.fileno())
             return
         if entry.kind is Kind.LINK:
-            os.symlink(entry.content, DRAFT, dir_fd=folder)
+            os.symlink(entry.content, self._draft, dir_fd=folder)
         else:
-            os.mkfifo(DRAFT, 0o600, dir_fd=folder)
-        _set_owner(folder, DRAFT, entry)
+            os.mkfifo(self._draft, 0o600, dir_fd=folder)
+        _set_owner(folder, self._draft, entry)
         if entry.kind is Kind.PIPE:
-            _set_mode(folder, DRAFT, entry.mode)
-        os.utime(DRAFT, ns=times, dir_fd=folder, follow_symlinks=False)
-
-
-def remove_draft(folder: int) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(DRAFT, dir_fd=folder)
+            _set_mode(folder, self._draft, entry.mode)
+        os.utime(self._draft, ns=times, dir_fd=folder, follow_symlinks=False)
 
 
 def _must_go_first(step: Change) -> bool:

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from operator import attrgetter
 from typing import NamedTuple
 
-from sandbox.checkpoints import folders, reading, turns
+from sandbox.checkpoints import drafts, folders, reading, turns
 from sandbox.checkpoints.entries import Entry, Kind, Limits, is_folder, same
 from sandbox.checkpoints.folders import TOP, Summary
 from sandbox.checkpoints.spans import Span, claims
@@ -19,8 +19,6 @@ from sandbox.checkpoints.store import Batch, Store
 from sandbox.checkpoints.turns import Change
 
 MAX_DEPTH = 200
-#: A file that a rollback is still writing.
-DRAFT = ".gatehouse-restoring"
 _STAMP = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 _EMPTY = Summary(None, b"", b"", False)
 
@@ -219,10 +217,9 @@ class Scan:
 
 def _statuses(folder: int, names: list[str]) -> dict[str, os.stat_result]:
     found = {}
-    for name in names:
-        if name != DRAFT:
-            with suppress(FileNotFoundError):
-                found[name] = os.lstat(name, dir_fd=folder)
+    for name in drafts.without(names):
+        with suppress(FileNotFoundError):
+            found[name] = os.lstat(name, dir_fd=folder)
     return found
 
 

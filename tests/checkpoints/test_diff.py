@@ -1,6 +1,8 @@
 import subprocess
 from functools import partial
 
+import pytest
+
 from core import redaction
 from sandbox.checkpoints import diff
 from tests.checkpoints.support import fill
@@ -40,3 +42,20 @@ def test_names_and_content_cannot_forge_lines_or_steer_a_terminal(place):
     details = place.details()
     assert details.files.lines == [r"added a\ndeleted b\udcff", "added binary"]
     assert r"+\x1b[2J\u202e" in details.diff and "Not text: 2 bytes" in details.diff
+
+
+@pytest.mark.parametrize("name", [".env-old", ".env_prod", ".env~", ".envrc.local", "a.env.bak"])
+def test_a_spare_copy_of_a_settings_file_is_masked(place, name):
+    with place.turn():
+        fill(place.root, {name: "DB=swordfish\n", ".environment.md": "DB=shown\n"})
+    text = place.details(mask=MASK).diff
+    assert "swordfish" not in text and "+DB=[REDACTED]" in text and "+DB=shown" in text
+
+
+@pytest.mark.parametrize("path", ["", "notes.txt"])
+def test_a_settings_file_stays_masked_when_it_is_moved(place, path):
+    fill(place.root, {".env": "DB=swordfish\n"})
+    with place.turn():
+        (place.root / ".env").rename(place.root / "notes.txt")
+    text = place.engine.details(str(place.root), None, path and str(place.root / path), MASK).diff
+    assert "swordfish" not in text and "+DB=[REDACTED]" in text

@@ -270,3 +270,22 @@ def test_hermes_keys_set_the_limits(home):
     assert settings("").checkpoints.enabled and not settings("false").checkpoints.enabled
     with pytest.raises(ConfigError, match="enabled"):
         settings("{enabeld: false}")
+
+
+def test_no_name_that_a_command_makes_stands_in_a_rollbacks_way(place):
+    fill(place.root, {"a": "mine", "d/b": "mine", "d/.gatehouse-restoring": "mine too"})
+    before = tree(place.root)
+    with place.turn():
+        fill(place.root, {"a": "spoilt", "d/b": "spoilt", ".gatehouse-restoring/x": ""})
+    assert not place.undo().left.total and tree(place.root) == before
+
+
+@pytest.mark.parametrize("which", [None, 1])
+def test_asking_for_a_rollback_after_a_purge_copies_nothing(place, which):
+    with place.turn():
+        fill(place.root, {".env": "DB=swordfish"})
+    place.engine.purge()
+    with pytest.raises(NoSuchChange):
+        place.preview(which)
+    files = [path for path in place.store.rglob("*") if path.is_file()]
+    assert files and not any(b"swordfish" in path.read_bytes() for path in files)
