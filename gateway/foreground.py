@@ -112,9 +112,9 @@ async def _banner(gateway: Gateway, terminal: "TerminalAdapter", caller: Caller)
         terminal.announce(line)
     diagnostics = gateway.diagnostics
     for warning in dict.fromkeys([*diagnostics.warnings(), *diagnostics.problems()]):
-        terminal.announce(f"Warning: {warning}", wakeup=warning in gateway.backends.warnings)
+        terminal.announce(f"Warning: {warning}", alarm=warning in gateway.backends.warnings)
     if _unasked(gateway, caller):
-        terminal.announce(YOLO_BANNER, wakeup=True)
+        terminal.announce(YOLO_BANNER, alarm=True)
     terminal.announce("Type a message, ! and a shell command, or /help.")
 
 

@@ -42,9 +42,9 @@ class TerminalAdapter(Adapter):
         self._active = asyncio.Event()
         self._unread = False
 
-    def announce(self, text: str, *, wakeup: bool = False) -> None:
+    def announce(self, text: str, *, alarm: bool = False) -> None:
         """Show a banner line. Without a terminal it goes to standard error."""
-        self._screen.announce(harmless(text), "alarm" if wakeup else "plain")
+        self._screen.announce(harmless(text), "alarm" if alarm else "plain")
 
     async def run(self, sink: Sink) -> None:
         """Return when the input has ended, open cards are denied and the last turn has settled."""

@@ -103,7 +103,7 @@ class Toy:
             await self.send(Reply.markdown(f"got {event.text}"))
 
     async def main(self):
-        self.adapter.announce("Banner", wakeup=True)
+        self.adapter.announce("Banner", alarm=True)
         self.running = asyncio.create_task(self.adapter.run(self))
         await asyncio.wait([self.running])
         if not self.running.cancelled():
