@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 from sandbox.base import settings_files
 from sandbox.base.folders import CREDENTIAL_STORES, within
 from sandbox.base.mounts import USUAL_HOMES
+from sandbox.base.patience import MountTable
 from sandbox.base.view import Access, View, parent
 
 MAX_FOLLOWED = 10_000  # Entries that are compared with the real home before each command.
@@ -44,6 +45,7 @@ class Planner:
     def __init__(self, view: View, cache: str, passed: Collection[str]) -> None:
         self._view, self._cache, self._passed = view, cache, passed
         self._room = MAX_COPIED_BYTES
+        self._mounts = MountTable()  # One look into a silent mount would hold up every command.
         opened = (path for path, access in view.rules.items() if access is not Access.HIDDEN)
         self._above_opened = {step for path in opened for step in _steps(path)}
 
@@ -57,10 +59,11 @@ class Planner:
                 if item.kind == "folder" and not _is_a_tools_own(name):
                     if name in known_caches:
                         item = item._replace(kind="cache")
-                    elif _is_installation(name, item.source):
+                    elif self._is_installation(name, item.source):
                         item = item._replace(kind="link")
-                    elif not (fits := small or _is_small(item.source)):
-                        item = item if _holds_programs(item.source) else Item("cache", item.source)
+                    elif not (fits := small or self._is_small(item.source)):
+                        programs = self._holds_programs(item.source)
+                        item = item if programs else Item("cache", item.source)
                 if plan.setdefault(name, item).kind == "folder":
                     waiting.append((name, item.source, fits))
         return plan
@@ -80,7 +83,7 @@ class Planner:
     def _entries(
         self, folder: str, source: str, *, in_cache: bool = False
     ) -> Iterator[tuple[str, Item]]:
-        for entry in _listed(source):
+        for entry in self._listed(source):
             name = f"{folder}/{entry.name}".lstrip("/")
             with suppress(OSError):  # It has just gone, or is not this user's to see.
                 if item := self._item(name, entry, in_cache):
@@ -97,6 +100,8 @@ class Planner:
             return self._without_credentials(real)
         if hidden:
             return link if real in self._above_opened or name in USUAL_HOMES else None
+        if self._mounts.is_stuck(real):
+            return link
         status, folder = os.stat(real), name.rpartition("/")[0]
         own = status.st_uid == os.geteuid() and status.st_mode & stat.S_IRUSR
         plain = not entry.is_symlink() or _is_a_tools_own(name) or _is_a_tools_own(folder)
@@ -118,6 +123,9 @@ class Planner:
     def _target(self, entry: os.DirEntry[str]) -> str:
         """Where a link leads, if in one step and where no sandbox could have had a say."""
         named = os.path.normpath(os.path.join(parent(entry.path), os.readlink(entry.path)))
+        way = reversed([named, *_steps(named)])
+        if any(self._mounts.is_stuck(step) or os.path.islink(step) for step in way):
+            return ""
         direct = named == os.path.realpath(entry.path) and not within(entry.path, [named])
         return named * (direct and not within(named, (*self._view.plantable, "/proc", "/sys")))
 
@@ -126,39 +134,37 @@ class Planner:
         text = settings_files.without_credentials(data or b"", self._passed)
         return Item("text", path, hashlib.sha256(text).hexdigest(), text) if text else None
 
+    def _listed(self, folder: str) -> Iterator[os.DirEntry[str]]:
+        if not self._mounts.is_stuck(folder):
+            with suppress(OSError), os.scandir(folder) as entries:
+                yield from entries
+
+    def _is_installation(self, name: str, path: str) -> bool:
+        programs = f"{path}/bin"
+        return name.endswith("/.git") or self._mounts.is_stuck(programs) or os.path.isdir(programs)
+
+    def _is_small(self, path: str) -> bool:
+        waiting, count = [path], 0
+        for folder in waiting:
+            for entry in self._listed(folder):
+                if (count := count + 1) > SMALL_TREE:
+                    return False
+                waiting += [entry.path] * entry.is_dir(follow_symlinks=False)
+        return True
+
+    def _holds_programs(self, path: str, depth: int = 3) -> bool:
+        """Such as `.nvm/versions`, which has `node/v22/bin`."""
+        if path.rpartition("/")[2] in _OF_PROGRAMS:
+            return True
+        inside = (entry.path for entry in self._listed(path) if entry.is_dir(follow_symlinks=False))
+        return depth > 0 and any(self._holds_programs(one, depth - 1) for one in islice(inside, 20))
+
 
 def _steps(path: str) -> Iterator[str]:
     while path != "/":
         yield (path := parent(path))
 
 
-def _listed(folder: str) -> Iterator[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        yield from entries
-
-
 def _is_a_tools_own(name: str) -> bool:
     """Such as `.cargo` and `.config/git`."""
     return name.rpartition("/")[0] in _OF_MANY_TOOLS
-
-
-def _is_installation(name: str, path: str) -> bool:
-    return name.endswith("/.git") or os.path.isdir(f"{path}/bin")
-
-
-def _is_small(path: str) -> bool:
-    waiting, count = [path], 0
-    for folder in waiting:
-        for entry in _listed(folder):
-            if (count := count + 1) > SMALL_TREE:
-                return False
-            waiting += [entry.path] * entry.is_dir(follow_symlinks=False)
-    return True
-
-
-def _holds_programs(path: str, depth: int = 3) -> bool:
-    """Such as `.nvm/versions`, which has `node/v22/bin`."""
-    if path.rpartition("/")[2] in _OF_PROGRAMS:
-        return True
-    inside = (entry.path for entry in _listed(path) if entry.is_dir(follow_symlinks=False))
-    return depth > 0 and any(_holds_programs(each, depth - 1) for each in islice(inside, 20))

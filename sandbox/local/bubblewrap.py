@@ -1,14 +1,13 @@
 """Turning a view into bubblewrap's arguments."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from sandbox.base.patience import MountTable
 from sandbox.base.view import Access, View, entries, parent
-from sandbox.local import patience
 
 
 def arguments(
@@ -48,7 +47,7 @@ def arguments(
 
 def _freeze_home(view: View) -> list[str]:
     """Show only the entries that exist now, in the folders where credential stores appear."""
-    links, mounted = [], _mount_points()
+    links, mounts = [], MountTable()
     for name in ("", "/.config"):
         folder = view.user_home + name
         if folder == "/" or os.path.islink(folder) or not os.path.isdir(folder):
@@ -60,27 +59,9 @@ def _freeze_home(view: View) -> list[str]:
             if entry.is_symlink():
                 with suppress(OSError):  # It has just gone.
                     links += ["--symlink", os.readlink(entry.path), entry.path]
-            elif entry.path not in mounted or _responds(entry.path):
+            elif not mounts.is_stuck(entry.path):  # bubblewrap would fail on it, or hang.
                 view.rules.setdefault(entry.path, Access.READ)
     return links
-
-
-def _mount_points() -> set[str]:
-    table = Path("/proc/self/mountinfo").read_bytes()
-    escaped = (line.split(b" ")[4] for line in table.split(b"\n") if line)
-    return {
-        os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point))
-        for point in escaped
-    }
-
-
-def _responds(mount_point: str) -> bool:
-    """bubblewrap fails on a mount whose server has gone, and hangs on one that is silent."""
-    try:
-        patience.answer(mount_point, lambda: os.stat(mount_point))
-    except OSError:
-        return False
-    return True
 
 
 def _replace_unlistable(view: View) -> None:

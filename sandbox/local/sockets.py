@@ -4,9 +4,9 @@ import os
 import re
 import stat
 
+from sandbox.base import patience
 from sandbox.base.folders import within
 from sandbox.base.view import Access, View
-from sandbox.local import patience
 
 MAX_COVERED = 200  # Each costs a mount.
 _TABLE = "/proc/net/unix"

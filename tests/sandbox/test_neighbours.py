@@ -30,7 +30,8 @@ GATEWAY = """
 import asyncio, sys
 from approvals.actions import Kind
 from core.home import Home
-from sandbox.local import confinement, patience
+from sandbox.base import patience
+from sandbox.local import confinement
 from tests.sandbox.driver import driving
 
 async def main():
@@ -45,12 +46,15 @@ if sys.argv[1] == "Landlock":
     confinement._try_bubblewrap = lambda _: "No user namespaces."
 asyncio.run(main())
 """
-#: Sockets, and over their folders a FUSE mount whose server has gone and one that never answers.
+#: Sockets, and over their folders a FUSE mount whose server has gone and some that never answer:
+#: in the home, deep in a tool's folder, and elsewhere at the end of the home's links.
 BAD_MOUNTS = """
 import ctypes, os, socket
 kept = []
-for name in ("gone", "silent"):
-    os.mkdir(folder := os.path.expanduser(f"~/{name} mount"))
+os.symlink("../elsewhere mount/docs", os.path.expanduser("~/.near"))
+os.symlink(".near", os.path.expanduser("~/.far"))
+for name in ("gone", "silent", ".local/share/vault/open/silent", "../elsewhere"):
+    os.makedirs(folder := os.path.expanduser(f"~/{name} mount"))
     kept.append(socket.socket(socket.AF_UNIX))
     kept[-1].bind(f"{folder}/sock")
     server = os.open("/dev/fuse", os.O_RDWR)
@@ -89,7 +93,9 @@ async def reach(box, *paths):
 def first_commands(prefix, home, mechanism, path, before=""):
     argv = [*prefix, sys.executable, "-B", "-c", before + GATEWAY, mechanism]
     argv.append(CONNECT.format([path]))
-    done = subprocess.run(argv, env=clean_env(home), cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        argv, env=clean_env(home), cwd=ROOT, capture_output=True, text=True, timeout=250
+    )
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[:3] == [f"local, {mechanism}", "closed", "closed"]
     assert BOT_TOKEN not in done.stdout and str(home.env) in done.stdout
@@ -164,7 +170,7 @@ def test_mounts_that_are_dead_or_silent_cost_nothing(folder, listen, mechanism):
     need_root()
     if not os.path.exists("/dev/fuse"):
         pytest.skip("needs /dev/fuse")
-    home = Home(folder / ".gatehouse")
+    home = Home(folder / "user/.gatehouse")
     home.create()
     private = [program("unshare"), "--mount"]
     first_commands(private, home, mechanism, listen(folder / "sock"), before=BAD_MOUNTS)
