@@ -127,6 +127,7 @@ class Backends:
         local, mechanism = self._in_force.local, self._availability.mechanism
         fault = local.fault if local else ""
         found = advice.warnings(setup.config, self._source.home, mechanism, fault)
+        found += local.problems if local else []
         return trouble + found + self._network.warnings(bubblewrap=self._has_bubblewrap)
 
     def workspace(self, conversation: Conversation, role: Role) -> Workspace:

@@ -66,6 +66,10 @@ class LocalBackend(Backend):
         return ""
 
     @property
+    def problems(self) -> list[str]:
+        return self._limiter.problems
+
+    @property
     def label(self) -> str:
         if self.fault:
             return "local, sandbox not working"
@@ -86,6 +90,9 @@ class LocalBackend(Backend):
 
     def local_folder(self, workspace: Workspace) -> Path | None:
         return workspace.root
+
+    def whereabouts(self, workspace: Workspace) -> str:
+        return str(workspace.root)  # Not wherever a `cd` has gone.
 
     def site(self, workspace: Workspace) -> Site:
         writable = [str(workspace.root), *self._site.writable[1:]]

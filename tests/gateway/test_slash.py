@@ -193,3 +193,11 @@ async def test_a_late_stop_is_obeyed_and_an_old_turn_asks_before_it_goes_on(worl
     await until(lambda: "Cancelled" in card.text)
     await world.card(world.user, "Act on it now?")
     assert len(world.audit(outcome="allowed")) == 1
+
+
+async def test_status_names_the_workspace_wherever_a_cd_has_gone(world):
+    await world.chat.say(world.owner, "run: cd /usr")
+    await world.chat.sees(world.owner, "exit 0")
+    await world.chat.say(world.owner, "/status")
+    status = await world.chat.sees(world.owner, "Files are in: ")
+    assert f"Files are in: {world.workspace}\n" in status.text

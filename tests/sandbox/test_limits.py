@@ -11,8 +11,9 @@ import pytest
 from approvals.actions import Kind, Place
 from core.config.terminal import TerminalSettings
 from sandbox.base.backend import LimitExceeded
-from sandbox.local.limits import amounts, cgroups
+from sandbox.local.limits import amounts, cgroups, limiter
 from sandbox.local.limits.amounts import MB, Limits
+from sandbox.local.limits.limited import Limited
 from tests.sandbox.driver import driving
 from tests.support import program, until
 
@@ -57,6 +58,22 @@ async def test_code_the_host_and_outside_agents_are_limited_too(home):
         assert "processes" in (await box.run(MANY, place=Place.HOST)).limit
         with pytest.raises(LimitExceeded, match="processes"):
             await box.child(MANY)
+
+
+@pytest.mark.slow
+async def test_measuring_goes_on_after_any_fault_and_health_hears_of_it(home, monkeypatch):
+    monkeypatch.setattr(limiter, "LONGEST_REST", 0.01)
+    async with driving(home, TINY) as box:
+        usual = box.backends.warnings
+        grant = box.grant(f"until [ -e go ]; do sleep 0.05; done; {MANY}")
+        with monkeypatch.context() as broken:
+            broken.setattr(Limited, "excess", lambda *_: 1 / 0)
+            running = await box.backends.launch(grant, box.workspace, timeout=90)
+            (problem,) = await until(lambda: set(box.backends.warnings) - set(usual))
+            assert "memory and processes keeps failing" in problem
+        await until(lambda: box.backends.warnings == usual)
+        (box.workspace.root / "go").touch()
+        assert "40 processes" in (await running.outcome()).limit
 
 
 async def test_one_huge_request_is_refused_outright(box):

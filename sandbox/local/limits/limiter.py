@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -25,6 +26,7 @@ log = structlog.get_logger()
 
 LOOK_SECONDS = 0.25
 LONGEST_REST = 5
+FAILURES_TO_REPORT = 3  # In a row.
 _REST = 20  # Times as long as the last look took, so that looking stays cheap.
 _FIRST_TO_GO = "500"  # When the machine runs out of memory, the kernel ends a command, not us.
 
@@ -35,10 +37,20 @@ class Limiter:
         self._commands: set[Limited] = set()
         self._folders: dict[Path, tuple[TemporaryFolder, asyncio.Lock]] = {}
         self._watchers: list[asyncio.Task[None]] = []
+        self._failures = Counter[str]()  # In a row, by what was being measured.
 
     @cached_property
     def limits(self) -> Limits:
         return Limits.find(self._settings)
+
+    @property
+    def problems(self) -> list[str]:
+        return [
+            f"Measuring commands' {what} keeps failing, so a runaway may not be stopped. "
+            "`gatehouse logs` shows why."
+            for what, count in self._failures.items()
+            if count >= FAILURES_TO_REPORT
+        ]
 
     async def supervise(
         self,
@@ -66,8 +78,10 @@ class Limiter:
             folder = self._folders.setdefault(temporary, fresh)[0]
         command = Limited(process, self.limits, cgroup, folder, started, self._ended)
         if not self._commands:
-            looks = (self._look_at_processes, self._look_at_folders)
-            self._watchers = [asyncio.create_task(_keep(look)) for look in looks]
+            self._watchers = [
+                asyncio.create_task(self._keep("memory and processes", self._look_at_processes)),
+                asyncio.create_task(self._keep("temporary files", self._look_at_folders)),
+            ]
         self._commands.add(command)
         return command
 
@@ -97,6 +111,21 @@ class Limiter:
             if not self._commands:
                 for watcher in self._watchers:
                     watcher.cancel()
+
+    async def _keep(self, what: str, look: Callable[[], Awaitable[None]]) -> None:
+        """No fault ends it: a machine that is short of everything is when looking matters most."""
+        rest = LOOK_SECONDS
+        while True:
+            await asyncio.sleep(rest)
+            began = time.monotonic()
+            try:
+                await look()
+                del self._failures[what]
+            except Exception:
+                self._failures[what] += 1
+                if self._failures[what] == 1:  # One fault must not fill the log.
+                    log.exception("could not measure the commands, and will try again", what=what)
+            rest = min(max(LOOK_SECONDS, _REST * (time.monotonic() - began)), LONGEST_REST)
 
     async def _look_at_processes(self) -> None:
         commands, census = list(self._commands), cache(Census)
@@ -145,15 +174,3 @@ class Limiter:
         if older * 2 > used:  # Nothing else clears the folder, so the next command would fail too.
             verdict += f" Older files in $TMPDIR take {older // MB:,} MB: delete those not needed."
         return verdict
-
-
-async def _keep(look: Callable[[], Awaitable[None]]) -> None:
-    rest = LOOK_SECONDS
-    while True:
-        await asyncio.sleep(rest)
-        began = time.monotonic()
-        try:
-            await look()
-        except (OSError, RuntimeError, MemoryError) as error:  # Just when looking matters most.
-            log.warning("could not look at the commands' use of resources", error=repr(error))
-        rest = min(max(LOOK_SECONDS, _REST * (time.monotonic() - began)), LONGEST_REST)
