@@ -64,3 +64,11 @@ def test_every_name_in_the_tour_is_in_the_file_that_it_gives():
     for name, path in named:
         for word in name.split("."):
             assert re.search(rf"(class|def) {word}\b", (ROOT / path).read_text()), (name, path)
+
+
+def test_the_map_leaves_no_part_of_a_layered_package_out():
+    for package in ("gateway", "approvals", "sandbox"):
+        table = TOUR.partition(f"| In `{package}/` |")[2].partition("\n\n")[0]
+        parts = [path.name for path in (ROOT / package).glob("[a-z]*.py")]
+        parts += [f"{path.parent.name}/" for path in (ROOT / package).glob("*/__init__.py")]
+        assert [part for part in parts if f"`{part}`" not in table] == []
