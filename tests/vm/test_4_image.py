@@ -1,0 +1,50 @@
+"""Our Dockerfile and compose file, on a base image that recipes/python.sh makes."""
+
+import json
+import re
+import subprocess
+
+from tests.support import ROOT
+from tests.vm.servers import Bot
+
+COMPOSE = "DOCKER_BUILDKIT=0 docker compose -f /opt/source/deploy/compose.yaml"
+BASE = re.search(r"FROM (\S+)", (ROOT / "Dockerfile").read_text())[1]
+
+
+async def build(guest):
+    listed = ("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    files = subprocess.check_output(listed, cwd=ROOT)
+    pack = ("tar", "-c", "--null", "--ignore-failed-read", "--files-from=-")
+    source = subprocess.check_output(pack, cwd=ROOT, input=files)
+    await guest.run("rm -rf /opt/source; mkdir /opt/source; tar -xC /opt/source", input=source)
+    await guest.run(f"docker inspect {BASE} || docker import /srv/base-image.tar {BASE}")
+    await guest.run(f"{COMPOSE} down --volumes && {COMPOSE} create")
+
+
+async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest):
+    await build(guest)
+    async with Bot(guest, 9300) as bot:
+        # A container has a loopback of its own, so the stand-ins are reached on the guest's.
+        network = json.dumps({"services": {"gatehouse": {"network_mode": "host"}}})
+        await guest.run("cat >/opt/source/loopback.yaml", input=network.encode())
+        compose = f"{COMPOSE} -f /opt/source/loopback.yaml"
+        home = "$(docker volume inspect -f {{.Mountpoint}} gatehouse_data)/.gatehouse"
+        await guest.run(
+            f"cd {home}; umask 077; cat >config.yaml; "
+            f"echo TELEGRAM_BOT_TOKEN={bot.chat.token} >.env; chown 10000:10000 config.yaml .env",
+            input=bot.config(),
+        )
+        try:
+            await guest.run(f"{compose} up --detach")
+            card = await bot.card("echo $(id -u) $PWD")
+            await guest.run(f"{compose} restart")
+            assert "10000 /data/workspace" in await bot.tap(card)
+            await bot.say("/status", "local, Landlock")
+            await bot.cannot_read_the_token()
+            await guest.until("docker ps --filter health=healthy | grep gatehouse")
+            await guest.run("docker exec -u root gatehouse gatehouse pairing list")
+            assert await guest.run(f"find {home} ! -uid 10000") == ""
+            await guest.run(f"{compose} stop")
+            assert await guest.run("docker inspect -f {{.State.ExitCode}} gatehouse") == "0"
+        finally:
+            print(await guest.run(f"docker logs --tail 40 gatehouse; {compose} down --volumes"))
