@@ -12,7 +12,7 @@ FROM python:3.11-slim-bookworm
 # Debian drops a package's version once it has a security fix, so a pin would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap curl git tini \
+    && apt-get install -y --no-install-recommends bubblewrap curl git iproute2 nftables tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10000 --user-group --home-dir /data --no-create-home gatehouse
 RUN install -d -o 10000 -g 10000 -m 700 /data /data/.gatehouse /data/workspace

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-slow mutants lint manual lock bench bench-network chaos soak
+.PHONY: run test test-slow test-vm mutants lint manual lock bench bench-network chaos soak
 
 run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
@@ -16,6 +16,10 @@ test-slow: .venv/dev.stamp
 # mutmut signals workers' ids long after they have ended, so it gets a PID namespace of its own.
 mutants: .venv/dev.stamp
 	unshare --map-current-user --pid --fork --kill-child $(BIN)/python tests/mutants.py
+
+# docs/testing-in-a-vm.md. KEEP=1 leaves the guest running for the next run.
+test-vm: .venv/dev.stamp
+	GATEHOUSE_VM_KEEP=$(KEEP) $(BIN)/pytest -v tests/vm $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

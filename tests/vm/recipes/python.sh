@@ -11,7 +11,7 @@ pip install --no-deps -r "$2/run.txt"
 # pinned Python packages, which would take many minutes to install there.
 base=$1/base
 mmdebstrap --variant=apt --include='python3-pip python3-venv python-is-python3' \
-    --include='bubblewrap curl git tini' --dpkgopt=force-unsafe-io \
+    --include='bubblewrap curl git iproute2 nftables tini' --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' bookworm "$base" "$1/sources.list"
 : >"$base/etc/apt/sources.list"
 rm -f "$base"/etc/apt/sources.list.d/*
