@@ -19,6 +19,11 @@ from tests.vm.images import CACHE
 FOLDER = CACHE / f"guest-{hashlib.sha256(bytes(ROOT.resolve())).hexdigest()[:8]}"
 STOCK, NEWER = "6.1", "6.12"  # Debian 12's kernels, with Landlock versions 2 and 6.
 PATIENCE = 400  # Seconds. Like every deadline here, it only ends a test that has failed.
+# The second line only spares the emulator work.
+_BOOT = (
+    "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet no_timer_check panic=-1 "
+    "mitigations=off norandmaps nokaslr init_on_alloc=0 audit=0 nowatchdog"
+)
 _SSH = f"""
 HostName 127.0.0.1
 IdentityFile {FOLDER}/system/key
@@ -94,12 +99,11 @@ class Guest:
     async def power_on(self, kernel):
         await self._disconnect()
         (FOLDER / "console.txt").write_text("")
-        boot = "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off no_timer_check panic=-1"
         argv = [
             *(() if self._keep else ("setpriv", "--pdeathsig=KILL")),
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
             *("-machine", "q35", "-accel", "tcg", "-cpu", "Nehalem,+rdrand"),
-            *("-smp", "2", "-m", "3G", "-kernel", f"system/vmlinuz-{kernel}", "-append", boot),
+            *("-smp", "2", "-m", "3G", "-kernel", f"system/vmlinuz-{kernel}", "-append", _BOOT),
             *("-nic", "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:0-:22"),
             *("-serial", "file:console.txt", "-monitor", "unix:monitor,server,nowait"),
             *("-pidfile", "pid", "-device", "nvme,serial=disks"),

@@ -58,6 +58,11 @@ class Bot:
         """Send a message, and return the first new one that holds `expected`."""
         return await self._after(self.chat.say(self.owner, text), lambda m: expected in m.text)
 
+    async def press(self, message, label, expected):
+        """The same, for a button."""
+        pressing = self.chat.press(self.owner, message, label)
+        return await self._after(pressing, lambda m: expected in m.text)
+
     async def run(self, command):
         """Have the model run a command that needs no card. Returns what the model was told."""
         return await self._result(self.chat.say(self.owner, f"run: {command}"))
@@ -76,12 +81,16 @@ class Bot:
     async def card(self, command="true"):
         """Raise a card for a harmless command that looks dangerous."""
         folder = f"victim{next(self._jobs)}"
-        text = f"run: mkdir {folder} && rm -r {folder} && {command}"
-        return await self._after(self.chat.say(self.owner, text), lambda m: m.buttons)
+        return await self.ask(f"mkdir {folder} && rm -r {folder} && {command}")
 
-    async def tap(self, card):
-        """Allow it once. Returns what the model was told."""
-        return await self._result(self.chat.press(self.owner, card, "once"))
+    async def ask(self, command):
+        """Have the model run a command that raises a card. Returns the card."""
+        saying = self.chat.say(self.owner, f"run: {command}")
+        return await self._after(saying, lambda m: "deny" in "".join(m.buttons).lower())
+
+    async def tap(self, card, label="once"):
+        """Answer it. Returns what the model was told."""
+        return await self._result(self.chat.press(self.owner, card, label))
 
     async def sees(self, text):
         return await self._find(0, lambda message: text in message.text)
@@ -113,9 +122,15 @@ class Server(Bot):
         self.home = f"/home/{user}"
         self.sudo = None  # How it is installed now; None while it is not.
         self.installation = ""  # What `gateway install` printed.
+        self._set_up = ""
 
     async def shell(self, script, **more):
         return await self.guest.run(script, user=self.user, **more)
+
+    async def quietly(self, script, **more):
+        """As the user, but without a login, which costs seconds."""
+        become = f"setpriv --reuid={self.user} --regid={self.user} --init-groups --reset-env"
+        return await self.guest.run(f"cd {self.home}; {become} bash -ec {shlex.quote(script)}", **more)
 
     async def systemctl(self, words):
         """From outside, so that it does not log the user in."""
@@ -127,8 +142,15 @@ class Server(Bot):
 
     async def configure(self, **terminal):
         save = "umask 077; mkdir -p .gatehouse; cd .gatehouse; cat >draft; mv draft config.yaml"
-        token = f"echo TELEGRAM_BOT_TOKEN={shlex.quote(self.chat.token)} >.env; sync"
-        await self.shell(f"{save}; {token}", input=self.config(**terminal))
+        await self.quietly(f"{save}; sync", input=self.config(**terminal))
+
+    async def set_up(self):
+        """Returns what `gatehouse setup` printed."""
+        if not self._set_up:
+            await self.configure()
+            flags = f"--platform telegram --token {self.chat.token} --owner {self.owner}"
+            self._set_up = await self.shell(f"gatehouse setup {flags} && sync")
+        return self._set_up
 
     @asynccontextmanager
     async def configured(self, **terminal):
@@ -143,8 +165,7 @@ class Server(Bot):
         """Make sure that it is installed: with or without sudo, if that matters."""
         if self.sudo is not None and sudo in (None, self.sudo):
             return
-        if self.sudo is None:
-            await self.configure()
+        await self.set_up()
         sudo = sudo is not False
         command = f"gatehouse gateway install --{'' if sudo else 'no-'}sudo --wait {PATIENCE}"
         self.installation = await self.shell(f"sudo {command} --system" if self.system else command)

@@ -14,11 +14,22 @@ async def installed(guest, servers):
 
 async def open_card(server):
     await server.run("rm -f runs")
-    return await server.card("echo ran >> runs && wc -l runs")
+    card = await server.card("echo ran >> runs && wc -l runs")
+    # A card whose arrival was never recorded is sent again, and then only the new copy counts.
+    await server.say("/approvals", "/deny")
+    return card
 
 
 async def runs_once(server, card):
     assert "1 runs" in await server.tap(card)
+
+
+async def test_setup_ends_by_showing_that_a_command_cannot_read_the_token(servers):
+    for server in (servers.user, servers.system):
+        keys = f"{server.home}/.gatehouse/.env"
+        assert server.chat.token in await server.quietly(f"cat {keys}")
+        last = (await server.set_up()).splitlines()[-1]
+        assert f"a test command could not read the keys in {keys} (local, bubblewrap)" in last
 
 
 async def test_install_ends_receiving_and_says_what_only_root_can_do(servers):

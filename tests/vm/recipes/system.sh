@@ -5,7 +5,7 @@ packages=(
     systemd systemd-sysv dbus dbus-user-session libpam-systemd udev kmod openssh-server sudo
     linux-image-cloud-amd64 linux-image-6.12-cloud-amd64
     docker.io busybox-static bubblewrap python3-venv ca-certificates curl git make procps
-    iproute2 nftables
+    iproute2 nftables npm
 )
 # These kernels have NVMe and ext4 built in, so they boot with no initial RAM disk.
 INITRD=No mmdebstrap --variant=apt --include="${packages[*]}" --dpkgopt=force-unsafe-io \
