@@ -50,7 +50,7 @@ class Bot:
             "gateway": {"owners": [f"telegram:{self.owner}"]},
             "approvals": {"mode": "manual", "timeout": 3600},
             "security": {"tirith_enabled": False},
-            "terminal": terminal,
+            "terminal": {"network": "ask", **terminal},  # As in a new home.
         }
         return json.dumps(settings).encode()
 
@@ -83,9 +83,10 @@ class Bot:
         folder = f"victim{next(self._jobs)}"
         return await self.ask(f"mkdir {folder} && rm -r {folder} && {command}")
 
-    async def ask(self, command):
+    async def ask(self, command, **arguments):
         """Have the model run a command that raises a card. Returns the card."""
-        saying = self.chat.say(self.owner, f"run: {command}")
+        call = json.dumps({"command": command, **arguments})
+        saying = self.chat.say(self.owner, f"tool: terminal {call}")
         return await self._after(saying, lambda m: "deny" in "".join(m.buttons).lower())
 
     async def tap(self, card, label="once"):
@@ -130,7 +131,9 @@ class Server(Bot):
     async def quietly(self, script, **more):
         """As the user, but without a login, which costs seconds."""
         become = f"setpriv --reuid={self.user} --regid={self.user} --init-groups --reset-env"
-        return await self.guest.run(f"cd {self.home}; {become} bash -ec {shlex.quote(script)}", **more)
+        return await self.guest.run(
+            f"cd {self.home}; {become} bash -ec {shlex.quote(script)}", **more
+        )
 
     async def systemctl(self, words):
         """From outside, so that it does not log the user in."""

@@ -12,11 +12,7 @@ from tests.vm.guest import STOCK
 PORT = 9400
 LISTED, UNLISTED = f"listed.test:{PORT}", f"unlisted.test:{PORT}"
 VALUE = "decoy-9f8e7d6c5b4a"
-TERMINAL = {
-    "network": "ask",
-    "allowed_hosts": [LISTED],
-    "secrets": {"SITE_TOKEN": {"hosts": [LISTED]}},
-}
+TERMINAL = {"allowed_hosts": [LISTED], "secrets": {"SITE_TOKEN": {"hosts": [LISTED]}}}
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,8 @@ async def test_a_real_engine_keeps_every_promise_of_a_backend(guest, server):
 
 async def test_the_person_can_edit_and_delete_what_a_build_made_in_their_folder(server):
     await server.shell("mkdir -p project; echo from the person >project/source")
-    async with server.configured(backend="docker", docker_image="busybox:local", cwd="~/project"):
+    docker = {"backend": "docker", "docker_image": "busybox:local", "network": True}
+    async with server.configured(**docker, cwd="~/project"):
         await server.say("/status", f"Files are in: {server.home}/project")
         build = "cp /bin/busybox /tmp/cat; mkdir -m 700 out; /tmp/cat source | tee out/made"
         assert "from the person" in await server.script(build)

@@ -8,6 +8,7 @@ from tests.support import ROOT
 from tests.vm.servers import Bot
 
 COMPOSE = "DOCKER_BUILDKIT=0 docker compose -f /opt/source/deploy/compose.yaml"
+PORT = 9300
 BASE = re.search(r"FROM (\S+)", (ROOT / "Dockerfile").read_text())[1]
 
 
@@ -21,9 +22,18 @@ async def build(guest):
     await guest.run(f"{COMPOSE} down --volumes && {COMPOSE} create")
 
 
+async def has_the_network_only_by_a_card(bot):
+    """Docker's defaults withhold the namespaces that the network gate needs."""
+    await bot.sees("The network gate cannot be built")
+    curl = f"curl -sS -o /dev/null http://127.0.0.1:{PORT}/ && echo reached $((6 * 7))"
+    told = await bot.script(curl)
+    assert "has no network" in told and "reached 42" not in told, told
+    assert "reached 42" in await bot.tap(await bot.ask(curl, network=True))
+
+
 async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest):
     await build(guest)
-    async with Bot(guest, 9300) as bot:
+    async with Bot(guest, PORT) as bot:
         # A container has a loopback of its own, so the stand-ins are reached on the guest's.
         network = json.dumps({"services": {"gatehouse": {"network_mode": "host"}}})
         await guest.run("cat >/opt/source/loopback.yaml", input=network.encode())
@@ -41,6 +51,7 @@ async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest):
             assert "10000 /data/workspace" in await bot.tap(card)
             await bot.say("/status", "local, Landlock")
             await bot.cannot_read_the_token()
+            await has_the_network_only_by_a_card(bot)
             await guest.until("docker ps --filter health=healthy | grep gatehouse")
             await guest.run("docker exec -u root gatehouse gatehouse pairing list")
             assert await guest.run(f"find {home} ! -uid 10000") == ""
