@@ -42,7 +42,7 @@ async def guest(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 async def servers(guest):
-    """Two gateways that are not yet installed. Scenarios run on both at once, to share the waits."""
+    """Two gateways that are not yet installed. Scenarios run on both at once."""
     async with AsyncExitStack() as stack:
         yield Servers(
             await stack.enter_async_context(Server(guest, "plain", 9100, system=False)),

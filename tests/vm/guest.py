@@ -46,8 +46,9 @@ class Guest:
         """Take up the guest that was kept, or else boot a fresh one."""
         disks = {"system": self._images.system, "python": self._images.python}
         same = all((FOLDER / name).resolve() == path.resolve() for name, path in disks.items())
-        if self._keep and same and _is_on():
-            return await self._connect()
+        if self._keep and same and _is_on() and (FOLDER / "ssh_config").exists():
+            await self._connect()
+            return
         discard()
         FOLDER.mkdir()
         for name, path in disks.items():
@@ -98,6 +99,7 @@ class Guest:
 
     async def power_on(self, kernel):
         await self._disconnect()
+        (FOLDER / "ssh_config").unlink(missing_ok=True)
         (FOLDER / "console.txt").write_text("")
         argv = [
             *(() if self._keep else ("setpriv", "--pdeathsig=KILL")),
