@@ -75,6 +75,11 @@ def list_(workspace: Path | None, limit: int, as_json: bool) -> None:
         usage = engine.usage(scope)
         off = "" if config.checkpoints.enabled else " checkpoints.enabled is false."
         click.echo(f"\nThe store holds {usage.size / scopes.MB:,.1f} MB.{off}")
+        if (backend := config.terminal.backend) != "local":
+            click.echo(
+                f"On the {backend} backend, only a workspace that is a folder of this machine is "
+                "covered. /status says whether yours is."
+            )
         if usage.left_out.total:
             click.echo(f"\nNo copy is kept of these:\n{usage.left_out.text(20)}")
         if others := [each for each in engine.workspaces() if each != scope.workspace]:

@@ -23,6 +23,9 @@ _OFFLINE = re.compile(
     r"|\bE(NETUNREACH|AI_AGAIN|NOTFOUND)\b",
     re.I,
 )
+_NOT_TCP = re.compile(
+    r"Network is unreachable|\bENETUNREACH\b|^ping:|\bsend(to|msg)\b.*\s*.*not permitted", re.M
+)
 _SIGN_IN = re.compile(
     r"\bE(401|403|NEEDAUTH)\b|\b40[13] (Unauthorized|Forbidden|Client Error)|status code:? 40[13]"
     r"|Authentication failed|could not read Username|no token found",
@@ -60,6 +63,8 @@ def sandbox_hint(site: Site, network: bool, status: int | None, output: str) -> 
         cause = "has no network"
         if site.network is Network.CARD:
             return f"The sandbox is the likely cause: it {cause}. {_ASK_FOR_NETWORK}"
+    elif status and site.network is Network.GATED and _NOT_TCP.search(output):
+        cause = "reaches other hosts only by TCP, and IPv6 hosts only by name"
     elif status and _names_hidden_path(site, output):
         cause = "hides credentials, control sockets and other people's files"
     elif _ALWAYS.search(output) or (status and _ON_FAILURE.search(output)):

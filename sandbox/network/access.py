@@ -44,8 +44,11 @@ class NetworkAccess:
         """Notice when it is mended. A loss shows by itself, when a command cannot enter."""
         while True:
             await asyncio.sleep(RETRY_SECONDS)
-            if self._trouble:
-                await self.probe()
+            try:
+                if self._trouble:
+                    await self.probe()
+            except Exception:  # Such as too many threads. The gate stays shut meanwhile.
+                log.exception("could not try the network gate, and will try again")
 
     def kind(self, *, bubblewrap: bool) -> Network:
         setting = self._source.current.terminal.network

@@ -149,3 +149,10 @@ async def test_in_a_browser_a_turn_is_found_read_and_restored(world):
         await page.get_by_role("button", name="Roll back").click()
         await page.get_by_text("Rolled back turn 1: 4 files").wait_for()
     assert tree(world.workspace) == world.before and not faults
+
+
+@pytest.mark.slow
+def test_the_shells_list_says_when_another_backend_may_have_no_cover(home):
+    assert "backend" not in cli(home, "checkpoints", "list").stdout.split("The store")[1]
+    cli(home, "config", "set", "terminal.backend", "docker")
+    assert "On the docker backend, only" in cli(home, "checkpoints", "list").stdout

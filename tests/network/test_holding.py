@@ -67,6 +67,19 @@ async def test_no_packet_leaves_by_dns_udp_icmp_ipv6_or_a_bare_address(box, lab)
     assert lab.packets() and set(lab.looked_up) == {"shop.test"}
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('{PUBLIC}', 123))",
+        f"socket.create_connection(('{PUBLIC_V6}', 80))",
+    ],
+)
+async def test_the_model_hears_why_udp_or_a_bare_ipv6_address_fails(box, call):
+    box.workspace.root.mkdir(parents=True, exist_ok=True)
+    (box.workspace.root / "try.py").write_text(f"import socket\n{call}\n")
+    assert "only by TCP" in (await box.run("/usr/bin/python3 try.py")).text
+
+
 async def test_a_command_cannot_change_the_namespaces_rules_or_leave_it(box, lab):
     lab.packets()
     for change in (

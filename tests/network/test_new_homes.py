@@ -1,14 +1,16 @@
 """A new home asks about hosts, and no other home's access changes."""
 
+import asyncio
+
 import pytest
 
 from core.config import editing
-from core.config.source import load
+from core.config.source import ConfigSource, load
 from sandbox.local import availability
-from sandbox.network import namespace
+from sandbox.network import access, namespace
 from tests.compatibility.test_stored_home import RELEASE
 from tests.harness import make_world
-from tests.support import cli, program
+from tests.support import cli, program, until
 
 
 @pytest.mark.parametrize(
@@ -83,3 +85,16 @@ async def test_the_owners_hear_of_a_setting_that_rules_the_gate_out(
         world.configure(terminal={"network": True})
         await world.chat.sees(world.owner, "Commands now run in")
         assert not world.chat.history(world.user)
+
+
+async def test_a_gate_that_is_mended_is_noticed_though_one_try_raises(home, monkeypatch):
+    editing.create_home(home)
+    findings = iter([lambda: "Install nftables.", lambda: 1 / 0, lambda: ""])
+    monkeypatch.setattr(namespace, "trouble", lambda: next(findings)())
+    monkeypatch.setattr(access, "RETRY_SECONDS", 0)
+    network = access.NetworkAccess(ConfigSource(home), None)
+    await network.probe()
+    assert "Install nftables" in network.notice(bubblewrap=True)
+    looking = asyncio.create_task(network.keep_looking())
+    await until(lambda: not network.notice(bubblewrap=True))
+    looking.cancel()
