@@ -36,9 +36,9 @@ async def test_bubblewrap_holds(servers):
 
 
 async def test_every_limit_holds_by_cgroup(servers):
-    async def scenario(server, half):
-        chosen = ("-m", "not slow", "-k", f"not Landlock and {half}")
+    async def scenario(server, chosen):
         passed, skipped = await under_unit(server, "tests/sandbox/test_limits.py", *chosen)
         assert passed and not skipped
 
-    await servers.each(scenario, ("a_hog", "not a_hog"))
+    hogs = ("-k", "not Landlock and (a_hog or shared_memory)")
+    await servers.each(scenario, (hogs, ("-k", "not Landlock", "-m", "not slow")))

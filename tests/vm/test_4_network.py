@@ -53,6 +53,7 @@ async def test_a_listed_host_passes_and_another_waits_for_a_tap_or_a_denial(serv
 
         card = await server.ask(f"curl -sS https://{UNLISTED}{once}")
         assert f"connect to {UNLISTED}" in card.text and once not in logins
+        card = await server.press(card, "once", "on this machine itself")  # Where the name leads.
         assert f"content of {once}" in await server.tap(card)
 
         told = await server.tap(await server.ask(f"curl -sS https://{UNLISTED}{denied}"), "deny")
