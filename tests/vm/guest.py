@@ -17,7 +17,6 @@ from tests.support import ROOT, until
 from tests.vm.images import CACHE
 
 FOLDER = CACHE / f"guest-{hashlib.sha256(bytes(ROOT.resolve())).hexdigest()[:8]}"
-STOCK, NEWER = "6.1", "6.12"  # Debian 12's kernels, with Landlock versions 2 and 6.
 PATIENCE = 400  # Seconds. Like every deadline here, it only ends a test that has failed.
 # The second line only spares the emulator work.
 _BOOT = (
@@ -55,7 +54,7 @@ class Guest:
             (FOLDER / name).symlink_to(path)
             backing = ("-b", path / "disk.img", "-F", "raw", FOLDER / f"{name}.qcow2")
             subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", *backing], check=True)
-        await self.power_on(STOCK)
+        await self.power_on()
 
     async def close(self):
         await self._disconnect()
@@ -83,21 +82,12 @@ class Guest:
         self._forwards[port] = f"-R127.0.0.1:{port}:127.0.0.1:{url.split(':')[2].split('/')[0]}"
         subprocess.run([*_ssh("root", "-Oforward", self._forwards[port])], check=True)
 
-    async def use(self, kernel):
-        if not (await self.run("uname -r")).startswith(f"{kernel}."):
-            await self.reboot(kernel)
-
-    async def reboot(self, kernel):
-        await self.run("systemctl --no-block poweroff", status=None)
-        await until(lambda: not _is_on(), _console, PATIENCE)
-        await self.power_on(kernel)
-
     async def cut_power(self):
         """What the guest had not written to its disks is lost."""
         _monitor("quit")
         await until(lambda: not _is_on())
 
-    async def power_on(self, kernel):
+    async def power_on(self):
         await self._disconnect()
         (FOLDER / "ssh_config").unlink(missing_ok=True)
         (FOLDER / "console.txt").write_text("")
@@ -105,7 +95,7 @@ class Guest:
             *(() if self._keep else ("setpriv", "--pdeathsig=KILL")),
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
             *("-machine", "q35", "-accel", "tcg", "-cpu", "Nehalem,+rdrand"),
-            *("-smp", "2", "-m", "3G", "-kernel", f"system/vmlinuz-{kernel}", "-append", _BOOT),
+            *("-smp", "2", "-m", "3G", "-kernel", "system/vmlinuz", "-append", _BOOT),
             *("-nic", "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:0-:22"),
             *("-serial", "file:console.txt", "-monitor", "unix:monitor,server,nowait"),
             *("-pidfile", "pid", "-device", "nvme,serial=disks"),

@@ -7,13 +7,18 @@ from xml.etree import ElementTree
 from tests.vm.images import CHECKS
 from tests.vm.servers import UNIT
 
-PYTEST = "/srv/gatehouse/bin/python -m pytest -q -p no:cacheprovider --junitxml=report.xml"
+# Rewriting assertions would compile every test module and plugin again, at the emulator's speed.
+PYTEST = (
+    "/srv/gatehouse/bin/python -m pytest -q -p no:cacheprovider -p no:hypothesispytest "
+    "--assert=plain --showlocals --tb=short --junitxml=report.xml"
+)
 #: Turns a copy of the gateway's unit into one that runs something else, once.
 _INSTEAD = """
 [Service]
 Type=oneshot
 Restart=no
 WatchdogSec=0
+TimeoutStartSec=infinity
 ExecStart=
 ExecStart=-{command}
 StandardOutput=truncate:{home}/output.txt

@@ -2,13 +2,11 @@
 
 import pytest
 
-from tests.vm.guest import STOCK
 from tests.vm.servers import GOES_FOR_THE_TOKEN, UNIT, Server
 
 
 @pytest.fixture(autouse=True)
-async def installed(guest, servers):
-    await guest.use(STOCK)
+async def installed(servers):
     await servers.install()
 
 
@@ -83,7 +81,7 @@ async def test_the_watchdog_ends_a_hung_gateway_and_the_card_survives(guest, ser
 async def test_after_a_power_cut_it_starts_with_nobody_logged_in_and_has_the_card(guest, servers):
     cards = await servers.each(open_card)
     await guest.cut_power()
-    await guest.power_on(STOCK)
+    await guest.power_on()
     await servers.each(runs_once, cards)
     assert set((await guest.run("loginctl --no-legend | awk '{print $3}'")).split()) == {"root"}
     await servers.each(lambda server: server.shell("gatehouse audit verify"))

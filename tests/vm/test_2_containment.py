@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.vm.guest import STOCK
 from tests.vm.inside import contained, under_unit
 
 HOG = "python3 -c \"import time; held = b'x' * (400 << 20); time.sleep(300)\"; echo went on"
@@ -10,8 +9,7 @@ STORM = "for i in $(seq 200); do sleep 300 & done; wait; echo went on"
 
 
 @pytest.fixture(autouse=True)
-async def hardened(guest, servers):
-    await guest.use(STOCK)
+async def hardened(servers):
     await servers.install(sudo=False)
 
 

@@ -4,7 +4,6 @@ import io
 import tarfile
 
 from tests.checkpoints.mistakes import MISTAKES, PROJECT
-from tests.vm.guest import STOCK
 from tests.vm.servers import UNIT
 
 LISTING = "find . -printf '%M %u %p %l\\n' | sort; find . -type f -exec sha256sum {} + | sort"
@@ -20,8 +19,7 @@ def packed(files):
     return archive.getvalue()
 
 
-async def test_each_of_six_mistakes_is_undone_with_the_button_also_after_a_restart(guest, servers):
-    await guest.use(STOCK)
+async def test_each_of_six_mistakes_is_undone_with_the_button_also_after_a_restart(servers):
     await servers.install(sudo=False)
 
     async def scenario(server, restarts):

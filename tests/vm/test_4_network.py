@@ -7,7 +7,6 @@ import trustme
 from aiohttp import web
 
 from tests.support import serve
-from tests.vm.guest import STOCK
 
 PORT = 9400
 LISTED, UNLISTED = f"listed.test:{PORT}", f"unlisted.test:{PORT}"
@@ -38,8 +37,7 @@ async def logins(guest):
 
 
 @pytest.fixture(scope="module", autouse=True)
-async def gated(guest, servers, logins):
-    await guest.use(STOCK)
+async def gated(servers, logins):
     await servers.install(sudo=False)
     await servers.each(lambda server: server.quietly(f"echo SITE_TOKEN={VALUE} >>.gatehouse/.env"))
     async with servers.user.configured(**TERMINAL), servers.system.configured(**TERMINAL):

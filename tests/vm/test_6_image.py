@@ -9,6 +9,7 @@ from tests.vm.servers import Bot
 
 COMPOSE = "DOCKER_BUILDKIT=0 docker compose -f /opt/source/deploy/compose.yaml"
 PORT = 9300
+PINNED = "/srv/gatehouse/lib/python3.11/site-packages:/pinned:ro"
 BASE = re.search(r"FROM (\S+)", (ROOT / "Dockerfile").read_text())[1]
 
 
@@ -35,9 +36,9 @@ async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest):
     await build(guest)
     async with Bot(guest, PORT) as bot:
         # A container has a loopback of its own, so the stand-ins are reached on the guest's.
-        network = json.dumps({"services": {"gatehouse": {"network_mode": "host"}}})
-        await guest.run("cat >/opt/source/loopback.yaml", input=network.encode())
-        compose = f"{COMPOSE} -f /opt/source/loopback.yaml"
+        changes = {"services": {"gatehouse": {"network_mode": "host", "volumes": [PINNED]}}}
+        await guest.run("cat >/opt/source/guest.yaml", input=json.dumps(changes).encode())
+        compose = f"{COMPOSE} -f /opt/source/guest.yaml"
         home = "$(docker volume inspect -f {{.Mountpoint}} gatehouse_data)/.gatehouse"
         await guest.run(
             f"cd {home}; umask 077; cat >config.yaml; "

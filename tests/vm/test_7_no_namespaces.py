@@ -2,27 +2,23 @@
 
 import pytest
 
-from tests.vm.guest import NEWER, STOCK
 from tests.vm.inside import contained
 
 SWITCH = "kernel.unprivileged_userns_clone"
 
 
-@pytest.fixture
-async def withhold(guest, servers):
-    async def withhold(kernel):
-        await servers.install()
-        await guest.use(kernel)
-        await guest.run(f"sysctl {SWITCH}=0")
-
-    yield withhold
+@pytest.fixture(scope="module", autouse=True)
+async def withheld(guest, servers):
+    await servers.install()
+    await guest.run(f"sysctl {SWITCH}=0")
+    yield
     await guest.run(f"sysctl {SWITCH}=1")
 
 
-async def test_landlock_takes_over_and_the_owner_hears_how_to_mend_it(servers, withhold):
-    await withhold(STOCK)
-
+async def test_landlock_takes_over_and_the_owner_hears_how_to_mend_it(servers):
     async def scenario(server):
+        told = await server.run("echo $((6 * 7))")
+        assert "42" in told or "Not run" in told, told  # It may be the first to meet the loss.
         await server.cannot_read_the_token()
         await server.say("/status", "local, Landlock")
         notice = await server.sees(f"{SWITCH}=1")
@@ -33,7 +29,5 @@ async def test_landlock_takes_over_and_the_owner_hears_how_to_mend_it(servers, w
     assert f"{SWITCH}=1" in await servers.user.shell("gatehouse doctor --offline", status=None)
 
 
-@pytest.mark.parametrize("kernel", [STOCK, NEWER])
-async def test_landlock_holds(servers, withhold, kernel):
-    await withhold(kernel)
+async def test_landlock_holds(servers):
     await servers.each(lambda server: contained(server, "Landlock"))

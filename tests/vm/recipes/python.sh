@@ -7,16 +7,18 @@ pip() { at_srv /srv/gatehouse/bin/pip --quiet --disable-pip-version-check "$@"; 
 at_srv /usr/bin/python3 -m venv /srv/gatehouse
 pip install --no-deps -r "$2/run.txt"
 
-# It has the Dockerfile's Debian packages already, since the guest has no network. It also has the
-# pinned Python packages, which would take many minutes to install there.
+# It has the Dockerfile's Debian packages already, since the guest has no network. Every megabyte is
+# slow to import there, so it has only the pinned Python packages' records. The test mounts their code.
 base=$1/base
 mmdebstrap --variant=apt --include='python3-pip python3-venv python-is-python3' \
     --include='bubblewrap curl git iproute2 nftables tini' --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' bookworm "$base" "$1/sources.list"
 : >"$base/etc/apt/sources.list"
 rm -f "$base"/etc/apt/sources.list.d/*
-cp -a srv/gatehouse/lib/python3.11/site-packages "$base/pinned"
-rm -r "$base"/pinned/{pip,pip-*,setuptools,setuptools-*,pkg_resources}
+rm -rf "$base"/usr/{lib/git-core,lib/*/{gconv,perl},share/perl,bin/{git-*,scalar}}
+mkdir "$base/pinned"
+cp -a srv/gatehouse/lib/python3.11/site-packages/*.dist-info "$base/pinned"
+rm -r "$base"/pinned/{pip,setuptools}-*
 echo 'import sys; sys.path.append("/pinned")' >"$base/etc/python3.11/sitecustomize.py"
 pip download --dest "$base/wheels" 'hatchling>=1.27,<2'
 printf '[global]\nno-index = true\nfind-links = /wheels\ncompile = false\n' >"$base/etc/pip.conf"

@@ -1,17 +1,16 @@
-# The guest's first disk: a Debian server with Docker, and its two kernels.
+# The guest's first disk: a Debian server with Docker, and its kernel.
 # Runs in the folder that is kept. $1 is a scratch folder with sources.list, and $2 is Compose.
 root=$1/root
 packages=(
     systemd systemd-sysv dbus dbus-user-session libpam-systemd udev kmod openssh-server sudo
-    linux-image-cloud-amd64 linux-image-6.12-cloud-amd64
+    linux-image-cloud-amd64 apparmor
     docker.io busybox-static bubblewrap python3-venv ca-certificates curl git make procps
     iproute2 nftables npm
 )
-# These kernels have NVMe and ext4 built in, so they boot with no initial RAM disk.
+# This kernel has NVMe and ext4 built in, so it boots with no initial RAM disk.
 INITRD=No mmdebstrap --variant=apt --include="${packages[*]}" --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' bookworm "$root" "$1/sources.list"
-cp "$root"/boot/vmlinuz-6.1.* vmlinuz-6.1
-cp "$root"/boot/vmlinuz-6.12.* vmlinuz-6.12
+cp "$root"/boot/vmlinuz-* vmlinuz
 ssh-keygen -q -t ed25519 -N '' -C guest -f key
 install -D key.pub "$root/etc/ssh/keys"
 install -D "$2" "$root/usr/libexec/docker/cli-plugins/docker-compose"
@@ -35,7 +34,8 @@ mkdir /etc/systemd/system/ssh.service.d
 printf '[Service]\nExecStartPost=sh -c "echo ssh is up >/dev/console"\n' \
     >/etc/systemd/system/ssh.service.d/announce.conf
 systemctl enable systemd-networkd
-systemctl mask getty.target timers.target e2scrub_reap.service
+# Docker loads its own AppArmor profile, and no other is needed.
+systemctl mask apparmor.service getty.target timers.target e2scrub_reap.service
 
 # The image for the tests of the docker backend.
 mkdir -p /tmp/busybox/{bin,etc,root,tmp,var/tmp}

@@ -1,4 +1,4 @@
-"""The docker backend against a real engine. It runs inside the guest, as an ordinary user."""
+"""The docker backend against a real engine. `make test-vm` runs it, as an ordinary user."""
 
 import os
 
