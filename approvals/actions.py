@@ -106,3 +106,4 @@ class Site:
     pushes_nearby: bool = False  # Each `git push` is known to go to a folder, so needs no key.
     fault: bool = False  # The sandbox has stopped working, so only the host is left.
     network: Network = Network.OPEN
+    relays: tuple[str, ...] = ()  # The programs whose shims work in the sandbox.

@@ -8,8 +8,13 @@ from msgspec import structs
 from approvals.actions import Action, Effect, Finding, Kind, Network, Place, Site
 from approvals.classifier import globs, hosts, quorum
 from approvals.classifier.classify import classify
+from approvals.classifier.relays import calls
+from approvals.classifier.relays.configured import relays_of
+from approvals.classifier.relays.judge import Does, judge
+from approvals.classifier.relays.relay import Relay
 from approvals.classifier.report import Report
 from approvals.classifier.rules import Rule, operator_rules
+from core.config.relays import RelaySettings
 from core.config.schema import Config
 
 _ASKED_FOR_HOST = "it was asked to run outside the sandbox"
@@ -24,6 +29,7 @@ class Assessment:
     ask_rule: str = ""
     matched: str = ""  # The text that the deciding glob matched.
     host_reason: str = ""  # Why it leaves a sandbox that exists.
+    relayed: tuple["Assessment", ...] = ()  # Of a line: the relayed calls that its text foretells.
 
     @property
     def blocked(self) -> Finding | None:
@@ -44,6 +50,8 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
     """Raises `ConfigError` only for a config that `check` would have refused."""
     if action.kind is Kind.CONNECT:  # It has lists of its own, in place of the globs.
         return Assessment(action).with_findings(hosts.denied(action, config))
+    if calls.is_relayed(action):
+        return _assess_relayed(action, site, config)
     action = _with_network(action, site)
     report, findings = None, action.findings
     if action.kind is Kind.COMMAND:
@@ -71,8 +79,33 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
     return Assessment(action, report, deny, ask, denied_text or asked_text, host_reason)
 
 
+def _assess_relayed(action: Action, site: Site, config: Config) -> Assessment:
+    """Every rule and glob sees the real arguments, as if they had been a command of their own."""
+    program, *args = action.arguments["relay"]
+    site = replace(site, directory=action.directory or site.directory, relays=())
+    relay = relays_of(config.terminal.relays).get(program)
+    relay = relay or Relay(RelaySettings(program=program), built_in=False)  # It was just removed.
+    judged = judge(relay, args, site, action.arguments["known"])
+    report = classify(action.text, site, _own_rules(config))
+    own = tuple(filter(None, [judged.finding(action.text)]))
+    # In its part too, where an allowlist entry for the command covers it.
+    parts = [structs.replace(each, findings=each.findings + own) for each in report.parts[:1]]
+    report = structs.replace(
+        report, parts=(*parts, *report.parts[1:]), host_query=judged.does is Does.READ
+    )
+    findings = _distinct((*action.findings, *report.findings, *own))
+    task = "" if any(each.destructive for each in findings) else judged.task
+    arguments = {**action.arguments, "task": task}
+    action = structs.replace(action, place=Place.HOST, findings=findings, arguments=arguments)
+    deny, denied_text = globs.prepared(config.approvals.deny).match(action.text, report)
+    ask, asked_text = globs.prepared(config.approvals.ask).match(action.text, report)
+    reason = f"{program} is relayed, with access that the sandbox lacks"
+    return Assessment(action, report, deny, ask, denied_text or asked_text, reason)
+
+
 def check(config: Config) -> None:
-    """Raise `ConfigError` if one of the operator's rules or quorums is faulty."""
+    """Raise `ConfigError` if one of the operator's rules, relays or quorums is faulty."""
+    relays_of(config.terminal.relays)
     _own_rules(config)
     quorum.check(config)
 

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from approvals.actions import TIRITH, UNSCANNED, Action, Kind
 from approvals.classifier.hosts import HOST_RULES, SECRET_RULE, WHOLE_NETWORK
+from approvals.classifier.relays.judge import RULE_KEYS as RELAY_KEYS
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE, operator_rules
 from core.config.approvals import ApprovalSettings
 from core.config.schema import Config
@@ -39,7 +40,7 @@ def check(config: Config) -> None:
     if isinstance(quorum := config.approvals.quorum, int):
         return
     own = (rule.key for rule in operator_rules(config.approvals.rules))
-    known = {"*", *RULE_KEYS, *SAME_RULE, *_TOOL_KEYS, *_NETWORK_KEYS, *own}
+    known = {"*", *RULE_KEYS, *SAME_RULE, *_TOOL_KEYS, *_NETWORK_KEYS, *RELAY_KEYS, *own}
     for key in quorum:
         if key not in known and not key.startswith(_KEY_PREFIXES):
             near = "".join(f" Did you mean {each!r}?" for each in get_close_matches(key, known, 1))

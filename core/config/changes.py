@@ -70,7 +70,7 @@ _LOOSENS = _table(
     (_gained, "command_allowlist allow_from allowed_users allow_admin_from group_allow_from"),
     (_gained, "group_allowed_chats allowed_roles free_response_channels env_passthrough"),
     (_gained, "writable readable credential_files docker_forward_env docker_volumes"),
-    (_gained, "acked_advisories allowed_hosts"),
+    (_gained, "acked_advisories allowed_hosts relays"),
     (_lost, "deny ask rules domains shared_files ignored_channels denied_hosts"),
     (_widened, "allowed_channels owners"),
     (_raised, "allow_all_users yolo allow_private_urls allow_lazy_installs tirith_fail_open"),

@@ -17,4 +17,9 @@
 terminal:
   network: ask  # A card asks before a command reaches a new host. Or true, or false.
   # allowed_hosts: [example.com, '*.example.org', 'db.example.net:5432']
+  # Each of these programs gets its own login, which the rest of a command never sees.
+  # An owner's reads run unasked, and a card asks before anything else.
+  relays: [gh, glab, git, kubectl, helm, docker, docker-compose, podman,
+           systemctl, journalctl, crontab, timedatectl, hostnamectl,
+           ps, pgrep, pidof, pstree, top, lsof, ss, netstat, aws, gcloud, az]
   # sandbox: required  # auto, required or off

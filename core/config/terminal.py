@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from core import host_patterns
+from core.config.relays import RelaySettings
 
 _IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 
@@ -36,6 +37,7 @@ class TerminalSettings(Struct, frozen=True, kw_only=True):
     allowed_hosts: tuple[str, ...] = ()
     denied_hosts: tuple[str, ...] = ()
     secrets: dict[str, SecretSettings] = {}  # By the variable's name.
+    relays: tuple[str | RelaySettings, ...] = ()  # `approvals.classifier.relays` checks them.
     writable: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     env_passthrough: tuple[str, ...] = ()

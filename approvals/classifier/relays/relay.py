@@ -1,0 +1,111 @@
+"""One relayed program's rules, made ready, and the first of them that fits a call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from approvals.classifier.relays import options
+from approvals.classifier.relays.options import Given
+from core.config.relays import RelaySettings, VerbSettings
+
+
+@dataclass
+class Reading:
+    """A call's arguments, as one rule reads them."""
+
+    rule: VerbSettings
+    verb: list[str] = field(default_factory=list)
+    given: list[Given] = field(default_factory=list)
+    operands: list[str] = field(default_factory=list)
+
+    @property
+    def unlisted(self) -> list[Given]:
+        return [each for each in self.given if not each.listed]
+
+    def values(self, name: str) -> list[str]:
+        return [each.value for each in self.given if each.option and each.option.name == name]
+
+
+class Verb:
+    """Making one raises ValueError if its rule is faulty."""
+
+    def __init__(self, rule: VerbSettings, relay: RelaySettings) -> None:
+        self.rule = rule
+        choices = rule.verb if isinstance(rule.verb, str) else ",".join(rule.verb)
+        self.choices = [[word.split("|") for word in each.split()] for each in choices.split(",")]
+        self._common = options.listed(relay.elsewhere) | options.listed(relay.options)
+        self._before = self._common | options.listed(rule.before)
+        self._after = self._common | options.listed(rule.options)
+        self._needs = set(options.words_of(rule.needs))
+        self._operands = options.pattern(rule.operands)
+        self._any_operand = options.pattern(rule.any_operand)
+        self._shape = options.pattern(rule.shape)
+
+    def read(self, args: Sequence[str]) -> Reading | None:
+        """None if the rule is not about this call. Options that it lacks are only noted."""
+        if self.rule.shape:
+            text = "".join(" " + word.replace(" ", "\xa0") for word in args)
+            return Reading(self.rule, operands=list(args)) if self._shape.fullmatch(text) else None
+        readings = (self._read(args, wanted) for wanted in self.choices)
+        return next((each for each in readings if each and self._fits(each)), None)
+
+    def _read(self, args: Sequence[str], wanted: list[list[str]]) -> Reading | None:
+        reading, rest = Reading(self.rule), iter(args)
+        for word in rest:
+            left = len(wanted) - len(reading.verb)
+            if word == "--":
+                reading.operands += rest
+            elif word[:1] == "-" and word != "-":
+                known = self._common if left > 1 else self._before if left else self._after
+                reading.given += options.take(word, rest, known)
+            elif not left:
+                reading.operands.append(word)
+            elif any(fnmatchcase(word, each) for each in wanted[-left]):
+                reading.verb.append(word)
+            else:
+                return None
+        return reading if len(reading.verb) == len(wanted) else None
+
+    def _fits(self, reading: Reading) -> bool:
+        spelt = {each.spelt for each in reading.given}
+        return (
+            (not self._needs or not self._needs.isdisjoint(spelt))
+            and all(map(self._operands.fullmatch, reading.operands))
+            and (
+                not self.rule.any_operand or any(map(self._any_operand.fullmatch, reading.operands))
+            )
+        )
+
+
+class Relay:
+    def __init__(self, settings: RelaySettings, *, built_in: bool) -> None:
+        self.settings = settings
+        self.program = settings.program
+        self.built_in = built_in
+
+    @cached_property
+    def verbs(self) -> list[Verb]:
+        return [Verb(rule, self.settings) for rule in self.settings.verbs]
+
+    @cached_property
+    def elsewhere(self) -> options.Options:
+        return options.listed(self.settings.elsewhere)
+
+    def read(self, args: Sequence[str]) -> Reading | None:
+        """By the first rule that fits. One that would spare a card must list every option given.
+
+        If none does, the first that was about the call says which option was not listed.
+        """
+        nearest = None
+        for verb in self.verbs:
+            if reading := verb.read(args):
+                if not reading.unlisted or verb.rule.does not in ("read", "write", "local"):
+                    return reading
+                nearest = nearest or reading
+        return nearest
+
+    def is_local(self, args: Sequence[str]) -> bool:
+        """Whether the call needs no login, and so runs in its caller's sandbox, unjudged."""
+        reading = self.read(args)
+        return reading is not None and reading.rule.does == "local" and not reading.unlisted
