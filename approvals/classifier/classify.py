@@ -1,10 +1,12 @@
 """Reads a shell command and says what is in it. Nothing is run, and no file is opened."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from approvals.actions import Effect, Finding, Site
 from approvals.classifier import placement
 from approvals.classifier.host_queries import is_host_query
+from approvals.classifier.relays.line import Line
+from approvals.classifier.relays.relay import Relay
 from approvals.classifier.report import Part, Report
 from approvals.classifier.rules import Rule, findings_for, text
 from approvals.classifier.rules.execution import spans_parts
@@ -13,10 +15,12 @@ from approvals.classifier.shell.walk import Step, Walk
 from approvals.classifier.zones import zones_for
 
 
-def classify(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
+def classify(
+    command: str, site: Site, extra: Sequence[Rule] = (), relays: Mapping[str, Relay] | None = None
+) -> Report:
     """Never raises: a command that can't be checked is blocked."""
     try:
-        return read(command, site, extra)
+        return read(command, site, extra, relays)
     except TooComplex as error:
         refusal = text.too_complex(str(error), command)
     except Exception as error:  # A fault here must stop the command, not the gateway.
@@ -24,7 +28,9 @@ def classify(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
     return Report(command, (), (refusal,), runs_workspace_code=True)
 
 
-def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
+def read(
+    command: str, site: Site, extra: Sequence[Rule] = (), relays: Mapping[str, Relay] | None = None
+) -> Report:
     """As `classify`, but lets TooComplex and any fault through."""
     if len(command) > MAX_LENGTH:
         raise TooComplex(f"it is longer than {MAX_LENGTH} characters")
@@ -40,20 +46,24 @@ def read(command: str, site: Site, extra: Sequence[Rule] = ()) -> Report:
     whole += map(text.unreadable, walk.unreadable)
     if walk.gave_up:
         whole.append(text.too_many_ways(command))
-    parts = []
+    parts, by_step = [], []
     findings = list(whole)
     for step in walk.steps:
         found = [each for call in step.calls for each in findings_for(call, step.text, extra)]
         parts.append(_part(step, _distinct(found)))
+        by_step.append(found)
         findings += found
     calls = [call for step in walk.steps for call in step.calls if not call.context.remote]
+    line = Line(calls, relays or {}, site.pushes_nearby)
+    reason = placement.needs_host(calls, zones, site.pushes_nearby, line.is_relayed)
     return Report(
         command,
         tuple(parts),
         _distinct(findings),
-        needs_host=placement.needs_host(calls, zones, site.pushes_nearby) if site.has_host else "",
+        needs_host=reason if site.has_host else "",
         host_query=not findings and is_host_query(command, walk.steps),
         runs_workspace_code=bool(whole) or any(map(placement.runs_workspace_code, calls)),
+        relayed=line.foretold(walk.steps, by_step),
     )
 
 

@@ -5,7 +5,7 @@ costs a card. So only plain cases are listed.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from approvals.classifier.rules.rule import has_subcommand
 from approvals.classifier.shell.calls import Call, names
@@ -87,11 +87,13 @@ _HARMLESS_VARIABLE = re.compile(r"(?:LANG|LC_[A-Z]+|TZ|NO_COLOR|DEBIAN_FRONTEND|
 _SYSTEM_PROGRAM = re.compile(r"(?:(?:/usr(?:/local)?)?/s?bin/)?[^/$`]+")
 
 
-def needs_host(calls: Sequence[Call], zones: Zones, pushes_nearby: bool) -> str:
+def needs_host(
+    calls: Sequence[Call], zones: Zones, pushes_nearby: bool, relayed: Callable[[Call], bool]
+) -> str:
     """The first reason, in plain words; empty if there is none."""
     for call in calls:
         nearby = pushes_nearby and (call.program, call.verb) == ("git", "push")
-        if not nearby and (reason := _program_reason(call, zones)):
+        if not nearby and (reason := _program_reason(call, zones)) and not relayed(call):
             return f"{call.program} {reason}"
         for use in call.accesses:
             if "hidden" in use.zones:

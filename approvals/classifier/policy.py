@@ -11,6 +11,7 @@ from approvals.classifier.classify import classify
 from approvals.classifier.relays import calls
 from approvals.classifier.relays.configured import relays_of
 from approvals.classifier.relays.judge import Does, judge
+from approvals.classifier.relays.line import GUESSED
 from approvals.classifier.relays.relay import Relay
 from approvals.classifier.report import Report
 from approvals.classifier.rules import Rule, operator_rules
@@ -59,7 +60,9 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
             site = replace(site, directory=action.directory)
         if action.arguments.get("pushes_nearby"):
             site = replace(site, pushes_nearby=True)
-        report = classify(action.text, site, _own_rules(config))
+        report = classify(action.text, site, _own_rules(config), _working(action, site, config))
+        if report.needs_host and report.relayed:  # No shim stands on the host.
+            report = classify(action.text, site, _own_rules(config))
         findings += report.findings
 
     host_reason = ""
@@ -76,7 +79,43 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
         return Assessment(action)
     deny, denied_text = globs.prepared(config.approvals.deny).match(action.text, report)
     ask, asked_text = globs.prepared(config.approvals.ask).match(action.text, report)
-    return Assessment(action, report, deny, ask, denied_text or asked_text, host_reason)
+    seen = Assessment(action, report, deny, ask, denied_text or asked_text, host_reason)
+    return _with_relayed_calls(seen, report, site, config) if report and report.relayed else seen
+
+
+def _working(action: Action, site: Site, config: Config) -> dict[str, Relay]:
+    """The relays whose shims this command would meet."""
+    if site.fault or Place.HOST in (site.place, action.place) or not site.relays:
+        return {}
+    relays = relays_of(config.terminal.relays)
+    return {name: relays[name] for name in site.relays if name in relays}
+
+
+def _with_relayed_calls(seen: Assessment, report: Report, site: Site, config: Config) -> Assessment:
+    """What a call's own card will ask, the line's does not. Whatever blocks still does so now."""
+    relayed = []
+    later: set[Finding] = set()
+    asked_later = set()
+    for call in report.relayed:
+        directory = call.directory if call.directory.startswith("/") else site.directory
+        action = calls.action_of(call.words, directory, GUESSED)
+        relayed.append(own := _assess_relayed(action, site, config))
+        later.update(each for each in call.findings if each.rule in own.action.rules)
+        if own.ask_rule and call.sure and call.words[0] != "git":  # A push arrives in other words.
+            asked_later.add(call.words)
+
+    def left(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        return tuple(each for each in findings if each not in later)
+
+    parts = tuple(structs.replace(part, findings=left(part.findings)) for part in report.parts)
+    report = structs.replace(report, parts=parts, findings=left(report.findings))
+    action = structs.replace(seen.action, findings=left(seen.action.findings))
+    if asked_later and not seen.deny_rule:
+        others = tuple(p for p in parts if not p.plain or asked_later.isdisjoint(p.forms))
+        rest = structs.replace(report, parts=others)
+        ask, matched = globs.prepared(config.approvals.ask).match("", rest)
+        seen = replace(seen, ask_rule=ask, matched=matched)
+    return replace(seen, action=action, report=report, relayed=tuple(relayed))
 
 
 def _assess_relayed(action: Action, site: Site, config: Config) -> Assessment:

@@ -18,6 +18,15 @@ class Part(Struct, frozen=True):
     launcher_sets_variables: bool = False  # As `env A=1 ls` does.
 
 
+class RelayedCall(Struct, frozen=True):
+    """A call that a shim will hand to the gate, as far as a line's text shows it."""
+
+    words: tuple[str, ...]
+    directory: str
+    findings: tuple[Finding, ...]  # Those of the line that can wait for this call's own card.
+    sure: bool  # Nothing in the line could take it past its shim.
+
+
 class Report(Struct, frozen=True):
     command: str
     parts: tuple[Part, ...]
@@ -25,3 +34,4 @@ class Report(Struct, frozen=True):
     needs_host: str = ""  # Why it can't work in the sandbox, in plain words.
     host_query: bool = False  # Nothing but listed read-only queries and filters.
     runs_workspace_code: bool = False  # A script or `make`: its text does not say what runs.
+    relayed: tuple[RelayedCall, ...] = ()

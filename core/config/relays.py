@@ -20,7 +20,7 @@ class VerbSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     """One kind of call. docs/relay-rules.md explains each field."""
 
     verb: Texts = ""  # Leading words. `,` separates choices, `|` choices of one word.
-    does: Literal["read", "write", "destroy", "credential", "elsewhere", "local"]
+    does: Literal["read", "write", "destroy", "credential", "elsewhere", "unknown", "local"]
     options: Texts = ""
     before: Texts = ""  # Options that stand just before the verb's last word.
     needs: Texts = ""  # One of these options must be given.
@@ -34,11 +34,13 @@ class VerbSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 class RelaySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     program: str
-    login: tuple[str, ...] = ()  # Files, folders and sockets that only this program sees.
+    login: tuple[str, ...] = ()  # Files and folders that only this program sees.
+    sockets: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()  # From the gateway's environment or `.env`.
     hosts: tuple[str, ...] = ()  # Its servers, written as in `allowed_hosts`.
     options: Texts = ""  # Those that every verb takes, before or after it.
     elsewhere: Texts = ""  # Options that name another server, account or settings file.
+    elsewhere_variables: Texts = ""  # Variables that would do so. `*` is a wildcard.
     targets: Texts = ""  # Options that say where a write lands, and so are part of its task.
     by_folder: bool = True  # Whether the directory says so too.
     verbs: tuple[VerbSettings, ...] = ()  # The first that fits a call judges it.

@@ -50,7 +50,7 @@ def _built_in(name: str) -> Relay:
             f"no such relay is built in; {near}To relay another program, write an entry with "
             "`program` and `verbs`, as docs/relay-rules.md shows"
         )
-    return Relay(BUILT_IN.get(name) or RelaySettings(program=name), built_in=True)
+    return Relay(BUILT_IN[name], built_in=True)
 
 
 def _own(settings: RelaySettings) -> Relay:
@@ -58,9 +58,9 @@ def _own(settings: RelaySettings) -> Relay:
         raise ValueError("`program` must be a bare name, such as flyctl, without a path or spaces")
     if settings.program in NEW_HOME:
         raise ValueError("that relay is built in; list it by its name alone")
-    for path in settings.login:
+    for path in (*settings.login, *settings.sockets):
         if not path.startswith(("/", "~/")):
-            raise ValueError(f"`login` has {path!r}; begin a path with / or ~/")
+            raise ValueError(f"{path!r} is not a full path; begin it with / or ~/")
     for name in settings.variables:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise ValueError("`variables` takes only names; put their values in .env")
@@ -93,7 +93,7 @@ def _check_rule(relay: Relay, rule: VerbSettings) -> None:
                 f"its example {line!r} is judged as {found.does}, not {rule.does}{why}; "
                 "correct the rule or the example"
             )
-        if reading is None or reading.rule is not rule:
+        if reading is None or (reading.rule is not rule and rule.does != "unknown"):
             raise ValueError(f"an earlier entry takes its example {line!r}; put this one first")
     for line in _lines(rule.unlike):
         if judge(relay, _arguments(relay, line), _EXAMPLE_SITE, {}).does == rule.does:

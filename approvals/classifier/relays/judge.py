@@ -1,18 +1,16 @@
 """Judges the real arguments of one relayed call. Nothing here does any I/O."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from approvals.actions import Effect, Finding, Site
-from approvals.classifier.relays import options, pushes
-from approvals.classifier.relays.relay import Reading, Relay
+from approvals.classifier.relays import tasks
+from approvals.classifier.relays.relay import STRICT, Reading, Relay
 from approvals.classifier.zones import zones_for
 
-MAX_ARGUMENTS = 2000
 _MAX_NAMED = 60  # Characters of an argument, in a reason.
-_GUARDED = frozenset({"hidden", "secret", "dotenv", "gateway"})
+_GUARDED = frozenset({"outside", "hidden", "secret", "dotenv", "gateway"})
 
 
 class Does(StrEnum):
@@ -25,13 +23,14 @@ class Does(StrEnum):
     UNKNOWN = "unknown"
 
 
-RULE_KEYS = tuple(f"relay-{does}" for does in Does if does not in (Does.LOCAL, Does.READ))
 _WHY = {
     Does.WRITE: "changes something outside the sandbox",
     Does.DESTROY: "deletes, overwrites or stops something outside the sandbox",
     Does.CREDENTIAL: "may show a credential",
     Does.ELSEWHERE: "names another server, account or settings file",
+    Does.UNKNOWN: "is asked for something that is not a listed read",
 }
+RULE_KEYS = tuple(f"relay-{does}" for does in _WHY)
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,6 @@ class Judgement:
     does: Does
     why: str = ""  # For the card. Empty if it does not ask.
     task: str = ""  # What Session covers, in words. Calls with equal tasks share a grant.
-    files: tuple[str, ...] = ()  # Those that its listed options read, as they were given.
 
     def finding(self, text: str) -> Finding | None:
         if not self.why:
@@ -51,85 +49,64 @@ class Judgement:
 def judge(relay: Relay, args: Sequence[str], site: Site, known: Mapping[str, str]) -> Judgement:
     """`args` follow the program's name, and it starts in `site.directory`.
 
-    `known` holds what the gateway has found out and the arguments don't say: the `branch` that a
-    push without one goes to, and the `server` (a remote's address, a cluster and its namespace).
+    `known` holds what the arguments don't say: the `branch` that a push without one goes to, and
+    the `server`, such as a cluster. With `foretold`, the arguments are a line's, unexpanded.
     """
-    program = relay.program
-    server = f" ({known['server']})" if known.get("server") else ""
-    exact = f"exactly `{shlex.join([program, *args])}` from {site.directory}{server}"
-    reading = relay.read(args) if len(args) <= MAX_ARGUMENTS else None
+    reading = relay.read(args)
     does = Does(reading.rule.does) if reading else Does.UNKNOWN
-    named = (
-        (each.value for each in reading.given if each.option and each.option.names_file)
-        if reading
-        else ()
-    )
-    files = tuple(each for each in named if each != "-")
     if does is Does.DESTROY:
-        return Judgement(does, f"{program} {_WHY[does]}", files=files)
-    if does is Does.LOCAL and reading and not reading.unlisted:
-        return Judgement(does)
-    if relay.built_in and program == "git" and "push" in args:
-        exact = ""  # The same words push another branch after a checkout.
-    if doubt := _doubt(relay, reading, args) or _guarded_file(files, site):
-        return Judgement(doubt[0], f"{program} {doubt[1]}", exact, files)
-    if does is Does.READ:
-        return Judgement(does, files=files)
-    task = exact
-    if reading and does is Does.WRITE and reading.rule.session != "call":
-        task = (
-            _task(relay, reading, site.directory)
-            if exact
-            else pushes.task(reading, site.directory, known)
+        return Judgement(does, f"{relay.program} {_WHY[does]}")
+    if relay.is_local(args):
+        return Judgement(Does.LOCAL)
+    doubt = _elsewhere(relay, reading, args)
+    if reading:
+        doubt = (
+            doubt or _unlisted(reading) or _guarded_file(reading, args, site, "foretold" in known)
         )
-        task = task and task + server
-    return Judgement(does, f"{program} {_WHY[does]}", task, files)
-
-
-def _doubt(relay: Relay, reading: Reading | None, args: Sequence[str]) -> tuple[Does, str] | None:
-    """Why no rule can vouch for the call."""
-    if reading is None:
-        spelt = [word.partition("=")[0] for word in args]
-        others = [word for word in spelt if word in relay.elsewhere]
+    does, why = doubt or (does, _WHY.get(does, ""))
+    if does is Does.READ:
+        return Judgement(does)
+    if reading and does is Does.WRITE and reading.rule.session != "call":
+        task = tasks.of_write(relay, reading, site.directory, known)
     else:
-        others = [
-            each.spelt
-            for each in reading.given
-            if each.option and each.option == relay.elsewhere.get(each.spelt)
-        ]
-    if others:
-        return Does.ELSEWHERE, f"{_WHY[Does.ELSEWHERE]}, with {others[0]}"
-    if reading is None:
-        return Does.UNKNOWN, "is asked for something that is not a listed read or write"
-    if reading.unlisted and reading.rule.does in (Does.READ, Does.WRITE, Does.LOCAL):
-        first = reading.unlisted[0]
-        what = f"a value for {first.spelt}" if first.option else f"{first.spelt[:_MAX_NAMED]},"
-        return Does.UNKNOWN, f"is given {what} which is not listed for this use"
-    return None
+        task = tasks.of_one_call(relay, args, site.directory, known)
+    return Judgement(does, f"{relay.program} {why}", task)
 
 
-def _guarded_file(files: Sequence[str], site: Site) -> tuple[Does, str] | None:
+def _elsewhere(
+    relay: Relay, reading: Reading | None, args: Sequence[str]
+) -> tuple[Does, str] | None:
+    others = relay.elsewhere
+    if reading:  # A rule may give the same spelling another meaning.
+        found = [g.spelt for g in reading.given if g.option and g.option == others.get(g.spelt)]
+    else:
+        found = [name for word in args if (name := word.partition("=")[0]) in others]
+    return (Does.ELSEWHERE, f"{_WHY[Does.ELSEWHERE]}, with {found[0]}") if found else None
+
+
+def _unlisted(reading: Reading) -> tuple[Does, str] | None:
+    if reading.rule.does not in STRICT or not reading.unlisted:
+        return None
+    first = reading.unlisted[0]
+    what = (
+        f"a value of {first.spelt}" if first.option else f"an option, {first.spelt[:_MAX_NAMED]},"
+    )
+    return Does.UNKNOWN, f"is given {what} that is not listed for this use"
+
+
+def _guarded_file(
+    reading: Reading, args: Sequence[str], site: Site, foretold: bool
+) -> tuple[Does, str] | None:
     """The program sees its login, so a file that it is told to read may be that."""
     zones = zones_for(site)
-    for name in files:
+    for index, offset in reading.files:
+        name = args[index][offset:]
         if "://" in name:
             return Does.ELSEWHERE, f"{_WHY[Does.ELSEWHERE]}: {name[:_MAX_NAMED]}"
-        for part in {name, *name.split(",")}:  # Some options take a list.
-            path = zones.resolve(part or ".", site.directory)
-            if zones.of(path) & (_GUARDED | {"outside"}):
+        for part in filter(None, (name, *name.split(","))):  # Some options take a list.
+            path = zones.resolve(part, site.directory)
+            if part == "-" or (foretold and path[0] != "/"):
+                continue
+            if zones.of(path) & _GUARDED:
                 return Does.CREDENTIAL, f"reads {part[:_MAX_NAMED]}, which may hold a credential"
     return None
-
-
-def _task(relay: Relay, reading: Reading, directory: str) -> str:
-    fixed = reading.operands if reading.rule.session == "operands" else []
-    task = f"any `{shlex.join([relay.program, *reading.verb, *fixed])}`"
-    targets = options.words_of(relay.settings.targets)
-    where = [
-        f"{name} {shlex.quote(value)}" if value else name
-        for name in targets
-        for value in reading.values(name)
-    ]
-    if where:
-        task += f" with {' '.join(where)}"
-    return f"{task} from {directory}" if relay.settings.by_folder else task

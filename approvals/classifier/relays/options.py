@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 
 from core.config.relays import Texts
 
-FILE = "FILE"  # In place of a pattern: the value names a file that the program reads.
 _ENTRY = re.compile(r"(?P<names>-[^=\[/]+(?:/-[^=\[/]+)*)(?:(?P<how>=|\[=\])(?P<value>.*))?")
 _NAME = re.compile(r"-[^-]|--[\w*][\w*.-]*")
 
@@ -17,7 +16,6 @@ class Option:
     name: str  # Its last spelling, which stands for all of them.
     how: str  # `=` takes a value, `[=]` only an attached one, and empty takes none.
     value: re.Pattern[str]
-    names_file: bool
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Given:
     spelt: str
     option: Option | None  # None if it is not listed.
     value: str = ""
+    at: tuple[int, int] = (0, 0)  # Where the value begins: which argument, and how far into it.
 
     @property
     def listed(self) -> bool:
@@ -40,9 +39,9 @@ def words_of(texts: Texts) -> list[str]:
 
 
 def pattern(text: str) -> re.Pattern[str]:
-    """Raises ValueError."""
+    """`FILE` in it stands for the name of a file that the program reads. Raises ValueError."""
     try:
-        return re.compile(text, re.DOTALL)
+        return re.compile(re.sub(r"\bFILE\b", "(?P<file>.+)", text), re.DOTALL)
     except re.error as error:
         raise ValueError(f"{text!r} is not a regular expression ({error}); correct it") from error
 
@@ -59,26 +58,30 @@ def listed(texts: Texts) -> Options:
                 "that takes a value, with spaces between options"
             )
         how, value = entry["how"] or "", entry["value"]
-        allowed = "|true|false" if not how else ".*" if value in ("", FILE) else value
-        option = Option(spellings[-1], how, pattern(allowed), value == FILE)
+        allowed = "|true|false" if not how else value or ".*"
+        option = Option(spellings[-1], how, pattern(allowed))
         found.update(dict.fromkeys(spellings, option))
     return found
 
 
-def take(word: str, rest: Iterator[str], known: Options) -> Iterator[Given]:
-    """The options in one word, drawing a value from `rest`. An abbreviation is not listed."""
+def take(index: int, word: str, rest: Iterator[tuple[int, str]], known: Options) -> Iterator[Given]:
+    """The options in one argument, drawing a value from `rest`. An abbreviation is not listed."""
+
+    def valued(spelt: str, option: Option | None, start: int, *, attached: bool) -> Given:
+        if option and option.how == "=" and not attached:
+            return Given(spelt, option, next(rest, (0, ""))[1], (index + 1, 0))
+        return Given(spelt, option, word[start:], (index, start))
+
     if word.startswith("--"):
-        name, equals, value = word.partition("=")
+        name, equals, _ = word.partition("=")
         option = known.get(name) or _by_wildcard(name, known)
-        if option and option.how == "=" and not equals:
-            value = next(rest, "")
-        yield Given(name, option, value)
+        yield valued(name, option, len(name) + 1, attached=bool(equals))
         return
     for after, letter in enumerate(word[1:], 2):
         option = known.get("-" + letter)
         if option and option.how:
-            detached = after == len(word) and option.how == "="
-            yield Given("-" + letter, option, next(rest, "") if detached else word[after:])
+            start = after + word.startswith("=", after)  # Go's programs read `-f=a` as `-f a`.
+            yield valued("-" + letter, option, start, attached=after < len(word))
             return
         yield Given("-" + letter, option)
 

@@ -1,6 +1,6 @@
 """One relayed program's rules, made ready, and the first of them that fits a call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -8,6 +8,8 @@ from functools import cached_property
 from approvals.classifier.relays import options
 from approvals.classifier.relays.options import Given
 from core.config.relays import RelaySettings, VerbSettings
+
+STRICT = ("read", "write", "local")  # These rules hold only if they list every option given.
 
 
 @dataclass
@@ -17,7 +19,7 @@ class Reading:
     rule: VerbSettings
     verb: list[str] = field(default_factory=list)
     given: list[Given] = field(default_factory=list)
-    operands: list[str] = field(default_factory=list)
+    operands: dict[int, str] = field(default_factory=dict)  # By their index in the arguments.
 
     @property
     def unlisted(self) -> list[Given]:
@@ -25,6 +27,18 @@ class Reading:
 
     def values(self, name: str) -> list[str]:
         return [each.value for each in self.given if each.option and each.option.name == name]
+
+    @property
+    def files(self) -> list[tuple[int, int]]:
+        """Where each path that it reads begins: which argument, and how far into it."""
+        operand = options.pattern(self.rule.operands)
+        values = [(each.option.value, each.value, each.at) for each in self.given if each.option]
+        values += [(operand, word, (index, 0)) for index, word in self.operands.items()]
+        return [
+            (index, offset + match.start("file"))
+            for pattern, value, (index, offset) in values
+            if (match := pattern.fullmatch(value)) and match.groupdict().get("file")
+        ]
 
 
 class Verb:
@@ -46,21 +60,25 @@ class Verb:
         """None if the rule is not about this call. Options that it lacks are only noted."""
         if self.rule.shape:
             text = "".join(" " + word.replace(" ", "\xa0") for word in args)
-            return Reading(self.rule, operands=list(args)) if self._shape.fullmatch(text) else None
+            return (
+                Reading(self.rule, operands=dict(enumerate(args)))
+                if self._shape.fullmatch(text)
+                else None
+            )
         readings = (self._read(args, wanted) for wanted in self.choices)
         return next((each for each in readings if each and self._fits(each)), None)
 
     def _read(self, args: Sequence[str], wanted: list[list[str]]) -> Reading | None:
-        reading, rest = Reading(self.rule), iter(args)
-        for word in rest:
+        reading, rest = Reading(self.rule), enumerate(args)
+        for index, word in rest:
             left = len(wanted) - len(reading.verb)
             if word == "--":
-                reading.operands += rest
+                reading.operands.update(rest)
             elif word[:1] == "-" and word != "-":
                 known = self._common if left > 1 else self._before if left else self._after
-                reading.given += options.take(word, rest, known)
+                reading.given += options.take(index, word, rest, known)
             elif not left:
-                reading.operands.append(word)
+                reading.operands[index] = word
             elif any(fnmatchcase(word, each) for each in wanted[-left]):
                 reading.verb.append(word)
             else:
@@ -68,13 +86,11 @@ class Verb:
         return reading if len(reading.verb) == len(wanted) else None
 
     def _fits(self, reading: Reading) -> bool:
-        spelt = {each.spelt for each in reading.given}
+        spelt, operands = {each.spelt for each in reading.given}, reading.operands.values()
         return (
             (not self._needs or not self._needs.isdisjoint(spelt))
-            and all(map(self._operands.fullmatch, reading.operands))
-            and (
-                not self.rule.any_operand or any(map(self._any_operand.fullmatch, reading.operands))
-            )
+            and all(map(self._operands.fullmatch, operands))
+            and (not self.rule.any_operand or any(map(self._any_operand.fullmatch, operands)))
         )
 
 
@@ -95,17 +111,33 @@ class Relay:
     def read(self, args: Sequence[str]) -> Reading | None:
         """By the first rule that fits. One that would spare a card must list every option given.
 
-        If none does, the first that was about the call says which option was not listed.
+        If none does, the one that came nearest says which option was not listed.
         """
         nearest = None
         for verb in self.verbs:
             if reading := verb.read(args):
-                if not reading.unlisted or verb.rule.does not in ("read", "write", "local"):
+                if verb.rule.does == "unknown":
+                    return nearest or reading
+                if not reading.unlisted or verb.rule.does not in STRICT:
                     return reading
-                nearest = nearest or reading
+                if nearest is None or len(reading.unlisted) < len(nearest.unlisted):
+                    nearest = reading
         return nearest
 
     def is_local(self, args: Sequence[str]) -> bool:
         """Whether the call needs no login, and so runs in its caller's sandbox, unjudged."""
         reading = self.read(args)
         return reading is not None and reading.rule.does == "local" and not reading.unlisted
+
+    def files(self, args: Sequence[str]) -> list[tuple[int, int]]:
+        """See `Reading.files`. `-` stands for the input."""
+        reading = self.read(args)
+        if reading and reading.unlisted and reading.rule.does in STRICT:
+            others = (verb.read(args) for verb in self.verbs if verb.rule.does == "unknown")
+            return sorted({at for each in (reading, *others) if each for at in each.files})
+        return reading.files if reading else []
+
+    def steered_by(self, variables: Iterable[str]) -> list[str]:
+        """Those that would name another server, account or settings file, and a relay ignores."""
+        globs = options.words_of(self.settings.elsewhere_variables)
+        return [name for name in variables if any(fnmatchcase(name, each) for each in globs)]
