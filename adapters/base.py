@@ -48,6 +48,7 @@ class Limits:
     answers_approvals: bool = True  # False where a sender's identity is too weak for consent.
     notices: bool = True  # False where "queued" and the like would each be one more mail.
     command_prefix: str = "/"  # What to tell people to type where slash commands may not work.
+    prompts: bool = False  # True where a card ends in a prompt, so that nothing can follow it.
 
 
 class SendError(Exception):

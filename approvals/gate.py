@@ -9,6 +9,7 @@ import structlog
 from msgspec import structs
 
 from approvals.actions import Action, Caller, Effect, Kind, Site
+from approvals.card_facts import Gather
 from approvals.classifier import policy
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_for
@@ -44,6 +45,7 @@ class Gate:
     yolo: dict[str, bool] = field(default_factory=dict)
     watchers: Watchers = field(default_factory=Watchers)
     judge_fault: str = ""
+    card_facts: Gather | None = None
 
     async def grant_for(
         self,
@@ -74,7 +76,11 @@ class Gate:
         if decision.wants_opinion:
             decision = decide(replace(facts, opinion=await self._opinion(seen, judge, config)))
         if decision.effect is Effect.ASK:
-            return await self._ask(call, _question(facts, decision, config), site, watcher)
+            shown = (
+                tuple(await self.card_facts(call, caller, seen.action)) if self.card_facts else ()
+            )
+            question = structs.replace(_question(facts, decision, config), facts=shown)
+            return await self._ask(call, question, site, watcher)
         if not await self.store.write(self._commit, call, facts, decision):
             raise Refused(UNKNOWN, INTERRUPTED)
         if decision.effect is Effect.BLOCK:

@@ -28,6 +28,7 @@ from gateway.access.owners import OwnerNotices
 from gateway.access.strangers import Strangers
 from gateway.cards import card_text
 from gateway.cards.answers import Answers
+from gateway.cards.facts import CardFacts
 from gateway.cards.publisher import CardPublisher
 from gateway.chat.advisory_notices import AdvisoryNotices
 from gateway.chat.attachments import Attachments
@@ -93,6 +94,7 @@ from gateway.services.webhooks import routes as webhooks
 from gateway.services.webhooks.server import Receiver
 from sandbox.backends import Backends
 from sandbox.checkpoints import recording
+from sandbox.facts.inspector import Inspector
 from sandbox.processes import Processes
 
 if TYPE_CHECKING:
@@ -136,6 +138,7 @@ class Gateway:
         # The agent, its tools, and where they run.
         connections = self.connections = ConnectionGate(gate)
         backends = self.backends = Backends(source, connections)
+        gate.card_facts = CardFacts(store, source, Inspector(source, backends)).gather
         processes = self.processes = Processes(backends)
         models = self.models = Models()
         mcp_servers = Servers(lambda: source.current, source.home.path / "mcp")

@@ -108,6 +108,11 @@ class Backends:
         """Set when `notice` may have changed."""
         return self._availability.next_look()
 
+    @property
+    def local(self) -> LocalBackend | None:
+        """The backend in force, if it is this machine."""
+        return self._in_force.local
+
     def mask(self, text: str) -> str:
         return redaction.mask(text, self._source.current)
 

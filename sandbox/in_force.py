@@ -93,7 +93,8 @@ class InForce:
             raise BackendError(setup.trouble)
         if not setup.probed:
             try:
-                await asyncio.wait_for(setup.leases.backend.probe(), PROBE_SECONDS)
+                async with asyncio.timeout(PROBE_SECONDS):  # `wait_for` can lose a cancellation.
+                    await setup.leases.backend.probe()
             except (BackendError, TimeoutError) as error:
                 silent = f"The {setup.config.terminal.backend} backend does not answer."
                 setup.trouble = str(error) or silent

@@ -71,7 +71,7 @@ class World:
         self._jobs = itertools.count(1)
         self.config = {
             "model": model.settings(),
-            "approvals": {"mode": "manual"},
+            "approvals": {"mode": "manual", "facts_seconds": 0},  # A look starts a process.
             "security": {"tirith_enabled": False},
             "checkpoints": {"enabled": False},  # Each would start a process. Their own tests do.
             "terminal": {"cwd": str(self.workspace)},

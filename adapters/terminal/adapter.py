@@ -29,7 +29,7 @@ class TerminalAdapter(Adapter):
     name = "terminal"
 
     def __init__(self, chat_id: str, *, status: Callable[[], str]) -> None:
-        self.limits = Limits(text=2**30, file_bytes=2**30, edit_seconds=0.05)
+        self.limits = Limits(text=2**30, file_bytes=2**30, edit_seconds=0.05, prompts=True)
         self._chat, self._sender = Chat(self.name, chat_id), Person(self.name, chat_id)
         self._conversation = Conversation(self._chat, chat_id)
         self._screen = _screen(status)

@@ -49,6 +49,7 @@ class TerminalTool:
                 },
                 "timeout": {"type": "number", "description": "Seconds before it is stopped."},
                 "workdir": {"type": "string", "description": "The folder for this command."},
+                "purpose": {"type": "string", "description": "Why, in a line, for an approver."},
             },
             "required": ["command"],
         },

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from approvals.actions import Action, Caller
+from approvals.card_facts import Fact
 
 SHORT_ID = 6
 #: An approval at the last second may still start this much later, but no later.
@@ -55,6 +56,7 @@ class Question(Struct, frozen=True, omit_defaults=True):
     backend: str = ""
     session: str = ""  # What Session would cover. Empty if it is not offered.
     always: str = ""
+    facts: tuple[Fact, ...] = ()
 
     def offers(self, choice: Choice) -> bool:
         return bool({Choice.SESSION: self.session, Choice.ALWAYS: self.always}.get(choice, True))

@@ -23,6 +23,9 @@ class ApprovalSettings(Struct, frozen=True, kw_only=True):
     mode: Literal["smart", "manual", "off"] = "smart"
     timeout: Seconds = 300
     session_idle: Seconds = 3600  # A Session grant ends once it has gone unused for this long.
+    facts_seconds: Annotated[float, Meta(ge=0, le=30)] = (
+        3  # For a card's facts. 0 looks at nothing.
+    )
     cron_mode: Literal["deny", "approve", "ask"] = "deny"
     single_query_mode: Literal["deny", "approve"] = "deny"
     unattended_mode: Literal["deny", "approve", "ask"] = "deny"

@@ -86,7 +86,7 @@ _LOOSENS = _table(
     (_along("none", "mentions", "all"), "allow_bots"),
     (_along("ignore", "decline", None, "pair"), "unauthorized_dm_behavior"),
     (_never, "timeout lifetime_seconds drain_seconds log_level auto_thread"),
-    (_never, "unauthorized_dm_decline_message"),
+    (_never, "unauthorized_dm_decline_message facts_seconds"),
     # Keys whose last word is too common to go by.
     (_along("manual", "smart", "off"), "approvals.mode"),
     (_raised, "approvals.timeout"),

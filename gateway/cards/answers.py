@@ -46,7 +46,7 @@ NEEDS_NAMES = (
 class _Open:
     request: Request
     receipt: Receipt
-    reminder_ids: list[str]
+    follower_ids: list[str]  # Its reminder and its details.
 
 
 def bare_word(text: str) -> Choice | None:
@@ -230,7 +230,10 @@ class Answers:
     def _open_for(self, db: Db, person: Person) -> list[_Open]:
         return [
             _Open(
-                request, outbox.receipt(db, card.message), outbox.message_ids(db, card.reminder_tag)
+                request,
+                outbox.receipt(db, card.message),
+                outbox.message_ids(db, card.reminder_tag)
+                + outbox.message_ids(db, card.details_tag),
             )
             for card in sql.open_for(db, person.key)
             if (request := requests.get(db, card.request))
@@ -307,4 +310,4 @@ def _picks_a_message(message: Message) -> bool:
 def _replies_to(message: Message, card: _Open) -> bool:
     chat = card.receipt.chat
     same_chat = (chat.platform, chat.id) == (message.chat.platform, message.chat.id)
-    return same_chat and message.reply_to in (*card.receipt.message_ids, *card.reminder_ids)
+    return same_chat and message.reply_to in (*card.receipt.message_ids, *card.follower_ids)

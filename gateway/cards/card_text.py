@@ -3,17 +3,22 @@
 import time
 from collections.abc import Sequence
 
-from approvals.actions import OUTSIDE_AGENT, Action, Kind, Place, Surface
+from approvals.actions import FILE_TOOLS, OUTSIDE_AGENT, Action, Kind, Place, Surface
+from approvals.card_facts import Fact
 from approvals.classifier.hosts import SECRET_RULE
 from approvals.requests.request import Choice, Request, State, Vote
 from core.config.schema import Config
+from core.people import Role
 from core.redaction import mask
 from core.replies import Block, Button, Reply
 from core.visible import visible, visible_line
+from sandbox.facts.inside.sight import count
 
 BUTTON, AGAIN = "ask", "again"
 _MAX_REASONS = 12
 _EXCERPT = 120
+_SHORT_DIFF, _SHORT_DIFF_LINES = 400, 8
+_DETAILS, _DETAIL_LINES = 2400, 40  # Characters of all the bodies together, and lines of each.
 
 
 def card(
@@ -24,8 +29,9 @@ def card(
     prefix: str,
     quorum: int = 1,
     votes: Sequence[Vote] = (),
+    facts: Sequence[Fact] = (),
 ) -> Reply:
-    """The whole action comes before the buttons, however many messages that takes."""
+    """The whole command comes before the buttons, however many messages that takes."""
     question = request.question
     caller, action = question.caller, question.action
     waiting = request.state is State.PENDING
@@ -34,12 +40,15 @@ def card(
     else:
         blocks = [Block("plain", "⚠️ Approval needed")] if waiting else []
         blocks.append(Block("code", _shown(action.text, config)))
-        lines = [f"Why: {reason}" for reason in question.reasons[:_MAX_REASONS]]
+        lines = [f"{fact.label}: {fact.summary}" for fact in facts]
+        lines += [f"Why: {reason}" for reason in question.reasons[:_MAX_REASONS]]
         if len(question.reasons) > _MAX_REASONS:
             lines.append(f"Why: and {len(question.reasons) - _MAX_REASONS} more reasons")
         lines.append(f"Where: {where(request)}")
         lines.append(f"Asked by: {caller.source or caller.person.label}")
-    if action.detail:
+    if diff_follows(action):
+        lines.insert(0, "The whole diff follows this card. Read it first.")
+    elif action.detail:
         blocks.append(Block("code", _shown(action.detail, config)))
 
     choices = [
@@ -59,16 +68,49 @@ def card(
     return Reply(tuple(blocks), tuple(buttons))
 
 
+def facts_for(request: Request, person: str) -> list[Fact]:
+    own = person == request.question.caller.person.key
+    return [fact for fact in request.question.facts if not (own and fact.for_others)]
+
+
+def diff_follows(action: Action) -> bool:
+    """A long one would push the buttons off a phone's screen."""
+    is_long = action.detail.count("\n") >= _SHORT_DIFF_LINES or len(action.detail) > _SHORT_DIFF
+    return action.kind is Kind.WRITE and action.tool in FILE_TOOLS and is_long
+
+
+def details(request: Request, config: Config, facts: Sequence[Fact]) -> tuple[Block, ...]:
+    """What follows the buttons: a diff whole, and the start of each fact's body."""
+    action, blocks = request.question.action, list[Block]()
+    if diff_follows(action):
+        blocks += [Block("plain", "The diff:"), Block("code", _shown(action.detail, config))]
+    long = [fact for fact in facts if fact.body]
+    for fact in long:
+        body = _shown(fact.body, config)
+        start = "\n".join(body.split("\n")[:_DETAIL_LINES])[: _DETAILS // len(long)]
+        if len(start) < len(body):
+            start = start.rpartition("\n")[0] or start
+        heading = fact.label if fact.text[:1] == "“" else f"{fact.label}: {fact.text}"
+        blocks += [Block("plain", visible_line(mask(heading, config))), Block("code", start)]
+        if rest := body[len(start) :].strip("\n"):
+            more = count(rest.count("\n") + 1, "more line")
+            blocks.append(Block("plain", f"NOT shown here: {more}. The console shows more."))
+    return (Block("plain", f"Details of request {request.short_id}"), *blocks) if blocks else ()
+
+
 def notice(request: Request, config: Config, names: Sequence[str], quorum: int) -> Reply:
-    """For a requester whose request others answer."""
+    """For a requester whose request others answer. Only an owner is told what was found."""
+    caller = request.question.caller
+    facts = facts_for(request, caller.person.key) if caller.role is Role.OWNER else []
     if request.state is State.PENDING:
         who = f"{quorum} of {', '.join(names)}" if quorum > 1 else " or ".join(names)
         line = f"⏳ Waiting for {who} to answer, until {clock(request.deadline)}."
     else:
         line = outcome(request)
+    lines = [*(f"{fact.label}: {fact.summary}" for fact in facts), line]
     blocks = (
         Block("code", excerpt(request, config)),
-        Block("plain", visible_line(mask(line, config))),
+        Block("plain", "\n".join(visible_line(mask(line, config)) for line in lines)),
     )
     return Reply(blocks, tuple(_again(request)))
 

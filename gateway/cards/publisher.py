@@ -126,7 +126,11 @@ class CardPublisher:
         may_always: bool,
     ) -> None:
         config = self._source.current
+        details: tuple[Block, ...] = ()
         if person:
+            facts = card_text.facts_for(request, person)
+            if request.state is State.PENDING:
+                details = card_text.details(request, config, facts)
             votes, prefix = requests.votes(db, request.id), self._adapters.prefix(chat)
             reply = card_text.card(
                 request,
@@ -135,7 +139,10 @@ class CardPublisher:
                 prefix=prefix,
                 quorum=audience.quorum,
                 votes=votes,
+                facts=facts,
             )
+            if self._adapters.limits(chat).prompts:
+                reply, details = Reply((*reply.blocks, *details), reply.buttons), ()
         else:
             reply = card_text.notice(
                 request, config, audience.names or ["an owner"], audience.quorum
@@ -144,7 +151,10 @@ class CardPublisher:
         is_new = not outbox.has(db, tag)
         message = self._outbox.put(db, chat, reply, tag)
         if is_new:
-            sql.add(db, SentCard(message, request.id, person, may_always))
+            sent = SentCard(message, request.id, person, may_always)
+            sql.add(db, sent)
+            if details:  # A message of its own, so that its failure cannot cost the card.
+                self._outbox.put(db, chat, Reply(details), sent.details_tag)
 
 
 def _unasked(db: Db, request: Request, audience: Audience) -> list[Approver]:

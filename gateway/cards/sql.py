@@ -15,6 +15,10 @@ class SentCard(NamedTuple):
     def reminder_tag(self) -> str:
         return f"reminder/{self.message}"
 
+    @property
+    def details_tag(self) -> str:
+        return f"details/{self.message}"
+
 
 _COLUMNS = "SELECT message, request, person, may_always FROM cards"
 

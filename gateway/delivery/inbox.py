@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from core.database import Db
-from core.events import Event
+from core.events import Event, Message
 from core.store import Store
 from gateway.delivery.registry import AdapterRegistry
 
@@ -73,6 +73,15 @@ def finish(db: Db, item: Item[Event]) -> bool:
 def is_open(db: Db, item: Item[Event]) -> bool:
     query = "SELECT 1 FROM inbox WHERE id = ? AND event IS NOT NULL"
     return db.execute(query, (item.id,)).fetchone() is not None
+
+
+def text_of(db: Db, turn: str) -> str:
+    """What a person wrote to begin a turn that is still running. Not what they quoted."""
+    kind, _, number = turn.partition("-")
+    query = "SELECT event FROM inbox WHERE id = ? AND event IS NOT NULL AND repeats = ''"
+    row = db.execute(query, (number,)).fetchone() if kind == "message" else None
+    event = _EVENT.decode(row[0]) if row else None
+    return event.text if isinstance(event, Message) else ""
 
 
 def unfinished(db: Db) -> list[Item[Event]]:

@@ -38,11 +38,17 @@ class View:
     plantable: tuple[str, ...] = ()  # Where some sandbox, maybe another, can change what is there.
     stand_ins: dict[str, str] = field(default_factory=dict)  # Files shown in place of others.
     namespace: tuple[str, ...] = ()  # Words that enter the network gate's. For bubblewrap only.
+    read_only: bool = False  # Then so is the private /tmp.
 
     def access(self, path: str) -> Access:
         while path not in self.rules:
             path = parent(path)
         return self.rules[path]
+
+    def for_looking(self) -> "View":
+        """The same files, with nothing writable and no network."""
+        rules = {path: min(access, Access.READ) for path, access in self.rules.items()}
+        return replace(self, rules=rules, network=False, read_only=True)
 
     def through(self, passage: Passage) -> "View":
         network, stand_ins = self.network or passage.opened, self.stand_ins | passage.files

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -55,6 +56,13 @@ class Checkpoints:
     def is_ready(self, workspace: str) -> bool:
         first_is_running = workspace in self._queues and workspace not in self._scanned
         return not (first_is_running or self.is_behind(workspace))
+
+    async def wait_until_ready(self, workspace: str, seconds: float) -> None:
+        """Give a first checkpoint that is under way this long to end."""
+        if workspace not in self._scanned and (queue := self._queues.get(workspace)):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds), queue:
+                    return
 
     async def scope(self, workspace: Path) -> Scope:
         source = self._source

@@ -196,6 +196,28 @@ class LocalBackend(Backend):
             process = await supervise(Entrance(argv, "/"), {}, sweep=False)
         return await collect(process, FILE_SECONDS) != b"no\n"
 
+    def visible(self, workspace: Workspace, place: Place) -> dict[str, bool]:
+        """Where a look sees what an action in that place would, by the nearest path. Blocks."""
+        settings, shown = self._config.terminal, self._mounted(workspace)
+        secrets = self._mechanism.secrets
+        view = build_view(
+            settings, self._home, self._folders, workspace, secrets=secrets, readable=shown
+        )
+        rules = {path: access != Access.HIDDEN for path, access in view.rules.items()}
+        private_tmp = self._mechanism.name == "bubblewrap" and place is Place.SANDBOX
+        return rules | {"/tmp": rules["/tmp"] or private_tmp or not self.sandboxed}
+
+    async def inspect(self, workspace: Workspace, argv: Sequence[str], orders: bytes) -> Process:
+        """Start one of the gateway's own programs with nothing writable and no network."""
+        env = {"PATH": environment.SYSTEM_PATH}
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(orders)
+            stdin.seek(0)
+            if not self.sandboxed:
+                return await supervise(Entrance(argv, "/"), env, sweep=True, stdin=stdin)
+            shown = self._mounted(workspace)
+            return await self._enter(workspace, argv, env, "/", shown, stdin=stdin, read_only=True)
+
     async def release(self, workspace: Workspace) -> None:
         """Nothing is kept between commands."""
 
@@ -272,6 +294,7 @@ class LocalBackend(Backend):
         stdin: IO[bytes] | None = None,
         child: Child | None = None,
         passage: Passage | None = None,
+        read_only: bool = False,
     ) -> Process:
         if fault := self.fault:
             raise BackendError(f"Not run, as the sandbox is not working. {fault}")
@@ -281,6 +304,7 @@ class LocalBackend(Backend):
 
         def prepare(wary: bool) -> tuple[Entrance, dict[str, str]]:
             view = self._view(workspace, shown).through(way)
+            view = view.for_looking() if read_only else view
             real = os.path.realpath(behind(view, directory) if mounted else directory)
             if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:
                 raise MissingDirectory(f"There is no folder {directory} in the sandbox.")

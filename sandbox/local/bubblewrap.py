@@ -42,6 +42,8 @@ def arguments(
             words += ["--ro-bind", os.devnull, path]
     for path, stand_in in view.stand_ins.items():
         words += ["--ro-bind", stand_in, path]
+    if view.read_only and view.rules["/tmp"] == Access.HIDDEN:
+        words += ["--remount-ro", "/tmp"]
     return [*words, *links, "--chdir", directory, "--"]
 
 

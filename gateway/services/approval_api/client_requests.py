@@ -5,6 +5,7 @@ import time
 from typing import cast
 
 import structlog
+from msgspec import structs
 
 from agent.meter import Meter
 from agent.models.base import Entry, ModelError
@@ -79,6 +80,9 @@ class ClientRequests:
             site, action = await asyncio.to_thread(
                 describe, asked, self._source.current, self._source.home
             )
+            if asked.purpose:
+                arguments = {**action.arguments, "purpose": asked.purpose}
+                action = structs.replace(action, arguments=arguments)
             await self._gate.grant_for(
                 call, caller, action, lambda: site, judge=lambda *words: self._ask(person, *words)
             )

@@ -36,6 +36,7 @@ class Asked(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     directory: _Folder = ""
     workspace: Annotated[_Folder, Meta(description="The project, if not `directory`.")] = ""
     detail: Annotated[str, Meta(max_length=MAX_DETAIL, description="Shown on the card.")] = ""
+    purpose: Annotated[str, Meta(max_length=2000, description="Shown as the program's claim.")] = ""
     tool: Annotated[_Label, Meta(description="The program that is asking, for the card.")] = ""
     session: Annotated[_Label, Meta(description="What a Session grant is limited to.")] = ""
     guarded: Annotated[

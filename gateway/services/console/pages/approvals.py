@@ -28,6 +28,7 @@ class Card(NamedTuple):
     choices: list[Choice]
     quorum: int
     votes: list[Vote]
+    diff_follows: bool
 
 
 class ApprovalsPage:
@@ -64,7 +65,8 @@ class ApprovalsPage:
             and (approver.is_owner or choice is not Choice.ALWAYS)
         ]
         votes = requests.votes(db, request.id)
-        return Card(request, card_text.where(request), choices, audience.quorum, votes)
+        follows = card_text.diff_follows(request.question.action)
+        return Card(request, card_text.where(request), choices, audience.quorum, votes, follows)
 
     async def _answer(self, page_request: PageRequest) -> web.Response:
         request_id, choice = page_request.text("request"), page_request.text("choice")

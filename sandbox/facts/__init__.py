@@ -1,0 +1,1 @@
+"""Looking at what an action would touch, for its card."""
