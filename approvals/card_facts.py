@@ -12,11 +12,16 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     text: str  # One short line.
     body: str = ""  # A script, a diff or a list, which follows the buttons.
     missing: bool = False  # Then `text` says why.
+    quoted: bool = False  # Someone said it, and nothing has checked it.
     for_others: bool = False  # The requester's own words, which they need not be shown.
 
     @property
     def summary(self) -> str:
         return f"not known, because {self.text}" if self.missing else self.text
+
+    @property
+    def line(self) -> str:
+        return f"{self.label}: {self.summary}"
 
 
 #: Given the call's name, who asks and for what. It returns within a fixed time, and never raises.

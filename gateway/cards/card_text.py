@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 
 from approvals.actions import FILE_TOOLS, OUTSIDE_AGENT, Action, Kind, Place, Surface
 from approvals.card_facts import Fact
@@ -17,6 +18,7 @@ from sandbox.facts.inside.sight import count
 BUTTON, AGAIN = "ask", "again"
 _MAX_REASONS = 12
 _EXCERPT = 120
+_FACTS = 220  # Characters of them above the buttons, besides what people said.
 _SHORT_DIFF, _SHORT_DIFF_LINES = 400, 8
 _DETAILS, _DETAIL_LINES = 2400, 40  # Characters of all the bodies together, and lines of each.
 
@@ -30,6 +32,7 @@ def card(
     quorum: int = 1,
     votes: Sequence[Vote] = (),
     facts: Sequence[Fact] = (),
+    has_details: bool = False,
 ) -> Reply:
     """The whole command comes before the buttons, however many messages that takes."""
     question = request.question
@@ -40,15 +43,14 @@ def card(
     else:
         blocks = [Block("plain", "⚠️ Approval needed")] if waiting else []
         blocks.append(Block("code", _shown(action.text, config)))
-        lines = [f"{fact.label}: {fact.summary}" for fact in facts]
+        lines = _summaries(action, facts)
+        lines += [""] * bool(lines)
         lines += [f"Why: {reason}" for reason in question.reasons[:_MAX_REASONS]]
         if len(question.reasons) > _MAX_REASONS:
             lines.append(f"Why: and {len(question.reasons) - _MAX_REASONS} more reasons")
         lines.append(f"Where: {where(request)}")
         lines.append(f"Asked by: {caller.source or caller.person.label}")
-    if diff_follows(action):
-        lines.insert(0, "The whole diff follows this card. Read it first.")
-    elif action.detail:
+    if action.detail and not diff_follows(action):
         blocks.append(Block("code", _shown(action.detail, config)))
 
     choices = [
@@ -57,7 +59,8 @@ def card(
         if question.offers(choice) and (may_always or choice is not Choice.ALWAYS)
     ]
     if waiting:
-        lines += _terms(request, choices, prefix)
+        explained = [each for each in choices if not (has_details and each is Choice.ALWAYS)]
+        lines += [""] * bool(facts) + _terms(request, explained, prefix)
         if quorum > 1:
             agreed = "".join(f"; {vote.label} agrees" for vote in votes)
             lines.append(f"Needs {quorum} different approvers{agreed}")
@@ -73,29 +76,54 @@ def facts_for(request: Request, person: str) -> list[Fact]:
     return [fact for fact in request.question.facts if not (own and fact.for_others)]
 
 
+def _summaries(action: Action, facts: Sequence[Fact]) -> list[str]:
+    later = _crowded_out(facts)
+    lines = [fact.line for fact in facts if fact not in later]
+    if later:
+        lines.append(f"The details hold {count(len(later), 'more fact')}.")
+    return lines + ["The whole diff follows. Read it first."] * diff_follows(action)
+
+
+def _crowded_out(facts: Sequence[Fact]) -> list[Fact]:
+    """Those that would push the buttons off a phone's screen."""
+    found = [fact for fact in facts if not fact.quoted]
+    lengths = accumulate(len(fact.line) for fact in found)
+    return [fact for fact, length in zip(found, lengths, strict=True) if length > _FACTS]
+
+
 def diff_follows(action: Action) -> bool:
     """A long one would push the buttons off a phone's screen."""
     is_long = action.detail.count("\n") >= _SHORT_DIFF_LINES or len(action.detail) > _SHORT_DIFF
     return action.kind is Kind.WRITE and action.tool in FILE_TOOLS and is_long
 
 
-def details(request: Request, config: Config, facts: Sequence[Fact]) -> tuple[Block, ...]:
-    """What follows the buttons: a diff whole, and the start of each fact's body."""
+def details(
+    request: Request, config: Config, facts: Sequence[Fact], *, may_always: bool
+) -> tuple[Block, ...]:
+    """What follows the buttons: a diff whole, and the start of each fact's body.
+
+    If anything does, what Always covers comes here too, which makes room on the card.
+    """
     action, blocks = request.question.action, list[Block]()
     if diff_follows(action):
         blocks += [Block("plain", "The diff:"), Block("code", _shown(action.detail, config))]
     long = [fact for fact in facts if fact.body]
+    if later := [visible_line(mask(f.line, config)) for f in _crowded_out(facts) if not f.body]:
+        blocks.append(Block("plain", "\n".join(later)))
     for fact in long:
         body = _shown(fact.body, config)
         start = "\n".join(body.split("\n")[:_DETAIL_LINES])[: _DETAILS // len(long)]
         if len(start) < len(body):
             start = start.rpartition("\n")[0] or start
-        heading = fact.label if fact.text[:1] == "“" else f"{fact.label}: {fact.text}"
+        heading = f"{fact.label}:" if fact.quoted else fact.line
         blocks += [Block("plain", visible_line(mask(heading, config))), Block("code", start)]
         if rest := body[len(start) :].strip("\n"):
             more = count(rest.count("\n") + 1, "more line")
-            blocks.append(Block("plain", f"NOT shown here: {more}. The console shows more."))
-    return (Block("plain", f"Details of request {request.short_id}"), *blocks) if blocks else ()
+            blocks.append(Block("plain", f"NOT shown here: at least {more}. See the console."))
+    top = f"Details of request {request.short_id}"
+    if may_always and request.question.always:
+        top += visible_line(mask(f". Always covers {request.question.always}.", config))
+    return (Block("plain", f"{top}\n"), *blocks) if blocks else ()
 
 
 def notice(request: Request, config: Config, names: Sequence[str], quorum: int) -> Reply:
@@ -107,7 +135,7 @@ def notice(request: Request, config: Config, names: Sequence[str], quorum: int) 
         line = f"⏳ Waiting for {who} to answer, until {clock(request.deadline)}."
     else:
         line = outcome(request)
-    lines = [*(f"{fact.label}: {fact.summary}" for fact in facts), line]
+    lines = [*(fact.line for fact in facts), line]
     blocks = (
         Block("code", excerpt(request, config)),
         Block("plain", "\n".join(visible_line(mask(line, config)) for line in lines)),

@@ -23,7 +23,6 @@ from sandbox.facts.inspector import Inspector
 log = structlog.get_logger()
 MAX_LINE, MAX_QUOTE = 160, 110  # Characters. More of a text follows the buttons.
 MAX_BODY = 8000
-CLAIM = "The model claims"
 
 
 class CardFacts:
@@ -45,7 +44,7 @@ class CardFacts:
             else:
                 words, purpose = await self._store.scan(lambda db: _said(db, call, caller))
                 facts += self._quote("Their words", words, for_others=True)
-                facts += self._quote(CLAIM, purpose)
+                facts += self._quote("The model claims", purpose)
         except Exception:  # Whatever went wrong, the person must still be asked.
             log.exception("a card's facts could not be gathered")
             facts.append(Fact("Facts", "gathering them failed", missing=True))
@@ -53,10 +52,12 @@ class CardFacts:
 
     def _quote(self, label: str, text: str, *, for_others: bool = False) -> Iterator[Fact]:
         text = mask(text.strip(), self._source.current)
-        if line := " ".join(text.split()):
+        if line := " ".join(
+            re.sub("[“”]", '"', text).split()
+        ):  # So that it cannot end its own quote.
             cut = len(line) > MAX_QUOTE
             shown = f"“{line[:MAX_QUOTE].rstrip()}{'…' * cut}”"
-            yield Fact(label, shown, text * cut, for_others=for_others)
+            yield Fact(label, shown, text * cut, quoted=True, for_others=for_others)
 
     def _fit(self, fact: Fact) -> Fact:
         """Masked before it is cut, since half a secret is not known for one."""

@@ -130,7 +130,7 @@ class CardPublisher:
         if person:
             facts = card_text.facts_for(request, person)
             if request.state is State.PENDING:
-                details = card_text.details(request, config, facts)
+                details = card_text.details(request, config, facts, may_always=may_always)
             votes, prefix = requests.votes(db, request.id), self._adapters.prefix(chat)
             reply = card_text.card(
                 request,
@@ -140,6 +140,7 @@ class CardPublisher:
                 quorum=audience.quorum,
                 votes=votes,
                 facts=facts,
+                has_details=bool(details),
             )
             if self._adapters.limits(chat).prompts:
                 reply, details = Reply((*reply.blocks, *details), reply.buttons), ()

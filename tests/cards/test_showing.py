@@ -38,6 +38,7 @@ async def test_a_short_card_comes_first_and_its_details_follow_as_text(world):
     history = world.chat.history(world.owner)
     assert history.index(card) < history.index(details)
     assert rf"echo {MARKUP} [REDACTED] \u202e" in details.text
+    assert "Session covers" in card.text and "Always covers" in details.text
     assert "NOT shown here" in details.text and not (card.pings or details.pings)
     assert KEY not in str(world.query("SELECT question FROM requests"))
 
@@ -56,6 +57,23 @@ async def test_an_approver_reads_the_teammates_words_and_the_teammate_no_facts(w
     assert "Runs: not known, because a does not exist now" in card.text
     await world.chat.sees(world.owner, "please hurry")
     assert "Runs" not in (await world.chat.sees(world.user, "Waiting for")).text
+
+
+async def test_facts_that_would_crowd_the_card_follow_it(world):
+    scripts = "; ".join(f"sh script{number}.sh" for number in range(7))
+    await world.chat.say(world.owner, f"host: {scripts}")
+    card = await world.card(world.owner, scripts)
+    assert "The details hold 3 more facts." in card.text and "script6.sh does" not in card.text
+    await world.chat.sees(world.owner, "script6.sh does not exist now")
+
+
+async def test_a_terminal_prints_the_details_above_its_prompt(home):
+    async with make_world(home, **LOOKING) as world:
+        (world.workspace / "go.sh").write_text("echo from the script\n")
+        done = await world.cli("chat", input=f"!{world.job().command} && sh go.sh\nd\n")
+    marks = "Runs: go.sh, 1 line", "echo from the script", "[d]eny", "Denied"
+    places = [done.stdout.index(mark) for mark in marks]
+    assert places == sorted(places)
 
 
 async def test_a_long_diff_follows_its_card_whole(world):

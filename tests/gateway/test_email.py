@@ -32,6 +32,7 @@ def text_of(mail):
 
 async def test_a_mailed_command_survives_a_kill_and_is_approved_only_in_chat(world):
     mail, chat, job = world.chat, world.chats["telegram"], world.job()
+    world.configure(approvals={"facts_seconds": 30})
     await world.spawn()
     world.model.hold()
     await mail.say(world.owner, "run: touch forged", Authentication_Results=FAILED)
@@ -47,7 +48,7 @@ async def test_a_mailed_command_survives_a_kill_and_is_approved_only_in_chat(wor
     await mail.say(world.owner, "yes", answers=notice)
     await mail.say(world.owner, f"/approve {short_id}", answers=notice)
     await mail.sees(world.owner, "/approve cannot be used by email")
-    assert job.runs == 0
+    assert job.runs == 0 and "Deletes: 1 empty folder" in text_of(notice)
 
     await chat.press(chat.user(1), card, "once")
     answer = await mail.sees(world.owner, "exit 0")
