@@ -7,6 +7,7 @@ from itertools import accumulate
 from approvals.actions import FILE_TOOLS, OUTSIDE_AGENT, Action, Kind, Place, Surface
 from approvals.card_facts import Fact
 from approvals.classifier.hosts import SECRET_RULE
+from approvals.classifier.relays.calls import is_relayed
 from approvals.requests.request import Choice, Request, State, Vote
 from core.config.schema import Config
 from core.people import Role
@@ -202,6 +203,8 @@ def where(request: Request) -> str:
         return f"the network, for {action.tool!r}"
     place = "the host, with no sandbox" if action.place is Place.HOST else "the sandbox"
     directory = f", in {action.directory}" if action.directory else ""
+    if is_relayed(action):
+        return f"a second sandbox, with only this program's login{directory}"
     if action.kind is Kind.EXTERNAL or request.question.caller.surface is Surface.CLIENT:
         return f"{action.tool!r}, outside the gateway's sandbox{directory}"
     return f"{place} ({request.question.backend}){directory}"

@@ -13,6 +13,7 @@ from sandbox.backends import Backends
 from sandbox.commands.helpers import collect
 from sandbox.facts.inspector import Inspector
 from tests.harness import merge
+from tests.sandbox.conftest import choose_mechanism
 
 pytestmark = pytest.mark.slow
 
@@ -156,9 +157,15 @@ async def test_what_is_hidden_or_withheld_is_said_to_be_missing(scene, tmp_path,
         assert said.startswith("not known, because") and not scene.bodies, command
 
 
-async def test_a_look_can_write_nothing(scene):
-    if not scene.backends.local.sandboxed:
-        pytest.skip("no sandbox works here")
+@pytest.mark.parametrize("mechanism", ["bubblewrap", "Landlock"])
+async def test_a_look_works_in_each_sandbox_and_can_write_nothing(scene, mechanism, monkeypatch):
+    choose_mechanism(mechanism, monkeypatch)
+    await scene.start()
+    assert mechanism in scene.backends.description
+    scene.git("init", "-b", "main")
+    scene.commit("First", {"d/a": "1"})
+    found = await scene.look("rm -r d; git push ../other")
+    assert (found["Deletes"], found["Pushes"][:16]) == ("d/a (1 byte)", "1 commit to main")
     caller = scene.caller()
     workspace = scene.backends.workspace(caller.conversation, caller.role)
     script = 'for f in "$0" "$TMPDIR" "$HOME"; do touch "$f/x" 2>/dev/null && echo "$f"; done; :'
@@ -220,6 +227,8 @@ async def test_the_cluster_is_named_and_nothing_else_of_the_kubeconfig(scene, mo
     }.items():
         assert await scene.look(command) == {"Cluster": said}
     assert (await scene.look("kubectl apply -f web.yaml"))["Sends"] == "web.yaml, 1 line"
+    scene.put({"web.yaml": "kind: Secret\ndata: {a: aGk=}"})
+    assert "may hold secrets" in (await scene.look("kubectl apply -f web.yaml"))["Sends"]
     for first in ("kubectl config use-context dev;", "export KUBECONFIG=k;", "KUBECONFIG=k"):
         assert "chooses its own" in (await scene.look(f"{first} kubectl delete pod a"))["Cluster"]
     assert "hides" in (await scene.look("kubectl delete pod a", role=Role.USER))["Cluster"]

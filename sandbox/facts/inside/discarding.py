@@ -4,7 +4,7 @@ import os
 
 from sandbox.facts.inside.files import Tally
 from sandbox.facts.inside.repository import Git
-from sandbox.facts.inside.sight import MAX_LISTED, Seen, Sight, Unknown, count
+from sandbox.facts.inside.sight import MAX_LISTED, Seen, Sight, Unknown, count, holds_secrets
 
 _DIFF = "diff --no-ext-diff --no-textconv --ignore-submodules --no-renames --no-color --no-relative"
 
@@ -41,7 +41,7 @@ def _hunks(sight: Sight, path: str, patch: str) -> str:
             sight.read(path)
     except Unknown as why:
         return f" is not shown: {why}"
-    if not sight.may_quote(path) or "PRIVATE KEY" in patch:
+    if not sight.may_quote(path) or holds_secrets(patch):
         return " is not shown: it may hold secrets"
     _, mark, rest = patch.partition("\n@@")
     return f":{mark}{rest}"

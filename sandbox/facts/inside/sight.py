@@ -76,9 +76,9 @@ class Sight:
             raise Unknown(f"{name} is not text")
         if len(data) > MAX_READ:
             raise Unknown(f"{name} is over {size(MAX_READ)}")
-        if b"PRIVATE KEY" in data:  # A part of a key is not known for one, so cannot be masked.
+        if holds_secrets(text := data.decode(errors="replace")):
             raise Unknown(f"{name} may hold secrets")
-        return data.decode(errors="replace")
+        return text
 
     def run(self, folder: str, *argv: str, env: dict[str, str] | None = None) -> str | None:
         """What a system program prints, or None if it fails."""
@@ -98,6 +98,11 @@ class Sight:
         except (FileNotFoundError, NotADirectoryError) as error:
             raise Unknown(f"{self.name(error.filename)} does not exist now") from None
         return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def holds_secrets(text: str) -> bool:
+    """Of a kind that masking would miss: a part of a key, or the data of a Kubernetes Secret."""
+    return bool(re.search(r"PRIVATE KEY|\bkind\W{1,4}Secret\b", text))
 
 
 def _nearest(rules: dict[str, bool], path: str) -> bool:
