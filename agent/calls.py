@@ -2,20 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from agent import history
+from agent import changes, history
 from agent.base import Listener
 from agent.files.read import REFERENCE
 from agent.files.verifier import Verifier
 from agent.instructions import untrusted
 from agent.models.base import Entry, ToolCall
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
-from approvals.actions import Action
+from approvals.actions import Action, Undo
+from approvals.classifier.policy import Assessment
 from approvals.gate import Gate, Judge
 from approvals.requests import sql
 from approvals.requests.refusals import BLOCKED, DENIED, Refused
@@ -71,6 +72,7 @@ class Calls:
     listener: Listener
     judge: Judge | None
     recording: Recording
+    has_model: Callable[[], bool]  # Without one, a typed command asks as in manual mode.
     last_output: str = ""
     last_failed: bool = False
     _repeats: _Repeats = field(default_factory=_Repeats)
@@ -147,6 +149,7 @@ class Calls:
                 action,
                 lambda: self.backends.site(context.workspace),
                 judge=self.judge,
+                undo=self._undo,
                 watcher=self.listener,
             )
         except Refused as refusal:
@@ -156,6 +159,13 @@ class Calls:
         async with self.recording.around(grant.action):
             with self.gate.watchers.following(context.caller.turn, self.listener):
                 return await tool.run(grant, context)
+
+    async def _undo(self, seen: Assessment) -> Undo:
+        if not self.has_model():
+            return Undo()
+        return await changes.undo(
+            self.gate.store, self.backends, self.context, self.recording, seen
+        )
 
     def _note(self, action: Action, refusal: Refused) -> None:
         self.listener.refused(action, refusal)

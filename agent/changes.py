@@ -8,7 +8,9 @@ from agent import history
 from agent.history import Row
 from agent.instructions import untrusted
 from agent.models.base import Entry
-from approvals.actions import Caller
+from agent.tools.base import ToolContext
+from approvals.actions import Caller, Undo
+from approvals.classifier.policy import Assessment
 from core.database import Db
 from core.store import Store
 from sandbox.backends import Backends
@@ -33,6 +35,14 @@ def recording(store: Store, backends: Backends, caller: Caller, request: str) ->
 
     workspace = backends.workspace(caller.conversation, caller.role)
     return Recording(backends.checkpoints, backends.local_folder(workspace), described)
+
+
+async def undo(
+    store: Store, backends: Backends, context: ToolContext, recording: Recording, seen: Assessment
+) -> Undo:
+    """What was made before `/new` is no longer this conversation's."""
+    since = store.peek(history.first_at, context.caller.conversation.key)
+    return await recording.undo(seen, backends.site(context.workspace), since or time.time())
 
 
 def note_rollback(db: Db, done: Rollback, asked_in: str = "") -> None:

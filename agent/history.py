@@ -75,6 +75,12 @@ def began_at(db: Db, conversation: str, turn: str) -> float | None:
     return began
 
 
+def first_at(db: Db, conversation: str) -> float | None:
+    query = "SELECT min(created_at) FROM history WHERE conversation = ?"
+    began: float | None = db.execute(query, (conversation,)).fetchone()[0]
+    return began
+
+
 def note_unanswered(db: Db, conversation: str, turn: str, text: str, now: float) -> None:
     """Keep a turn that ended before its first step, so that `/retry` and `/undo` mean this one."""
     if last_turn(db, conversation) != turn:

@@ -53,7 +53,14 @@ class Turn:
         tools = {t.spec.name: t for toolset in toolsets for t in toolset.tools(self._context)}
         self._recording = changes.recording(store, backends, caller, prompt.text)
         self._calls = Calls(
-            gate, backends, tools, self._context, listener, self._judge, self._recording
+            gate,
+            backends,
+            tools,
+            self._context,
+            listener,
+            self._judge,
+            self._recording,
+            self._has_model,
         )
         self._system = ""
         self._step = 0
@@ -179,6 +186,12 @@ class Turn:
         if last_id := await compaction.compact(self._transcript, limit, model, self._meter):
             summary = self._transcript.summary
             await self._store.write(history.summarise, self._conversation, summary, last_id)
+
+    def _has_model(self) -> bool:
+        try:
+            return self._models.main(self._config, self._transcript.model) is not None
+        except ModelError:
+            return False
 
     async def _judge(self, system: str, question: str) -> str:
         model = self._models.side(self._config, "approval")

@@ -42,6 +42,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     destructive: bool = False  # Of a class that is not suggested for the allowlist.
     reaches_out: bool = False  # Its effect leaves the workspace, or may.
     routine: bool = False  # Destructive, but so often meant that it may be suggested.
+    scopes: tuple[str, ...] = ()  # How far Session reaches: see `scopes`. With none, its rule.
 
 
 class Kind(StrEnum):
@@ -64,6 +65,7 @@ class Action(Struct, frozen=True, omit_defaults=True):
     detail: str = ""  # Shown on the card below the text: a diff, a tool's arguments.
     arguments: dict[str, Any] = {}  # Whatever else the tool needs in order to do exactly this.
     findings: tuple[Finding, ...] = ()  # From the path and URL guards, or the tool itself.
+    task: str = ""  # What Session covers on the host, if more than this. The gate sets it.
 
     @property
     def rules(self) -> list[str]:
@@ -107,3 +109,14 @@ class Site:
     fault: bool = False  # The sandbox has stopped working, so only the host is left.
     network: Network = Network.OPEN
     relays: tuple[str, ...] = ()  # The programs whose shims work in the sandbox.
+    temporary: str = ""  # The folder behind the local sandbox's $TMPDIR.
+    cache: str = ""  # And the one behind its `~/.cache`.
+
+
+@dataclass(frozen=True)
+class Undo:
+    """What a checkpoint taken just now does for one command."""
+
+    covered: bool = False  # It holds the workspace, and all in it that the command names.
+    unkept: int = 0  # How many other files it has no copy of.
+    scratch: bool = False  # All that the command's flagged deletes name is scratch.

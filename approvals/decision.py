@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-from approvals.actions import FILE_TOOLS, TIRITH, Action, Caller, Effect, Kind, Place, Site, Surface
+from approvals.actions import (
+    FILE_TOOLS,
+    TIRITH,
+    Action,
+    Caller,
+    Effect,
+    Kind,
+    Place,
+    Site,
+    Surface,
+    Undo,
+)
 from approvals.classifier.hosts import WHOLE_NETWORK
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_of
@@ -15,6 +26,7 @@ from core.people import Role
 
 MAX_HOST_CARDS = 10  # For one command.
 MAX_HOST_REFUSALS = 3  # In one turn. Then no card asks for another host.
+NO_UNDO = Undo()
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,7 @@ class Facts:
     cover: Cover | None = None  # Session, Always, the allowlist or a job's grant.
     opinion: Opinion | None = None  # Smart mode's, once the model has been asked.
     cards: int = 0  # Of a connection: how many its command has raised.
+    undo: Undo = NO_UNDO  # Looked into only once `wants_undo` says so.
 
 
 @dataclass(frozen=True)
@@ -57,11 +70,18 @@ def decide(facts: Facts) -> Decision:
         or _if_answerable(facts, _after_a_no(facts) or _always_asked(facts))
         or _waived(facts, quorum)
         or _covered(facts)
+        or _contained(facts, quorum)
         or _unattended(facts, quorum)
         or _reviewed(facts, quorum)
         or Decision(Effect.ASK, 9, offers=_lasting_answers(facts.caller))
     )
     return replace(_within_limits(facts, decision), quorum=quorum)
+
+
+def wants_undo(facts: Facts, decision: Decision) -> bool:
+    """If so, take a checkpoint and decide again: it may spare a card, or inform the model."""
+    local = facts.site.has_host and facts.assessment.action.place is Place.SANDBOX
+    return local and decision.step > 6 and facts.settings.mode == "smart"
 
 
 def forbidden(seen: Assessment) -> Decision | None:
@@ -154,6 +174,16 @@ def _covered(facts: Facts) -> Decision | None:
     if facts.cover:
         return Decision(Effect.ALLOW, 6, facts.cover.reason, cover=facts.cover)
     return None
+
+
+def _contained(facts: Facts, quorum: int) -> Decision | None:
+    """Inline code can do no more than a script file, and nobody misses scratch."""
+    deletes = facts.assessment.deletes
+    if facts.settings.mode != "smart" or quorum > 1 or deletes is None or not facts.undo.covered:
+        return None
+    if not deletes:
+        return Decision(Effect.ALLOW, 6, "inline code that stays in the sandbox")
+    return Decision(Effect.ALLOW, 6, "it deletes only scratch") if facts.undo.scratch else None
 
 
 def _unattended(facts: Facts, quorum: int) -> Decision | None:

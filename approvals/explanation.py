@@ -3,7 +3,7 @@
 No person, model or scanner is asked, and nothing is recorded.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -16,20 +16,29 @@ from approvals.actions import (
     Finding,
     Kind,
     Network,
+    Place,
     Site,
     Surface,
+    Undo,
 )
 from approvals.classifier import hosts
 from approvals.classifier.policy import Assessment, assess
-from approvals.decision import Decision, Facts, decide
+from approvals.classifier.relays.configured import relays_of
+from approvals.classifier.scopes import in_words
+from approvals.decision import Decision, Facts, decide, wants_undo
+from approvals.requests.request import Choice
 from approvals.standing import host_grants
-from approvals.standing.grants import covering, uncovered
+from approvals.standing.grants import Cover, covering, offers, uncovered
 from core.config.approvals import ApprovalSettings
 from core.config.schema import Config
 from core.database import Db
 from core.host_patterns import THIS_MACHINE
 from core.people import Chat, Conversation, Person, Role
+from core.redaction import mask
 
+#: Whether these paths are temporary or rebuilt by a tool. It may look at the disk.
+IsScratch = Callable[[Sequence[str], Site], bool]
+_MAX_RELAYED_SHOWN = 20
 _CONVERSATION = Conversation(Chat("terminal", "check"), "check")
 OWNER = Caller(Person("terminal", "check"), Role.OWNER, _CONVERSATION, Surface.CHAT, "check")
 
@@ -42,13 +51,34 @@ class Explanation:
     assessment: Assessment
     decision: Decision  # The gate's own, with the real mode and place.
     notes: tuple[tuple[str, str], ...]  # That decision, in words.
+    asks: bool = False  # An owner would meet a card or a refusal, with no Session and no model.
+    scope: str = ""  # What Session would cover.
 
 
-def explain(db: Db | None, command: str, site: Site, config: Config, now: float) -> Explanation:
-    seen = assess(Action(Kind.COMMAND, "terminal", command, site.directory), site, config)
+def explain(
+    db: Db | None, command: str, site: Site, config: Config, now: float, is_scratch: IsScratch
+) -> Explanation:
+    action = Action(Kind.COMMAND, "terminal", command, site.directory)
+
+    def judged(where: Site) -> list[tuple[Facts, Decision]]:
+        """The line, and then each relayed call that its text foretells."""
+        line, found = assess(action, where, config), []
+        for each in (line, *line.relayed):
+            cover = covering(db, each, None, config, now)
+            found.append(foresee(each, cover, where, config, is_scratch))
+        return found
+
+    (real, decision), *relayed = here = judged(site)
+    working = _working(site, config)
+    stopped = [
+        each
+        for each in (here if working == site else judged(working))
+        if each[1].effect is not Effect.ALLOW
+    ]
+
+    # The verdict is of every finding, also those that a relay is left to ask about.
+    seen = assess(action, replace(site, relays=()), config) if site.relays else real.assessment
     cover = covering(db, seen, None, config, now)
-    real = Facts(seen, OWNER, site, config.approvals, config.approvals.yolo, cover=cover)
-
     stays = replace(seen, host_reason="")
     cover = covering(db, stays, None, config, now) if seen.host_reason else cover
     manual = ApprovalSettings(mode="manual")
@@ -65,9 +95,70 @@ def explain(db: Db | None, command: str, site: Site, config: Config, now: float)
         why = _not_covered(db, stays, config, now)
     else:
         why = verdict.reason if verdict.cover else "no rule matches"
-    decision = decide(real)
-    notes = (*_notes(real, decision, verdict, config), *_if_flagged(real, decision, config))
-    return Explanation(verdict.effect, rules, why, seen, decision, notes)
+    scope = _scope(stopped, config)
+    notes = (
+        *_notes(real, decision, verdict, config),
+        *_about_contained_work(real, decision, config),
+        *(_about_relay(*each) for each in relayed[:_MAX_RELAYED_SHOWN]),
+        *_if_flagged(real, decision, config),
+        ("Asks", ("yes" if stopped else "no") + ", once the sandbox works" * (working != site)),
+        *([("Session", f"would cover {in_words(scope)}")] if scope else []),
+    )
+    placed = structs.replace(seen.action, place=real.assessment.action.place)
+    seen = replace(seen, action=placed, host_reason=real.assessment.host_reason)
+    return Explanation(verdict.effect, rules, why, seen, decision, notes, bool(stopped), scope)
+
+
+def foresee(
+    seen: Assessment, cover: Cover | None, site: Site, config: Config, is_scratch: IsScratch
+) -> tuple[Facts, Decision]:
+    """As the gate does, if its checkpoint succeeds and the conversation has made nothing yet."""
+    facts = Facts(seen, OWNER, site, config.approvals, config.approvals.yolo, cover=cover)
+    decision = decide(facts)
+    if config.checkpoints.enabled and wants_undo(facts, decision):
+        facts = replace(facts, undo=Undo(True, scratch=is_scratch(seen.deletes or (), site)))
+        decision = decide(facts)
+    return facts, decision
+
+
+def _working(site: Site, config: Config) -> Site:
+    """The same place, had this machine the sandbox that the settings ask for."""
+    terminal = config.terminal
+    if terminal.backend != "local" or terminal.sandbox == "off":
+        return site
+    relays = tuple(relays_of(terminal.relays))
+    if site.has_host and not site.fault and set(site.relays) == set(relays):
+        return site
+    return replace(site, place=Place.SANDBOX, has_host=True, fault=False, relays=relays)
+
+
+def _scope(stopped: list[tuple[Facts, Decision]], config: Config) -> str:
+    """Empty unless Session would be offered on every card."""
+    found = []
+    for facts, decision in stopped:
+        card = decide(replace(facts, opinion="pass")) if decision.wants_opinion else decision
+        found.append(offers(facts.assessment, config).scope * (Choice.SESSION in card.offers))
+    return mask("; ".join(dict.fromkeys(found)), config) if all(found) else ""
+
+
+def _about_contained_work(
+    facts: Facts, decision: Decision, config: Config
+) -> Iterator[tuple[str, str]]:
+    deletes = facts.assessment.deletes
+    if facts.undo.covered and decision.step == 6:
+        yield "Contained", f"{decision.reason}, so it runs unasked while checkpoints work"
+    elif decision.wants_opinion and deletes is not None and facts.site.has_host:
+        if not config.checkpoints.enabled:
+            yield "Contained", "no, since checkpoints.enabled is false"
+        else:
+            yield "Contained", "only if the conversation itself made all that it deletes"
+
+
+def _about_relay(facts: Facts, decision: Decision) -> tuple[str, str]:
+    action = facts.assessment.action
+    outcome = {Effect.ALLOW: "runs", Effect.ASK: "asks when it happens", Effect.BLOCK: "refused"}
+    why = decision.reason or "; ".join(action.rules)
+    return "Relayed", f"{outcome[decision.effect]} ({why}): {action.text}"
 
 
 def explain_host(
@@ -96,7 +187,10 @@ def explain_host(
         unjudged = assess(structs.replace(action, findings=()), site, config)
         why = "in a command it is the sandbox's own, which never asks"
         return Explanation(Effect.ALLOW, [], why, unjudged, Decision(Effect.ALLOW, 6), tuple(notes))
-    return Explanation(verdict.effect, seen.action.rules, why, seen, decision, tuple(notes))
+    asks = network == "ask" and decision.effect is not Effect.ALLOW
+    scope = _scope([(real, decision)], config) if asks else ""
+    rules = seen.action.rules
+    return Explanation(verdict.effect, rules, why, seen, decision, tuple(notes), asks, scope)
 
 
 def _not_covered(db: Db | None, seen: Assessment, config: Config, now: float) -> str:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 import structlog
 from msgspec import structs
 
-from approvals.actions import Action, Caller, Effect, Kind, Site
+from approvals.actions import Action, Caller, Effect, Kind, Site, Undo
 from approvals.card_facts import Gather
 from approvals.classifier import policy
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_for
-from approvals.decision import Decision, Facts, decide, forbidden, may_yolo, reasons
+from approvals.decision import Decision, Facts, decide, forbidden, may_yolo, reasons, wants_undo
 from approvals.grant import Grant
 from approvals.requests import audit, sql
 from approvals.requests.broker import Broker
@@ -32,6 +32,7 @@ from core.store import Store
 
 log = structlog.get_logger()
 Judge = Callable[[str, str], Awaitable[str]]
+Checkpoint = Callable[[Assessment], Awaitable[Undo]]
 _QUICK_TO_READ = 2000  # Characters. A longer text is classified off the event loop.
 
 
@@ -55,12 +56,14 @@ class Gate:
         site: Callable[[], Site],
         *,
         judge: Judge | None = None,
+        undo: Checkpoint | None = None,
         watcher: Watcher | None = None,
     ) -> Grant:
         """Return a grant, or raise `Refused`. Either way the decision is on disk first.
 
         `call` names this attempt. Asking again with it, as a resumed turn does, picks up the same
         request, and never yields a second grant. `judge(system, user)` calls smart mode's model.
+        `undo` takes a checkpoint, and without one nothing counts as contained work.
         """
         if self.store.peek(sql.is_claimed, call):
             await self.store.write(self._record, caller, action, UNKNOWN, why=INTERRUPTED)
@@ -73,8 +76,11 @@ class Gate:
         config = self.source.current
         facts = await self._gather(caller, action, site(), config)
         seen, decision = facts.assessment, decide(facts)
+        if undo and wants_undo(facts, decision):
+            facts = replace(facts, undo=await undo(seen))
+            decision = decide(facts)
         if decision.wants_opinion:
-            decision = decide(replace(facts, opinion=await self._opinion(seen, judge, config)))
+            decision = decide(replace(facts, opinion=await self._opinion(facts, judge, config)))
         if decision.effect is Effect.ASK:
             shown = (
                 tuple(await self.card_facts(call, caller, seen.action)) if self.card_facts else ()
@@ -122,12 +128,10 @@ class Gate:
             seen = seen.with_findings(await self.tirith.scan(action.text, config))
         return self.facts(seen, caller, site, config)
 
-    async def _opinion(
-        self, seen: Assessment, judge: Judge | None, config: Config
-    ) -> smart.Opinion:
+    async def _opinion(self, facts: Facts, judge: Judge | None, config: Config) -> smart.Opinion:
         if judge is None:
             return "pass"
-        judgement = await smart.judge(seen, judge, config)
+        judgement = await smart.judge(facts.assessment, judge, config, facts.undo)
         self.judge_fault = judgement.fault
         return judgement.verdict
 

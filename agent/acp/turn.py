@@ -99,6 +99,9 @@ class Turn:
                     action,
                     lambda: self.backends.site(self.context.workspace),
                     judge=self._judge,
+                    undo=lambda seen: changes.undo(
+                        self.store, self.backends, self.context, self.recording, seen
+                    ),
                     watcher=self,
                 )
             except Refused as refusal:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from approvals.actions import Effect, Finding, Site
-from approvals.classifier import placement
+from approvals.classifier import placement, scopes
+from approvals.classifier.contained import contained
 from approvals.classifier.host_queries import is_host_query
+from approvals.classifier.host_tasks import host_task
 from approvals.classifier.relays.line import Line
 from approvals.classifier.relays.relay import Relay
 from approvals.classifier.report import Part, Report
@@ -48,8 +50,13 @@ def read(
         whole.append(text.too_many_ways(command))
     parts, by_step = [], []
     findings = list(whole)
+    flagged = []
     for step in walk.steps:
-        found = [each for call in step.calls for each in findings_for(call, step.text, extra)]
+        found = []
+        for call in step.calls:
+            own = [scopes.scoped(each, call, step) for each in findings_for(call, step.text, extra)]
+            flagged.append((call, own))
+            found += own
         parts.append(_part(step, _distinct(found)))
         by_step.append(found)
         findings += found
@@ -64,6 +71,8 @@ def read(
         host_query=not findings and is_host_query(command, walk.steps),
         runs_workspace_code=bool(whole) or any(map(placement.runs_workspace_code, calls)),
         relayed=line.foretold(walk.steps, by_step),
+        contained=contained(command, flagged, zones),
+        task=host_task(walk.steps, site) if reason and not findings else "",
     )
 
 

@@ -11,6 +11,7 @@ from approvals.classifier.rules.rule import has_subcommand
 from approvals.classifier.shell.calls import Call, names
 from approvals.classifier.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
 from approvals.classifier.shell.launchers import container_command
+from approvals.classifier.shell.strangers import shell_arguments
 from approvals.classifier.zones import Zones
 
 _ALWAYS = {
@@ -49,7 +50,7 @@ _BY_FLAG = {
 _ONLY_READS = names("ls list view info search outdated root help completion version")
 #: Where a client keeps the credentials that it can't work without.
 _SIGNS_IN_WITH = {
-    **dict.fromkeys(names("ssh sftp ssh-add ssh-copy-id mosh"), "~/.ssh"),
+    **dict.fromkeys(names("ansible ssh sftp ssh-add ssh-copy-id mosh"), "~/.ssh"),
     "aws": "~/.aws",
     "az": "~/.azure",
     "gcloud": "~/.config/gcloud",
@@ -91,11 +92,11 @@ def needs_host(
     calls: Sequence[Call], zones: Zones, pushes_nearby: bool, relayed: Callable[[Call], bool]
 ) -> str:
     """The first reason, in plain words; empty if there is none."""
-    for call in calls:
+    for call in (call for call in calls if not call.is_prose):
         nearby = pushes_nearby and (call.program, call.verb) == ("git", "push")
         if not nearby and (reason := _program_reason(call, zones)) and not relayed(call):
             return f"{call.program} {reason}"
-        for use in call.accesses:
+        for use in (u for u in call.accesses if not (call.context.typed and u.how == "mention")):
             if "hidden" in use.zones:
                 return f"it uses {use.path}, which the sandbox hides"
             if use.how in CHANGES and "outside" in use.zones and use.path[0] == "/":
@@ -119,6 +120,8 @@ def _program_reason(call: Call, zones: Zones) -> str:
         or (program == "mount" and call.operands)
     ):
         return "changes or inspects this machine"
+    if shell_arguments(call) is not None:
+        return "signs in to another machine"
     store = "~/.ssh" if _over_ssh(call) else _SIGNS_IN_WITH.get(program)
     if store and not _works_offline(call) and "hidden" in zones.of(zones.resolve(store, "/")):
         return f"signs in with {store}, which the sandbox hides"

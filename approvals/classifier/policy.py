@@ -14,7 +14,7 @@ from approvals.classifier.relays.judge import Does, judge
 from approvals.classifier.relays.line import GUESSED
 from approvals.classifier.relays.relay import Relay
 from approvals.classifier.report import Report
-from approvals.classifier.rules import Rule, operator_rules
+from approvals.classifier.rules import Rule, machines, operator_rules
 from core.config.relays import RelaySettings
 from core.config.schema import Config
 
@@ -41,6 +41,14 @@ class Assessment:
         """Whether it leaves the sandbox only for listed read-only queries."""
         unflagged = self.host_reason not in ("", _NO_SANDBOX) and not self.action.findings
         return unflagged and self.report is not None and self.report.host_query
+
+    @property
+    def deletes(self) -> tuple[str, ...] | None:
+        """If it may be contained work, the paths that must be scratch for it to be so."""
+        if not self.report or self.action.place is not Place.SANDBOX:
+            return None
+        contained = self.report.contained
+        return contained.deletes if contained.findings.issuperset(self.action.findings) else None
 
     def with_findings(self, more: Iterable[Finding]) -> "Assessment":
         findings = _distinct((*self.action.findings, *more))
@@ -73,7 +81,8 @@ def assess(action: Action, site: Site, config: Config) -> Assessment:
         if site.fault and (host_reason or action.kind in (Kind.COMMAND, Kind.CODE)):
             host_reason = _NO_SANDBOX
     place = Place.HOST if host_reason else site.place
-    action = structs.replace(action, place=place, findings=_distinct(findings))
+    task = report.task if report else ""
+    action = structs.replace(action, place=place, findings=_distinct(findings), task=task)
 
     if action.kind is Kind.CONFIRM:
         return Assessment(action)
@@ -100,7 +109,9 @@ def _with_relayed_calls(seen: Assessment, report: Report, site: Site, config: Co
         directory = call.directory if call.directory.startswith("/") else site.directory
         action = calls.action_of(call.words, directory, GUESSED)
         relayed.append(own := _assess_relayed(action, site, config))
-        later.update(each for each in call.findings if each.rule in own.action.rules)
+        later.update(
+            each for each in call.findings if each.rule in (*own.action.rules, *machines.KEYS)
+        )
         if own.ask_rule and call.sure and call.words[0] != "git":  # A push arrives in other words.
             asked_later.add(call.words)
 
@@ -125,7 +136,7 @@ def _assess_relayed(action: Action, site: Site, config: Config) -> Assessment:
     relay = relays_of(config.terminal.relays).get(program)
     relay = relay or Relay(RelaySettings(program=program), built_in=False)  # It was just removed.
     judged = judge(relay, args, site, action.arguments["known"])
-    report = classify(action.text, site, _own_rules(config))
+    report = _without_guesses(classify(action.text, site, _own_rules(config)))
     own = tuple(filter(None, [judged.finding(action.text)]))
     # In its part too, where an allowlist entry for the command covers it.
     parts = [structs.replace(each, findings=each.findings + own) for each in report.parts[:1]]
@@ -140,6 +151,16 @@ def _assess_relayed(action: Action, site: Site, config: Config) -> Assessment:
     ask, asked_text = globs.prepared(config.approvals.ask).match(action.text, report)
     reason = f"{program} is relayed, with access that the sandbox lacks"
     return Assessment(action, report, deny, ask, denied_text or asked_text, reason)
+
+
+def _without_guesses(report: Report) -> Report:
+    """A relay knows its program's verbs, so the rules for unknown tools have nothing to add."""
+
+    def left(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        return tuple(each for each in findings if each.rule not in machines.KEYS)
+
+    parts = tuple(structs.replace(part, findings=left(part.findings)) for part in report.parts)
+    return structs.replace(report, parts=parts, findings=left(report.findings))
 
 
 def check(config: Config) -> None:

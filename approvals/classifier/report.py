@@ -27,6 +27,14 @@ class RelayedCall(Struct, frozen=True):
     sure: bool  # Nothing in the line could take it past its shim.
 
 
+class Contained(Struct, frozen=True):
+    """The findings that need no card if a checkpoint covers them and these paths are scratch."""
+
+    findings: frozenset[Finding] = frozenset()
+    #: Absolute, perhaps with wildcards. One ends with a slash if a link there would be followed.
+    deletes: tuple[str, ...] = ()
+
+
 class Report(Struct, frozen=True):
     command: str
     parts: tuple[Part, ...]
@@ -35,3 +43,5 @@ class Report(Struct, frozen=True):
     host_query: bool = False  # Nothing but listed read-only queries and filters.
     runs_workspace_code: bool = False  # A script or `make`: its text does not say what runs.
     relayed: tuple[RelayedCall, ...] = ()
+    contained: Contained = Contained()
+    task: str = ""  # What Session covers on the host, if that is more than this exact command.

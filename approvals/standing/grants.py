@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import msgspec
 
 from approvals.actions import FILE_TOOLS, UNSCANNED, Action, Caller, Finding, Kind, Place, Surface
-from approvals.classifier import hosts
+from approvals.classifier import hosts, scopes
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_of
+from approvals.classifier.relays import calls
 from approvals.standing import allowlist, saved
 from approvals.standing.grants_listing import (
     GrantInfo,
@@ -28,6 +29,7 @@ from core.config.schema import Config
 from core.database import Db
 from core.people import Role
 from core.redaction import mask
+from core.visible import visible_line
 
 __all__ = [
     "Cover",
@@ -46,6 +48,7 @@ __all__ = [
 ]
 
 MAX_ALWAYS_CHARACTERS = 2000
+_MAX_SCOPE_CHARACTERS = 200
 _LONGEST_IDLE_SECONDS = 30 * 86400
 
 
@@ -63,6 +66,7 @@ class Offers:
 
     session: str = ""
     always: str = ""
+    scope: str = ""  # Session's in full, so that it differs wherever the grant would. Not masked.
 
 
 def covering(
@@ -84,22 +88,39 @@ def covering(
             if isinstance(each.entry, SavedEntry) and _saved_for(each.entry, action, config):
                 by = f" by {each.row['granted_by']}" if each.row and each.row["granted_by"] else ""
                 return Cover(f"Always grant {each.id}{by} ({source})", entries=(each.key,))
-        for row in sessions:
-            exact = row["place"] == Place.HOST and row["subject"] == _subject(action)
-            given = row["place"], row["directory"], row["kind"], json.loads(row["rules"])
-            if exact and _same_action(action, *given):
-                return Cover(session_reason(row), sessions=(row["id"],))
+    for row in sessions:
+        if row["place"] == Place.HOST and _holds_for(row, assessment):
+            return Cover(session_reason(row), sessions=(row["id"],))
 
-    by_rule = {row["subject"]: row for row in sessions if row["place"] == Place.SANDBOX}
     entries, left = _written_cover(_hand_written(listed), assessment)
     if assessment.host_reason and not entries:
         return None
-    if left and (action.place is Place.HOST or any(each.rule not in by_rule for each in left)):
+    rows = [_granted(sessions, *each) for each in scopes.needed(left, action)]
+    if left and (action.place is Place.HOST or not all(rows)):
         return None
-    used = [by_rule[rule] for rule in dict.fromkeys(each.rule for each in left)]
+    used = list(dict.fromkeys(filter(None, rows)))
     reasons = [f"command_allowlist entry {mask(each, config)!r} ({source})" for each in entries]
     reasons += map(session_reason, used)
     return Cover("; ".join(reasons), tuple(row["id"] for row in used), entries) if reasons else None
+
+
+def _holds_for(row: sqlite3.Row, assessment: Assessment) -> bool:
+    """Of a Session grant that reaches outside the sandbox."""
+    action, rules = assessment.action, json.loads(row["rules"])
+    if calls.is_relayed(action):
+        same_task = (row["subject"], row["directory"]) == (calls.task_of(action), "")
+        return same_task and row["kind"] == action.kind and set(action.rules) <= set(rules)
+    return (
+        not _once_only(assessment)
+        and row["subject"] in (_subject(action), _task(action))
+        and _same_action(action, row["place"], row["directory"], row["kind"], rules)
+    )
+
+
+def _granted(sessions: list[sqlite3.Row], rule: str, scope: str) -> sqlite3.Row | None:
+    """In the sandbox, a grant's subject is a rule, and its directory is the scope."""
+    of_rule = (row for row in sessions if (row["place"], row["subject"]) == (Place.SANDBOX, rule))
+    return next((row for row in of_rule if scopes.covers(row["directory"], scope)), None)
 
 
 def uncovered(db: Db | None, assessment: Assessment, config: Config, now: float) -> list[Finding]:
@@ -182,15 +203,24 @@ def offers(assessment: Assessment, config: Config, surface: Surface = Surface.CH
     rules = action.rules
     # A grant would not spare the next card if the card has some other cause.
     pointless = assessment.ask_rule or UNSCANNED in rules or not (rules or assessment.host_reason)
-    if pointless or action.kind is Kind.CONFIRM or _once_only(assessment):
+    once_only, relayed = _once_only(assessment), calls.is_relayed(action)
+    if pointless or action.kind is Kind.CONFIRM or (once_only and not relayed):
         return Offers()
 
     exact = _exact_words(action)
     by_rule = action.place is Place.SANDBOX and action.kind is not Kind.CONNECT
-    if not by_rule or (action.kind is Kind.EXTERNAL and _entry(action)):
+    if relayed:
+        scope = calls.task_of(action)
+        session = visible_line(mask(scope, config))
+    elif task := _task(action):
+        session, scope = f"{task}, from this directory", f"{task}, from {action.directory}"
+    elif not by_rule or (action.kind is Kind.EXTERNAL and _entry(action)):
         session = exact
+        scope = f"{exact} {scopes.digest(_directory(action), _subject(action))}"
+    elif action.kind is Kind.COMMAND:
+        session, scope = _tasks_in_words(action, config)
     else:
-        session = f"anything in the sandbox that is stopped only for: {'; '.join(rules)}"
+        session = scope = f"anything in the sandbox that is stopped only for: {'; '.join(rules)}"
     idle = _duration(config.approvals.session_idle)
     if surface is Surface.CLIENT:
         session += f", in this session of the program, until {idle} unused"
@@ -199,7 +229,25 @@ def offers(assessment: Assessment, config: Config, surface: Surface = Surface.CH
 
     entry = _entry(action)
     savable = 0 < len(entry) <= MAX_ALWAYS_CHARACTERS and entry == mask(entry, config, always=True)
-    return Offers(session, f"{exact}, in every conversation, until revoked" if savable else "")
+    always = f"{exact}, in every conversation, until revoked" if savable and not once_only else ""
+    return Offers(session if scope else "", always, scope)
+
+
+def _tasks_in_words(action: Action, config: Config) -> tuple[str, str]:
+    """For a card, and in full. The card names every folder, since a yes covers each."""
+    needed = scopes.needed(action.findings, action)
+    by_rule: dict[str, dict[str, None]] = {}
+    for rule, scope in needed:
+        by_rule.setdefault(rule, {})[scopes.in_words(scope, action.directory)] = None
+    shown = "; ".join(f"{rule} {', '.join(places)}" for rule, places in by_rule.items())
+    if len(shown) > _MAX_SCOPE_CHARACTERS:
+        shown = "the same rules, for the folders and steps that this command names"
+    full = (f"{rule} {'under ' * scope.startswith('/')}{scope}" for rule, scope in sorted(needed))
+    return visible_line(mask(shown, config)), "; ".join(full)
+
+
+def _task(action: Action) -> str:
+    return action.task if action.place is Place.HOST and not action.findings else ""
 
 
 def grant_session(
@@ -210,15 +258,20 @@ def grant_session(
         (now - _LONGEST_IDLE_SECONDS,),
     )
     rules = action.rules
-    subjects = [_subject(action)] if action.place is Place.HOST else rules
+    granted = scopes.needed(action.findings, action)
+    if calls.is_relayed(action):
+        granted = [(task, "")] if (task := calls.task_of(action)) else []
+    elif action.place is Place.HOST:
+        granted = [(_task(action) or _subject(action), _directory(action))]
     if action.kind is Kind.CONNECT:
         subjects = [hosts.subject(finding.part) for finding in action.findings]
+        granted = [(subject, "") for subject in subjects]
         # One row for a host, so that one /revoke ends it.
         db.executemany(
             "DELETE FROM session_grants WHERE conversation = ? AND kind = ? AND subject = ?",
             [(caller.conversation.key, action.kind, subject) for subject in subjects],
         )
-    for subject in subjects:
+    for subject, directory in granted:
         db.execute(
             "REPLACE INTO session_grants (id, conversation, person, place, subject, kind,"
             " directory, rules, granted_by, granted_at, approvers)"
@@ -230,7 +283,7 @@ def grant_session(
                 action.place,
                 subject,
                 action.kind,
-                _directory(action),
+                directory,
                 json.dumps(rules),
                 by,
                 now,

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from approvals.actions import Action, Kind
-from approvals.classifier import hosts
+from approvals.classifier import hosts, scopes
 from approvals.standing import saved
 from core import audit
 from core.config.schema import Config
@@ -96,7 +96,9 @@ def _of_job(row: sqlite3.Row) -> GrantInfo:
 
 def _facts(row: sqlite3.Row) -> tuple[str, str, str, float | None, float | None]:
     place = _network(json.loads(row["rules"])) if row["kind"] == Kind.CONNECT else row["place"]
-    return place, row["directory"], row["granted_by"], row["granted_at"], row["used_at"]
+    directory = row["directory"]  # In the sandbox, a scope.
+    shown = directory if directory.startswith("/") else scopes.in_words(directory)
+    return place, shown, row["granted_by"], row["granted_at"], row["used_at"]
 
 
 def revoke(db: Db, config: Config, grant_id: str, *, by: str, now: float) -> bool:

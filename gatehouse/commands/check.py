@@ -47,9 +47,12 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
 
     from approvals import advice
     from approvals.classifier import policy
+    from approvals.classifier.relays.configured import relays_of
     from approvals.explanation import explain, explain_host
+    from core.config.relays import NEW_HOME
     from core.config.source import ConfigSource
     from core.database import connect
+    from sandbox.checkpoints.scratch import is_scratch
     from sandbox.owner_site import site_from_shell
 
     if words and host is not None:
@@ -60,10 +63,13 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
     source = ConfigSource(home, check=policy.check)
     config = source.current
     if not home.config.exists():  # As for the home that a first start would write.
-        config = structs.replace(config, terminal=structs.replace(config.terminal, network="ask"))
+        terminal = structs.replace(config.terminal, network="ask", relays=NEW_HOME)
+        config = structs.replace(config, terminal=terminal)
     for warning in (*config.warnings, *advice.warnings(config)):
         click.echo(f"warning: {visible_line(warning)}", err=True)
     site = site_from_shell(source, _directory())
+    if site.has_host:
+        site = replace(site, relays=tuple(relays_of(config.terminal.relays)))
 
     with ExitStack() as stack:
         wanted = (
@@ -82,7 +88,7 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
             return
         if words:
             text = words[0] if len(words) == 1 else shlex.join(words)
-            result = explain(db, text, site, config, time.time())
+            result = explain(db, text, site, config, time.time(), is_scratch)
             if config.terminal.network == "ask" and result.assessment.action.place == "sandbox":
                 found = {target: about_host(target) for target in _targets(text)}
                 notes = [
@@ -97,10 +103,11 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
             try:
                 text = _command_in(line)
             except ValueError as error:
-                refusal = {"verdict": "block", "rules": [], "place": site.place}
+                refusal: dict[str, object] = {"verdict": "block", "rules": [], "place": site.place}
+                refusal |= {"asks": True, "scope": None}
                 print(json.dumps({**refusal, "error": f"line {number}: {error}"}), flush=True)
             else:
-                print(_json(explain(db, text, site, config, time.time())), flush=True)
+                print(_json(explain(db, text, site, config, time.time(), is_scratch)), flush=True)
 
 
 def _targets(command: str) -> Iterator[str]:
@@ -144,7 +151,8 @@ def _command_in(line: bytes | None) -> str:
 
 def _json(result: "Explanation") -> str:
     place = result.assessment.action.place
-    return json.dumps({"verdict": result.effect, "rules": result.rules, "place": place})
+    answer = {"verdict": result.effect, "rules": result.rules, "place": place}
+    return json.dumps({**answer, "asks": result.asks, "scope": result.scope or None})
 
 
 def _explanation(result: "Explanation", config: "Config") -> Iterator[str]:
@@ -156,7 +164,8 @@ def _explanation(result: "Explanation", config: "Config") -> Iterator[str]:
         return f"{name + ':':12}{visible_line(shown)}"
 
     assessment = result.assessment
-    findings = assessment.action.findings
+    # Findings that differ only in their scopes read the same.
+    findings = list({(f.rule, f.why, f.part): f for f in assessment.action.findings}.values())
     yield row("Verdict", result.effect)
     yield row("Decided by", result.decided_by)
     if assessment.matched and not assessment.blocked:

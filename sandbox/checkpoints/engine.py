@@ -11,6 +11,7 @@ from itertools import islice
 
 from core.visible import visible_line
 from sandbox.checkpoints import (
+    coverage,
     diff,
     drafts,
     folders,
@@ -60,6 +61,12 @@ class Engine:
     def has_scanned(self, scope: Scope) -> bool:
         with self._reading() as db:
             return all(folders.last_scanned(db, root) for root in scope.roots)
+
+    def held(
+        self, scope: Scope, conversation: str, since: float, paths: Sequence[str]
+    ) -> coverage.Held:
+        with self._reading() as db:
+            return coverage.held(db, scope, conversation, since, paths)
 
     def summary(self, workspace: str, key: str) -> Summary | None:
         with self._reading() as db:

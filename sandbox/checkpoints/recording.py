@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import structlog
 
-from approvals.actions import FILE_TOOLS, Action, Caller, Kind
+from approvals.actions import FILE_TOOLS, Action, Caller, Kind, Site, Undo
+from approvals.classifier.policy import Assessment
 from core.errors import GatehouseError
 from core.replies import Block, Button, Reply
 from core.visible import visible_line
-from sandbox.checkpoints import spans
+from sandbox.checkpoints import coverage, scratch, spans
 from sandbox.checkpoints.engine import Engine
 from sandbox.checkpoints.entries import CheckpointError, Scope
 from sandbox.checkpoints.reports import Summary, headline
@@ -94,6 +95,29 @@ class Recording:
         """Call before the gate, so that a first checkpoint can use the wait for a person."""
         if _may_write(action) and (scope := await self._find_scope()):
             self._checkpoints.prepare(scope)
+
+    async def undo(self, seen: Assessment, site: Site, since: float) -> Undo:
+        """Take a checkpoint, and tell the gate what it does for this command.
+
+        `since` is when the conversation began.
+        """
+        checkpoints, action = self._checkpoints, seen.action
+        scope = await self._find_scope() if action.kind is Kind.COMMAND else None
+        if not scope or checkpoints.is_behind(scope.workspace):
+            return Undo()
+        if await checkpoints.wait_for(scope, checkpoints.spawn(checkpoints.take(scope))):
+            return Undo()
+        others = await asyncio.to_thread(scratch.not_scratch, seen.deletes or (), site)
+        try:
+            held = await checkpoints.ask(
+                Engine.held, scope, self._about().conversation, since, others or ()
+            )
+        except CheckpointError:
+            return Undo()
+        named = await asyncio.to_thread(
+            coverage.is_named, action.text, action.directory, held.unkept, scope.roots
+        )
+        return Undo(not named, len(held.unkept), others is not None and held.made)
 
     @asynccontextmanager
     async def around(self, action: Action) -> AsyncIterator[None]:

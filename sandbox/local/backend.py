@@ -109,6 +109,8 @@ class LocalBackend(Backend):
             has_host=self.sandboxed,
             backend=self.label,
             fault=bool(self.fault),
+            temporary=str(workspace.temporary),
+            cache=str(workspace.cache),
         )
 
     async def start(self, grant: Grant, workspace: Workspace, launch: Launch) -> Process:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -10,6 +11,7 @@ from msgspec import structs
 
 from approvals.actions import Action, Kind
 from approvals.classifier.quorum import quorum_for
+from approvals.classifier.relays import calls
 from approvals.explanation import OWNER
 from approvals.gate import Gate
 from approvals.requests import sql
@@ -19,6 +21,7 @@ from approvals.scanners.tirith import Tirith
 from core.config.source import ConfigSource
 from gatehouse.cli import cli
 from sandbox.backends import Backends
+from sandbox.base.sites import default_site
 from sandbox.owner_site import owner_site
 
 COMMANDS = ["ls", "rm -r build", "git reset --hard", "ps aux", "touch /opt/a", "rm -rf /"]
@@ -72,6 +75,7 @@ async def what_the_gate_does(gate, backends, command):
 def what_check_says(command):
     answer = json.loads(CliRunner().invoke(cli, ["check", "--json", command]).stdout)
     if answer["verdict"] == "block":
+        assert answer["asks"] and answer["scope"] is None
         return "block", None
     shown = CliRunner().invoke(cli, ["check", command]).stdout
     notes = shown.partition("Place:")[2]
@@ -79,7 +83,8 @@ def what_check_says(command):
     said = [
         each for each in (*telling, "2 different people", "3 different people") if each in notes
     ]
-    asks = answer["verdict"] == "ask" or "needs approval" in notes
+    asks = answer["asks"]
+    assert not said or asks is (said != ["unasked"])
     return " and ".join(said) or ("a person" if asks else "unasked"), answer["place"]
 
 
@@ -118,3 +123,32 @@ def test_check_says_when_the_scanner_could_raise_the_quorum(home, approvals, sca
     shown = CliRunner().invoke(cli, ["check", "rm -r build"]).stdout
     assert "Verdict:    ask" in shown
     assert ("if tirith flags it, up to 2 people are asked" in shown) is warns
+
+
+async def test_check_foretells_what_the_gate_does_with_a_relayed_call(
+    home, store, tmp_path, monkeypatch
+):
+    terminal = {"cwd": str(tmp_path / "work"), "relays": ["gh", "kubectl"]}
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    home.config.write_text(
+        json.dumps({"terminal": terminal, "security": {"tirith_enabled": False}})
+    )
+    source = ConfigSource(home)
+    gate = Gate(store, source, Broker(store, source, NobodyHome()), Tirith(home))
+    site = default_site(source.current, home)
+    for command, asks, session in (
+        ("gh pr view 7", False, False),
+        ("gh pr comment 7 -b hello", True, True),
+        ("kubectl delete namespace shop", True, False),
+    ):
+        action = calls.action_of(command.split(), site.directory)
+        with suppress(Refused):
+            caller = structs.replace(OWNER, turn=command)
+            await gate.grant_for(command, caller, action, lambda: site)
+        card = store.peek(sql.for_call, command)
+        line = ["check", "--json", f"{command} | head -3"]
+        answer = json.loads((await asyncio.to_thread(CliRunner().invoke, cli, line)).stdout)
+        assert answer["asks"] is bool(card) is asks
+        assert bool(answer["scope"]) is bool(card and card.question.session) is session
+        assert not session or card.question.session.startswith(answer["scope"])

@@ -8,11 +8,11 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from approvals.actions import Action, Caller, Effect, Finding, Kind, Place, Site, Surface
+from approvals.actions import Action, Caller, Effect, Finding, Kind, Place, Site, Surface, Undo
 from approvals.classifier.hosts import WHOLE_NETWORK
 from approvals.classifier.policy import Assessment
-from approvals.classifier.report import Report
-from approvals.decision import Decision, Facts, decide
+from approvals.classifier.report import Contained, Report
+from approvals.decision import Decision, Facts, decide, wants_undo
 from approvals.requests.request import Choice, Question, Request, State
 from approvals.standing.grants import Cover
 from core.config.approvals import ApprovalSettings
@@ -27,6 +27,8 @@ JOB = Finding("scheduled job", Effect.ASK, "runs unasked later")
 WIPE = Finding("wipe", Effect.BLOCK, "wipes the disk")
 SHOP = Finding("network-host", Effect.ASK, "needs a host", "shop.test:443")
 BANK = Finding("network-host", Effect.ASK, "needs a host", "bank.test:443")
+INLINE = Finding("inline code", Effect.ASK, "runs a program")
+NO_CHECKPOINT, CHECKPOINT, SCRATCH = Undo(), Undo(True), Undo(True, scratch=True)
 GRANT = Cover("Session grant 1 by ana")
 USER, GUEST = Role.USER, Role.GUEST
 CRON, QUERY, HOOK, CLIENT = Surface.CRON, Surface.SINGLE_QUERY, Surface.UNATTENDED, Surface.CLIENT
@@ -51,24 +53,35 @@ def facts(
     cover=None,
     opinion=None,
     cards=0,
+    deletes=(),
+    undo=NO_CHECKPOINT,
+    has_host=True,
     **settings,
 ):
     """An owner's command in a chat, in the sandbox and in manual mode, unless told otherwise."""
     place = Place.HOST if host else Place.SANDBOX
     action = Action(kind, tool, "do it", "/work", place, findings=findings)
-    report = Report(action.text, (), findings, host, query)
+    contained = Contained(frozenset([INLINE, DELETE] if deletes else [INLINE]), deletes)
+    report = Report(action.text, (), findings, host, query, contained=contained)
     conversation = Conversation(Chat("telegram", "1"), "1")
     job = "job1" if surface is CRON else ""
     return Facts(
         Assessment(action, report, deny_rule, ask_rule, host_reason=host),
         Caller(Person("telegram", "1"), role, conversation, surface, "turn", job=job),
-        Site("/work", "/home/op", isolated=isolated, backend="docker" if isolated else "local"),
+        Site(
+            "/work",
+            "/home/op",
+            has_host=has_host,
+            isolated=isolated,
+            backend="docker" if isolated else "local",
+        ),
         msgspec.convert({"mode": "manual", **settings}, ApprovalSettings),
         yolo,
         refused,
         cover,
         opinion,
         cards,
+        undo,
     )
 
 
@@ -113,6 +126,8 @@ ISOLATED = Decision(Effect.ALLOW, 5, "isolated in docker")
 HARMLESS = Decision(Effect.ALLOW, 6, "no finding")
 HOST_QUERY = Decision(Effect.ALLOW, 6, "a read-only host query", host_query=True)
 COVERED = Decision(Effect.ALLOW, 6, GRANT.reason, cover=GRANT)
+INLINE_RUNS = Decision(Effect.ALLOW, 6, "inline code that stays in the sandbox")
+SCRATCH_GOES = Decision(Effect.ALLOW, 6, "it deletes only scratch")
 CRON_ALLOWS = Decision(Effect.ALLOW, 7, "cron mode is approve")
 NOBODY = nobody("Deletes a folder [recursive delete]")
 ASK_THE_MODEL = Decision(Effect.ASK, 8)
@@ -132,6 +147,8 @@ JOB_APPROVED = {"surface": CRON, "cron_mode": "approve"}
 NEW_JOB = {"kind": Kind.WRITE, "tool": "cronjob"}
 MODEL_SAYS_YES = {"mode": "smart", "opinion": "allow"}
 ALL_LIFTED = {"mode": "off", "yolo": True, "isolated": True, "cover": GRANT}
+CONTAINED = {"mode": "smart", "undo": CHECKPOINT}
+DELETING = {"mode": "smart", "deletes": ("/work/out",)}
 
 TABLE = {
     "nothing lifts a hard block": (facts(DELETE, WIPE, deny_rule="do *", **ALL_LIFTED), HARD_BLOCK),
@@ -296,6 +313,26 @@ TABLE = {
         facts(LOOK_ALIKE, ask_rule="*", quorum=TWO_FOR_LOOK_ALIKES),
         two(ASK_RULE),
     ),
+    # Contained work
+    "inline code": (facts(INLINE, **CONTAINED), INLINE_RUNS),
+    "inline code in a job": (facts(INLINE, surface=CRON, **CONTAINED), INLINE_RUNS),
+    "inline code in manual mode": (facts(INLINE, undo=CHECKPOINT), CARD),
+    "inline code with no checkpoint": (facts(INLINE, mode="smart"), ASK_THE_MODEL),
+    "inline code with another finding": (facts(INLINE, LOOK_ALIKE, **CONTAINED), ASK_THE_MODEL),
+    "inline code on the host": (facts(INLINE, host="it needs it", **CONTAINED), ASK_THE_MODEL),
+    "inline code under a quorum": (facts(INLINE, quorum=2, **CONTAINED), two(CARD)),
+    "a guest's inline code": (facts(INLINE, role=GUEST, **CONTAINED), A_GUEST),
+    "inline code after a no": (facts(INLINE, refused=(no(),), **CONTAINED), AFTER_A_NO),
+    "deleting scratch": (facts(INLINE, DELETE, undo=SCRATCH, **DELETING), SCRATCH_GOES),
+    "deleting anything else": (facts(DELETE, undo=CHECKPOINT, **DELETING), ASK_THE_MODEL),
+    "deleting scratch with no checkpoint": (
+        facts(DELETE, undo=Undo(scratch=True), **DELETING),
+        ASK_THE_MODEL,
+    ),
+    "a delete whose paths are not known": (
+        facts(DELETE, mode="smart", undo=SCRATCH),
+        ASK_THE_MODEL,
+    ),
     "a scanner's quorum under YOLO": (
         facts(LOOK_ALIKE, yolo=True, quorum=TWO_FOR_LOOK_ALIKES),
         two(CARD),
@@ -323,3 +360,18 @@ def test_the_first_step_that_decides_wins(row):
     decision = decide(given)
     assert decision == expected
     assert decision.wants_opinion == (expected is ASK_THE_MODEL)
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        (facts(DELETE, mode="smart"), True),
+        (facts(DELETE, mode="smart", surface=CRON), True),
+        (facts(DELETE), False),
+        (facts(mode="smart"), False),
+        (facts(DELETE, mode="smart", host="it needs it"), False),
+        (facts(DELETE, mode="smart", has_host=False), False),
+    ],
+)
+def test_a_checkpoint_is_taken_early_only_where_it_can_change_the_decision(given, wanted):
+    assert wants_undo(given, decide(given)) is wanted

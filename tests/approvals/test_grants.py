@@ -154,10 +154,10 @@ def test_nothing_covers_or_is_offered_for_a_command_that_could_not_be_scanned(db
 
 def test_session_in_the_sandbox_covers_those_rules_in_that_conversation(db):
     session(db, "rm -rf a")
-    assert OWNER in cover(db, "rm -rf b").reason
-    assert cover(db, "rm -rf b", who="2") is None
-    assert cover(db, "rm -rf b; git reset --hard") is None
-    assert cover(db, "rm -rf b; git reset --hard", configured(["git reset *"]))
+    assert OWNER in cover(db, "rm -rf a/b").reason
+    assert cover(db, "rm -rf a", who="2") is None
+    assert cover(db, "rm -rf a; git reset --hard") is None
+    assert cover(db, "rm -rf a; git reset --hard", configured(["git reset *"]))
     assert cover(db, "rm -rf a", host=True) is None
     assert cover(db, "rm -rf a", site=replace(SITE, place=Place.HOST)) is None
     grants.end_session(db, caller().conversation.key)

@@ -53,7 +53,10 @@ def test_check_answers_each_line_before_the_next_and_creates_nothing(home, tmp_p
         ):
             print(json.dumps({"command": command}), file=process.stdin, flush=True)
             answer = json.loads(process.stdout.readline())
-            assert answer == {"verdict": verdict, "rules": rules, "place": "sandbox"}
+            asks = verdict == "ask"
+            scope = f"recursive delete under {tmp_path}/project/a" if asks else None
+            expected = {"verdict": verdict, "rules": rules, "place": "sandbox"}
+            assert answer == expected | {"asks": asks, "scope": scope}
     assert process.returncode == 0
     assert [each.name for each in tmp_path.rglob("*")] == ["project"]
 
@@ -61,7 +64,7 @@ def test_check_answers_each_line_before_the_next_and_creates_nothing(home, tmp_p
 def test_check_reports_the_place_apart_from_the_verdict():
     answers = verdicts("docker ps", "touch a", "touch /opt/a", "rm -rf /")
     assert [each["verdict"] for each in answers] == ["allow", "allow", "allow", "block"]
-    assert [each["place"] for each in answers[:3]] == ["host", "sandbox", "host"]
+    assert [each["place"] for each in answers[:3]] == ["sandbox", "sandbox", "host"]
 
 
 def test_check_blocks_a_bad_line_and_carries_on():

@@ -113,19 +113,21 @@ async def test_after_a_no_the_same_command_is_refused_and_any_other_asks(world):
     assert not (world.workspace / "sneaky").exists()
 
 
-async def test_session_covers_the_rule_in_this_conversation_until_new(world):
+async def test_session_covers_the_folder_in_this_conversation_until_new(world):
     world.configure(approvals={"destructive_slash_confirm": False})
-    _, card = await world.ask()
+    job, card = await world.ask()
     await world.chat.press(world.owner, card, "session")
     await world.chat.sees(world.owner, "exit 0")
-    covered = world.job()
-    await world.chat.say(world.owner, f"run: {covered.command}")
-    await until(lambda: covered.runs)
-    await world.ask(chat=world.chat.group)
+    again = f"{job.command}/inner"
+    await world.chat.say(world.owner, f"run: {again}")
+    await until(lambda: job.runs == 2)
+    await world.chat.say(world.owner, f"run: {again}", chat=world.chat.group)
+    await world.card(world.chat.group, again)
     await world.chat.say(world.owner, "/new")
     await world.chat.sees(world.owner, "new conversation has begun")
-    job, _ = await world.ask()
-    assert not job.runs
+    await world.chat.say(world.owner, f"run: {again}")
+    await world.card(world.owner, again)
+    assert job.runs == 2
 
 
 async def test_always_saves_that_command_alone_and_can_be_revoked_in_chat(world):

@@ -10,6 +10,7 @@ from approvals.classifier.rules import (
     gateway,
     git,
     hardline,
+    machines,
     services,
     system,
     text,
@@ -20,7 +21,7 @@ from approvals.classifier.shell.calls import Call
 
 __all__ = ["BUILT_IN", "RULE_KEYS", "SAME_RULE", "Rule", "findings_for", "operator_rules"]
 
-_FAMILIES = (hardline, gateway, files, execution, system, git, services, databases)
+_FAMILIES = (hardline, gateway, files, execution, system, git, services, databases, machines)
 BUILT_IN = (*(rule for family in _FAMILIES for rule in family.RULES), *execution.OPTION_RULES)
 RULE_KEYS = frozenset({*(rule.key for rule in BUILT_IN), *text.KEYS})
 
@@ -73,9 +74,10 @@ def findings_for(call: Call, part: str, extra: Sequence[Rule]) -> Iterator[Findi
     rules = [*_BY_PROGRAM.get(call.program, ()), *_BY_PROGRAM["*"]]
     if zones := [zone for use in call.accesses for zone in use.zones if zone in _BY_ZONE]:
         rules += (rule for zone in sorted(set(zones)) for rule in _BY_ZONE[zone])
-    if extra:
-        rules += (rule for rule in extra if call.program in rule.program.split())
-    if matched := [rule for rule in rules if rule.matches(call)]:
+    own = [rule for rule in extra if call.program in rule.program.split()]
+    if matched := [rule for rule in (*rules, *own) if rule.matches(call)]:
+        if own or any(rule.program for rule in matched):  # Then nothing need be guessed.
+            matched = [rule for rule in matched if rule.key not in machines.KEYS]
         # The first finding is given as the reason, so the gravest leads.
         matched.sort(key=lambda rule: rule.key not in _HARDLINE_KEYS)
         yield from (rule.finding(call, part) for rule in matched)

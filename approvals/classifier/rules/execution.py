@@ -80,7 +80,7 @@ RULES = (
     Rule(
         "unknown program",
         "runs a program whose name is only known when it runs",
-        when=lambda call: call.words and is_unknown(call.words[0]),
+        when=lambda call: call.words and is_unknown(call.words[0]) and not call.context.typed,
         catches=("$x -rf a", "$(cat a)", "/bin/r? a"),
         spares=("$HOME/bin/tool", "[ -f a ]", "$(which python3) a.py", "$(npm bin)/tsc"),
     ),

@@ -76,6 +76,7 @@ class Context(NamedTuple):
     remote: bool = False  # On another machine or in a container.
     background: bool = False
     piped: bool = False
+    typed: bool = False  # Into another terminal, where no shell may be reading.
     function: str = ""  # The shell function whose body it is in.
 
 
@@ -115,6 +116,7 @@ class Call:
         self.accesses: list[Access] = []
         self.known_files: list[Stream] = []  # Those it names that an earlier part wrote.
         self.code: Code | None = None
+        self.wraps = False  # Starts another program on this machine, which is judged instead.
 
     def has(self, *flags: str) -> bool:
         """Whether any flag is given: alone, in a cluster, or abbreviated."""
@@ -134,6 +136,11 @@ class Call:
     def leading(self, stop_at: int = 1) -> tuple[options.Options, list[str]]:
         """For a program whose own options end at an operand: those options, and the rest."""
         return options.split(self.program, self.args, stop_at=stop_at)
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether it is typed text that begins as a sentence does."""
+        return self.context.typed and bool(self.words) and self.words[0].istitle()
 
     @property
     def verb(self) -> str:

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, product
 
+from approvals.classifier.shell import keystrokes
 from approvals.classifier.shell.calls import Call, names
 from approvals.classifier.shell.expansion import MAX_ALTERNATIVES
 from approvals.classifier.shell.find import read_find
@@ -13,6 +14,7 @@ from approvals.classifier.shell.interpreters import SHELLS, joined
 from approvals.classifier.shell.naming import may_vanish
 from approvals.classifier.shell.options import like, split, values
 from approvals.classifier.shell.split_string import split_string
+from approvals.classifier.shell.strangers import shell_arguments
 from approvals.classifier.shell.syntax import MAX_READ, Stream, TooComplex, Word
 
 
@@ -26,6 +28,7 @@ class Launch:
     directory: str = ""
     remote: bool = False
     separate: bool = False  # The launcher does work of its own, so this is another part.
+    typed: bool = False  # Keys for another terminal, which need not be a command at all.
 
 
 Launches = Iterator[Launch]
@@ -78,6 +81,8 @@ def launches(call: Call) -> Launches:
         yield Launch(script=code.stream)
     if read := _READERS.get(call.program):
         yield from read(call)
+    else:
+        yield from _other_remote_shell(call)
     if call.words and (script := _INIT_SCRIPT.fullmatch(call.words[0])):
         yield Launch(["service", script[1], *call.args])
     if call.words and may_vanish(call.words[0]):
@@ -321,17 +326,34 @@ def _watch(call: Call) -> Launches:
     yield Launch(words) if direct else Launch(script=joined(words))
 
 
-def _multiplexer(call: Call) -> Launches:
-    if call.program == "screen":
-        options, words = call.leading()
-        if "-X" in options:
-            yield from _scripts([word.replace("\\n", "\n") for word in words[1:]])
-        else:
-            yield Launch(words, separate=True)
-    elif re.match(r"new|split|send|run|respawn", call.verb):
-        words = [word for word in call.leading(2)[1][1:] if word not in ("Enter", "C-m")]
-        direct = len(words) > 1 and not call.verb.startswith("send")
-        yield Launch(words, separate=True) if direct else Launch(script=joined(words))
+def _typed(texts: Iterable[Stream]) -> Launches:
+    # What a server sent is no less a download for being typed.
+    return (Launch(script=text, typed="remote" not in text.origins) for text in texts)
+
+
+def _screen(call: Call) -> Launches:
+    options, words = call.leading()
+    if "-X" not in options:
+        yield Launch(words, separate=True)
+    elif "stuff" in words:
+        yield from _typed([keystrokes.sent_text(words[words.index("stuff") + 1 :])])
+    elif words[:1] != ["title"]:
+        yield from _scripts([word.replace("\\n", "\n") for word in words[1:]])
+
+
+def _tmux(call: Call) -> Launches:
+    for verb, *rest in keystrokes.tmux_commands(call):
+        if verb.startswith("send"):
+            yield from _typed(keystrokes.sent_keys(rest))
+        elif re.match(r"new|split|run|respawn", verb):
+            words = split("tmux", rest, stop_at=1)[1]
+            yield Launch(words, separate=True) if words[1:] else Launch(script=joined(words))
+
+
+def _other_remote_shell(call: Call) -> Launches:
+    words = split("ssh", shell_arguments(call) or (), stop_at=2)[1]
+    if words[1:]:
+        yield Launch(script=joined(words[1:]), remote=True)
 
 
 def _scheduler(call: Call) -> Launches:
@@ -381,7 +403,7 @@ _READERS: dict[str, Callable[[Call], Launches]] = {
     **dict.fromkeys(("kubectl", "lxc", "incus", "multipass"), _after_dashes),
     **dict.fromkeys(names("aws az fly flyctl gcloud vagrant"), _cloud_shell),
     "heroku": _heroku,
-    **dict.fromkeys(("tmux", "screen"), _multiplexer),
+    **dict.fromkeys(keystrokes.TYPES, lambda call: _typed(keystrokes.text_after_subcommand(call))),
     **dict.fromkeys(("at", "batch", "crontab"), _scheduler),
     **dict.fromkeys((*_AFTER_DASHES, "nix"), _with_environment),
     **dict.fromkeys(("direnv", "minikube"), _by_subcommand),
@@ -394,7 +416,9 @@ _READERS: dict[str, Callable[[Call], Launches]] = {
     "git": _git,
     "parallel": _parallel,
     "python": _python,
+    "screen": _screen,
     "ssh": _ssh,
+    "tmux": _tmux,
     "trap": _trap,
     "watch": _watch,
     "xargs": _xargs,

@@ -341,6 +341,7 @@ class Walk:
     def _launches(self, call: Call) -> Iterator[Launch]:
         for launch in launches(call):
             if launch.words or launch.script:
+                call.wraps |= not launch.remote
                 yield launch
         if call.words and (alias := self._aliases.pop(call.words[0], None)):
             yield Launch(script=joined([alias, *call.args]))
@@ -397,10 +398,14 @@ class Walk:
             launchers=(*outer.launchers, call.program),
             assignments=tuple(launch.assignments),
             remote=outer.remote or launch.remote,
+            typed=launch.typed,
         )
         if launch.script is not None:
             self._variables.enter_branch()
+            known = len(self.unreadable)
             result = self._payload(call, launch.script)
+            if launch.typed:  # A shell would reject it too, and anything else takes it as text.
+                del self.unreadable[known:]
             self._variables.leave_branch()
         else:
             self._charge(sum(map(len, launch.words)))

@@ -17,6 +17,7 @@ from gateway.chat.router import MAX_MESSAGE
 from gateway.services.console.page_request import Handler, PageRequest
 from sandbox.backends import Backends
 from sandbox.base.sites import default_site
+from sandbox.checkpoints.scratch import is_scratch
 from sandbox.network.foresight import foresee
 from sandbox.owner_site import owner_site
 
@@ -54,7 +55,7 @@ class PolicyPage:
         if not command.strip():
             raise GatehouseError("Type a command first.")
         site = owner_site(self._backends)
-        result = await self._store.scan(explain, command, site, config, time.time())
+        result = await self._store.scan(explain, command, site, config, time.time(), is_scratch)
         return await request.show("verdict", verdict=result)
 
     async def _check_host(self, request: PageRequest) -> web.Response:
