@@ -15,13 +15,14 @@ from msgspec import structs
 
 from approvals.actions import Action, Caller, Effect, Finding, Site
 from approvals.classifier import hosts, policy
-from approvals.connections import Answer, Attempt, Origin
+from approvals.connections import Answer, Attempt, Origin, Reach
 from approvals.decision import Decision, Facts, decide
 from approvals.gate import Gate
 from approvals.requests import audit, sql
 from approvals.requests.refusals import BLOCKED, Refused
 from approvals.requests.request import Choice, State
 from approvals.standing.grants import Cover
+from core import host_patterns
 from core.database import Db
 
 GATHER_SECONDS = 0.3  # Hosts that are wanted within this time share a card.
@@ -51,6 +52,13 @@ class _Command:
         """No card shows a body, so a secret's Once is for a single request."""
         if attempt.secrets and attempt.label in self.once:
             self.spent[attempt.label] = self.once.pop(attempt.label)
+
+
+def _own_server(attempt: Attempt) -> Cover | None:
+    """As in `allowed_hosts`, a wildcard does not cover a private address."""
+    entries = host_patterns.allowing(attempt.origin.servers, attempt.host, attempt.port)
+    own = any(each.exact or attempt.reach is Reach.PUBLIC for each in entries)
+    return Cover("a relayed program's own server") if own and not attempt.secrets else None
 
 
 class ConnectionGate:
@@ -134,7 +142,7 @@ class ConnectionGate:
         facts = self._gate.facts(seen, attempt.origin.caller, _SITE, config)
         rule, once = command.once.get(wanted.part, ("", None))
         cover = facts.cover or (once if hosts.covers(rule, wanted.rule) else None)
-        facts = replace(facts, cover=cover, cards=command.cards)
+        facts = replace(facts, cover=cover or _own_server(attempt), cards=command.cards)
         return facts, decide(facts)
 
     def _asks(self, attempt: Attempt) -> bool:

@@ -17,6 +17,7 @@ class Origin:
     action: Action
     caller: Caller
     clock: Clock = field(default_factory=Clock)  # Pause it for as long as a card is open.
+    servers: tuple[str, ...] = ()  # A relayed program's own, written as in `allowed_hosts`.
 
     @property
     def in_background(self) -> bool:

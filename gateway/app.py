@@ -17,6 +17,7 @@ from approvals.actions import Caller, Surface
 from approvals.classifier import policy
 from approvals.connection_gate import ConnectionGate
 from approvals.gate import Gate
+from approvals.relay_gate import RelayGate
 from approvals.requests.broker import Broker
 from approvals.scanners.tirith import Tirith
 from approvals.standing import saved
@@ -137,7 +138,7 @@ class Gateway:
 
         # The agent, its tools, and where they run.
         connections = self.connections = ConnectionGate(gate)
-        backends = self.backends = Backends(source, connections)
+        backends = self.backends = Backends(source, connections, RelayGate(gate))
         gate.card_facts = CardFacts(store, source, Inspector(source, backends)).gather
         processes = self.processes = Processes(backends)
         models = self.models = Models()

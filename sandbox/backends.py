@@ -10,6 +10,7 @@ from pathlib import Path
 from approvals.actions import Action, Kind, Network, Place, Site
 from approvals.connections import ConnectionPolicy
 from approvals.grant import Grant
+from approvals.relayed import RelayPolicy
 from core import redaction
 from core.config.schema import Config
 from core.config.source import ConfigSource
@@ -37,13 +38,21 @@ from sandbox.local.confinement import SOCKETS_ABI
 from sandbox.local.entering import MissingDirectory
 from sandbox.local.hostgit import mentions_git
 from sandbox.network.access import NetworkAccess
+from sandbox.relays import access as relayed
+from sandbox.relays.access import Relays
 
 
 class Backends:
-    def __init__(self, source: ConfigSource, connections: ConnectionPolicy | None = None) -> None:
-        """Without `connections` to ask, the network gate lets nothing out."""
+    def __init__(
+        self,
+        source: ConfigSource,
+        connections: ConnectionPolicy | None = None,
+        relays: RelayPolicy | None = None,
+    ) -> None:
+        """Without a policy to ask, the network gate lets nothing out, and nothing is relayed."""
         self._source = source
         self._network = NetworkAccess(source, connections)
+        self._relays = Relays(self._network, relays)
         self._availability = Availability(source.home)
         self._in_force = InForce(source, self._availability)
         self.checkpoints = Checkpoints(source)
@@ -76,6 +85,7 @@ class Backends:
             await asyncio.wait([task])
         await asyncio.gather(*(running.stop() for running in list(self._running)))
         await self.checkpoints.close()
+        await self._relays.close()
         await self._network.close()
         await self._in_force.close()
 
@@ -174,6 +184,8 @@ class Backends:
         usual = [f"{site.user_home}/{folder}/{name}" for folder in USUAL_HOMES for name in lent]
         readable = tuple(dict.fromkeys((*site.readable, *usual)))
         site = replace(site, network=self._network.kind(bubblewrap=self._has_bubblewrap))
+        if self._has_bubblewrap and not site.fault:
+            site = replace(site, relays=relayed.names(setup.config, site.network))
         return replace(site, directory=directory, gateway_paths=paths, readable=readable)
 
     async def passage(self, grant: Grant, workspace: Workspace) -> Passage:
@@ -223,6 +235,10 @@ class Backends:
         give_back, passage = await leases.take(workspace), Passage()
         try:
             passage = await self._network.passage(grant, site, workspace.root)
+            if isinstance(backend := leases.backend, LocalBackend):
+                passage = await self._relays.passage(
+                    passage, grant, config, backend, workspace, lambda: self.site(workspace)
+                )
             online = passage.opened or site.network in (Network.OPEN, Network.GATED)
             process, script = await self._start(config, leases.backend, grant, workspace, passage)
         except BaseException as error:

@@ -5,6 +5,7 @@ import sqlite3
 import msgspec
 
 from approvals.actions import Kind
+from approvals.classifier.relays.calls import is_relayed
 from approvals.requests.request import (
     CLOCK_SLACK_SECONDS,
     SHORT_ID,
@@ -89,8 +90,10 @@ def pending(db: Db) -> list[Request]:
 
 
 def open_connections(db: Db) -> list[Request]:
+    """And relayed calls, which a running command waits for in the same way."""
     found = _select(db, "state IN ('pending', 'approved')")
-    return [each for each in found if each.question.action.kind is Kind.CONNECT]
+    asked = ((each, each.question.action) for each in found)
+    return [each for each, action in asked if action.kind is Kind.CONNECT or is_relayed(action)]
 
 
 def count_pending(db: Db) -> int:

@@ -45,7 +45,7 @@ class LocalBackend(Backend):
         self._folders = Folders.find(config.terminal, home)
         self._site = default_site(config, home)
         self._inherited = {**environment.inherited(config), "GATEHOUSE_HOME": str(home.path)}
-        self._limiter = Limiter(config.terminal)
+        self.limiter = Limiter(config.terminal)
         self.bash = shutil.which("bash", path=environment.SYSTEM_PATH) or ""
 
     @property
@@ -127,10 +127,10 @@ class LocalBackend(Backend):
             )
         if grant.host_query:
             env = environment.for_query(self._inherited)
-            return await self._limiter.supervise(Entrance(launch.argv, "/"), env, sweep=False)
+            return await self.limiter.supervise(Entrance(launch.argv, "/"), env, sweep=False)
         entrance, env = await asyncio.to_thread(self._for_host, grant, workspace, launch)
         sweep = bool(grant.action.arguments.get("background"))
-        return await self._limiter.supervise(entrance, env, sweep=sweep)
+        return await self.limiter.supervise(entrance, env, sweep=sweep)
 
     async def read_file(self, grant: Grant, workspace: Workspace, path: str, limit: int) -> bytes:
         if self._in_sandbox(grant):
@@ -157,7 +157,7 @@ class LocalBackend(Backend):
 
     def foresee(self, action: Action, site: Site) -> Action:
         """See `Backends.foresee`. Blocks."""
-        plantable = self._plantable()
+        plantable = self.plantable()
         env = environment.for_host(self._inherited, plantable)
         return hostgit.foresee(action, site, self._config, plantable, env)
 
@@ -184,7 +184,7 @@ class LocalBackend(Backend):
             )
         await asyncio.to_thread(self._make_folders, workspace)
         entrance, env = Entrance(argv, directory), _changed(env, child.env)
-        return await self._limiter.supervise(
+        return await self.limiter.supervise(
             entrance, env, sweep=True, stdin=child.stdin, keep=[child.stderr]
         )
 
@@ -219,6 +219,19 @@ class LocalBackend(Backend):
                 return await supervise(Entrance(argv, "/"), env, sweep=True, stdin=stdin)
             shown = self._mounted(workspace)
             return await self._enter(workspace, argv, env, "/", shown, stdin=stdin, read_only=True)
+
+    def view(self, workspace: Workspace) -> View:
+        """What its commands see, for the disk as it is now. Blocks."""
+        return self._view(workspace, self._mounted(workspace))
+
+    @property
+    def bubblewrap(self) -> str:
+        return self._mechanism.program
+
+    @property
+    def private_folder(self) -> Path:
+        """This profile's, into which no sandbox sees."""
+        return self._folders.private
 
     async def release(self, workspace: Workspace) -> None:
         """Nothing is kept between commands."""
@@ -281,7 +294,7 @@ class LocalBackend(Backend):
     def _sandbox_env(self, env: dict[str, str], workspace: Workspace) -> dict[str, str]:
         temporary = "/tmp" if self._mechanism.name == "bubblewrap" else str(workspace.temporary)
         # bubblewrap itself starts on the host, with this environment.
-        env = environment.without_folders(env, ["LD_LIBRARY_PATH"], self._plantable())
+        env = environment.without_folders(env, ["LD_LIBRARY_PATH"], self.plantable())
         return environment.for_sandbox(env, temporary, str(workspace.cache))
 
     async def _enter(
@@ -317,7 +330,7 @@ class LocalBackend(Backend):
         async def attempt(wary: bool) -> Limited | Supervised:
             entrance, variables = await asyncio.to_thread(prepare, wary)
             keep = [child.stderr] if child else []
-            process = await self._limiter.supervise(
+            process = await self.limiter.supervise(
                 entrance,
                 way.variables(variables),
                 sweep=not mounted,
@@ -336,7 +349,7 @@ class LocalBackend(Backend):
                 raise
             raise BackendError(f"{error} Commands now run in: {self.label}. Try again.") from error
 
-    def _plantable(self) -> list[str]:
+    def plantable(self) -> list[str]:
         """Every folder that some sandbox may have written to."""
         if not self.sandboxed:
             return []
@@ -346,7 +359,7 @@ class LocalBackend(Backend):
         self, grant: Grant, workspace: Workspace, launch: Launch
     ) -> tuple[Entrance, dict[str, str]]:
         self._make_folders(workspace)
-        directory, plantable = grant.action.directory, self._plantable()
+        directory, plantable = grant.action.directory, self.plantable()
         if not os.path.isdir(directory):
             raise MissingDirectory(f"There is no folder {directory} on the host.")
         if leaves_by_link(directory, plantable):
@@ -368,7 +381,7 @@ class LocalBackend(Backend):
         own = [*map(os.path.realpath, (home.env, home.config, home.database))]
         own += gateway_paths(home) if write else [str(home.root)]
         shown = [] if write else self._mounted(workspace)
-        if leaves_by_link(path, self._plantable()):
+        if leaves_by_link(path, self.plantable()):
             raise OSError(errno.ELOOP, "A link leads out of the workspace; name its target", path)
         if (within(real, own) and not within(real, shown)) or re.match(r"/proc/\d", real):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)

@@ -11,20 +11,31 @@ from sandbox.base.view import Access, View, entries, parent
 
 
 def arguments(
-    view: View, directory: str, *, lasting: bool, sockets: Iterable[str] = ()
+    view: View,
+    directory: str,
+    *,
+    lasting: bool,
+    sockets: Iterable[str] = (),
+    processes: str = "own",
 ) -> list[str]:
-    """Everything between `bwrap` and the command. `lasting` also hides stores made later."""
+    """Everything between `bwrap` and the command. `lasting` also hides stores made later.
+
+    `processes` says what /proc shows: its `own`, the `machine`'s, or nothing if `unseen`.
+    """
     view = replace(view, rules=dict(view.rules))
     view.rules.update(dict.fromkeys(sockets, Access.HIDDEN))
     links = _freeze_home(view) if lasting else []
     _replace_unlistable(view)
     _add_ancestors(view)
-    words = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+    words = ["--unshare-pid"] * (processes != "machine")
+    words += ["--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
     # A new session has no terminal to push keystrokes into.
     words += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     words += [] if view.network or view.namespace else ["--unshare-net"]
-    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-    if os.geteuid() == 0:  # Root owns the kernel's settings, and needs no capability for most.
+    words += ["--ro-bind", "/", "/", "--dev", "/dev"]
+    words += {"own": ["--proc", "/proc"], "unseen": ["--tmpfs", "/proc"], "machine": []}[processes]
+    # Root owns the kernel's settings, and needs no capability for most.
+    if os.geteuid() == 0 and processes == "own":
         words += ["--ro-bind", "/proc/sys", "/proc/sys"]
     if view.rules["/tmp"] == Access.HIDDEN:
         words += ["--bind", view.temporary, "/tmp"]

@@ -17,6 +17,7 @@ from sandbox.network import namespace, secrets
 
 log = structlog.get_logger()
 RETRY_SECONDS = 30
+_RELAYED = Path("relayed")  # Relative, so that no workspace has a name beneath it.
 NO_GATE = "The network gate cannot be built, so a command has no network unless a card gave it."
 _NO_BUBBLEWRAP = (
     "It needs the sandbox, with bubblewrap. For an open network, set terminal.network to true."
@@ -94,6 +95,14 @@ class NetworkAccess:
             log.error("the network gate cannot be built", why=str(error))
             self._trouble = str(error)
             raise BackendError(f"Not run. {NO_GATE} {error} Try again.") from error
+
+    async def for_relay(self, origin: Origin, kind: Network, workspace: Path) -> Passage:
+        """Its namespace is not the caller's, who could otherwise pose as a server on localhost."""
+        if kind is not Network.GATED or not self._policy:
+            return Passage(opened=kind is Network.OPEN)
+        return await (await self._built(self._policy)).enter(
+            _RELAYED / workspace.relative_to("/"), origin
+        )
 
     async def recheck(self) -> None:
         if self._gate:

@@ -26,6 +26,7 @@ class Forwarding:
         """`taken` is shared by all workspaces, and holds the ports that are forwarded."""
         self._namespace, self._taken, self._spawn = namespace, taken, spawn
         self._listeners: dict[int, list[socket.socket]] = {}
+        self.spared = {GATE_PORT}  # The gateway itself listens on these, inside.
         self._loop = asyncio.get_running_loop()
 
     def update(self, named: Callable[[], set[int]]) -> None:
@@ -33,7 +34,7 @@ class Forwarding:
         inside = {
             port: _INSIDE[address]
             for address, port in socket_table.listening(self._namespace.table)
-            if address in _INSIDE and port != GATE_PORT
+            if address in _INSIDE and port not in self.spared
         }
         wanted = inside.keys() - named() if inside else set()
         for port in self._listeners.keys() - wanted:

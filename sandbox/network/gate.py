@@ -106,6 +106,7 @@ class NetworkGate:
                     raise BackendError("The gateway is stopping.")
                 trust = await asyncio.to_thread(self._trust, config) if names else {}
                 network = self._network_of(workspace) or await self._build(workspace)
+                await network.bridge(origin.servers)
         except OSError as error:
             raise BackendError(f"The network gate could not be set up: {error}.") from error
         self._in_use.set()

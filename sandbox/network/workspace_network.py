@@ -16,13 +16,19 @@ from sandbox.network.forwarding import Forwarding
 from sandbox.network.names import MAX_QUERY_BYTES, Names
 from sandbox.network.namespace import Namespace
 from sandbox.network.proxy import Proxy
-from sandbox.network.streams import Wire
+from sandbox.network.streams import FAULTS, Wire, join
 from sandbox.network.visit import Visit
 
 log = structlog.get_logger()
 MAX_CONNECTIONS = 1024
 DYING_SECONDS = 1  # A command's last processes outlive it by a moment.
 _ACCEPTS_AT_ONCE = 32
+_LOOPBACK = "127.0.0.1"
+
+
+def _on_loopback(servers: tuple[str, ...]) -> set[int]:
+    parts = (each.rpartition(":") for each in servers)
+    return {int(p) for host, _, p in parts if host in (_LOOPBACK, "localhost") and p.isdecimal()}
 
 
 class WorkspaceNetwork:
@@ -36,6 +42,7 @@ class WorkspaceNetwork:
         self.last_used = time.monotonic()
         self._ended: dict[Visit, float] = {}  # Those that a waiting connection may yet be from.
         self._names, self._holders = Names(), Holders()
+        self._bridges: dict[int, socket.socket] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(namespace.listener, self.accept)
         self._loop.add_reader(namespace.dns, self._answer)
@@ -43,6 +50,36 @@ class WorkspaceNetwork:
     def arrive(self, visit: Visit) -> None:
         self.accept()  # What is waiting is not this one's.
         self.running.insert(0, visit)
+
+    async def bridge(self, servers: tuple[str, ...]) -> None:
+        """Offer inside those of a relayed program's servers that are on the machine's loopback."""
+        for port in _on_loopback(servers) - self._bridges.keys():
+            listener = await asyncio.to_thread(self.namespace.new_socket, socket.AF_INET)
+            try:
+                listener.bind((_LOOPBACK, port))
+                listener.listen()
+            except OSError as error:  # Such as a low port. The program says what it cannot reach.
+                log.warning("a relayed server cannot be offered", port=port, error=str(error))
+                listener.close()
+                continue
+            self._bridges[port] = listener
+            self.forwarding.spared.add(port)
+            self._loop.add_reader(listener, self._cross, listener, port)
+
+    def _cross(self, listener: socket.socket, port: int) -> None:
+        with suppress(OSError):
+            accepted, source = listener.accept()
+            self._spawn(accepted, partial(self._carry_across, list(self.running), source, port))
+
+    async def _carry_across(
+        self, possible: list[Visit], source: socket_table.Endpoint, port: int, client: Wire
+    ) -> None:
+        visits = await self._narrow(possible, source, (_LOOPBACK, port)) if possible else []
+        if visits and all(port in _on_loopback(each.origin.servers) for each in visits):
+            with suppress(*FAULTS), socket.socket() as server:
+                server.setblocking(False)
+                await self._loop.sock_connect(server, (_LOOPBACK, port))
+                await join(client, Wire(server))
 
     async def settle(self) -> None:
         """Wait until each connection so far has reached its command."""
@@ -57,6 +94,9 @@ class WorkspaceNetwork:
 
     async def close(self) -> None:
         self.forwarding.close()
+        for listener in self._bridges.values():
+            self._loop.remove_reader(listener)
+            listener.close()
         self._loop.remove_reader(self.namespace.listener)
         self._loop.remove_reader(self.namespace.dns)
         for connection in self.connections:

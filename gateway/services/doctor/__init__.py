@@ -12,7 +12,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
-from gateway.services.doctor import access, checkpoints, files, network, parts, upkeep
+from gateway.services.doctor import access, checkpoints, files, network, parts, relays, upkeep
 
 
 async def examine(home: Home, *, offline: bool = False) -> list[Check]:
@@ -46,6 +46,7 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         *access.settings(config),
         *tried,
         *network.examine(home, config, health, tried),
+        *relays.examine(config),
         *files.database(home, records),
         *access.approvals(config),
         *files.permissions(home),

@@ -34,6 +34,9 @@ class Cgroup:
         self._set("pids.max", processes or "max")
         if memory and (self.path / "memory.swap.max").exists():
             self._set("memory.swap.max", swap)
+        self.admit(pid)
+
+    def admit(self, pid: int) -> None:
         self._set("cgroup.procs", pid)
 
     def count(self, controller: str, event: str) -> int:

@@ -85,6 +85,14 @@ class Limiter:
         self._commands.add(command)
         return command
 
+    def hold_beside(self, pid: int, command: int) -> None:
+        """Put a process that works for a command under that command's limits."""
+        cgroup = next((each.cgroup for each in self._commands if each.pid == command), None)
+        if cgroup:
+            cgroup.admit(pid)
+        else:
+            rlimits.apply(pid, self.limits)
+
     def _hold(self, pid: int) -> Cgroup | None:
         limits = self.limits
         with suppress(OSError):

@@ -1,0 +1,1 @@
+"""What runs inside a sandbox. Every call waits for its imports, so it has hardly any."""

@@ -1,0 +1,59 @@
+"""Writes the folder of shims that a sandbox is shown."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from sandbox.base.folders import INSTALLATION
+from sandbox.commands.helpers import PYTHON
+from sandbox.relays.inside.wire import SHIMS
+
+BIN = f"{SHIMS}/bin"  # First on a command's PATH.
+BACK_GIT, BACK_SHELL = f"{SHIMS}/back-git", f"{SHIMS}/back-shell"  # On a relayed program's.
+OBJECTS = f"{SHIMS}/objects"
+OBJECTS_LINK = "/dev/gatehouse-objects"  # In git's second sandbox, it leads to the caller's.
+_HELPED = ("http", "https", "ssh")
+
+
+def write(folder: Path, programs: Mapping[str, str]) -> None:
+    """`programs` gives each name's real file. Blocks."""
+    for name in programs.keys() - {"git"}:
+        _script(folder / "bin" / name, _python("shim", name))
+    _script(folder / "back-git/git", _python("back", "git"))
+    _script(folder / "back-shell/sh", _python("back", "sh"))
+    if "git" in programs:
+        _for_git(folder, programs["git"])
+
+
+def _for_git(folder: Path, git: str) -> None:
+    found = subprocess.run([git, "--exec-path"], env={}, capture_output=True, timeout=20)
+    core = os.fsdecode(found.stdout).strip()
+    values = {"git": git, "core": core, "helpers": f"{SHIMS}/git-core"}
+    head = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
+    _script(folder / "bin/git", head + (Path(__file__).parent / "inside/git.sh").read_text())
+    for scheme in _HELPED:
+        _script(folder / f"git-core/git-remote-{scheme}", _python("git_helper", scheme))
+    for name in set(os.listdir(core)).difference(os.listdir(folder / "git-core")):
+        (folder / "git-core" / name).symlink_to(f"{core}/{name}")
+    # The caller's objects without their `info`. git would print each line of a file that
+    # `info/alternates` is a link to, and would believe a forged commit graph.
+    (folder / "objects").mkdir()
+    for name in ("pack", *(f"{number:02x}" for number in range(256))):
+        (folder / "objects" / name).symlink_to(f"{OBJECTS_LINK}/{name}")
+
+
+def _python(module: str, name: str) -> str:
+    code = (
+        f"import sys; sys.path.append({INSTALLATION!r}); "
+        f"from sandbox.relays.inside.{module} import main; main()"
+    )
+    # -I keeps the workspace and the environment from choosing what is imported.
+    return f'exec {shlex.join([PYTHON, "-I", "-S", "-c", code, name])} "$@"\n'
+
+
+def _script(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}")
+    path.chmod(0o700)
