@@ -16,9 +16,8 @@ from sandbox.files import fileops
 _MAX_BYTES = 2**20
 
 
-def cluster(user_home: str, context: str, namespace: str) -> Fact:
-    """Blocks. A `namespace` of `*` stands for all."""
-    paths = os.environ.get("KUBECONFIG") or f"{user_home}/.kube/config"
+def cluster(paths: str, context: str, namespace: str) -> Fact:
+    """Blocks. `paths` is as in KUBECONFIG. A `namespace` of `*` stands for all."""
     try:
         files = [_load(path) for path in paths.split(":") if os.path.isfile(path)]
         context = context or next(filter(None, (f.get("current-context") for f in files)), "")

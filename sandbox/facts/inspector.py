@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from sandbox.backends import Backends
 from sandbox.base.backend import Process, Workspace
 from sandbox.base.folders import INSTALLATION
 from sandbox.checkpoints import scopes
+from sandbox.commands import environment
 from sandbox.commands.helpers import PYTHON
 from sandbox.facts import clusters, undoing
 from sandbox.facts.looks import Look, looks_for
@@ -106,7 +108,7 @@ class Inspector:
         if not backend:
             inspection.why_unanswered = f"that is in {site.backend}, out of the gateway's sight"
             return
-        await _name_clusters(inspection, site.user_home)
+        await _name_clusters(inspection, self._kubeconfig(inspection, site.user_home))
         wanted = [
             (at, look.kind, look.arguments)
             for at, look in enumerate(looks)
@@ -125,6 +127,15 @@ class Inspector:
         except (GatehouseError, OSError) as error:
             log.warning("a card's facts could not be gathered", error=str(error))
             inspection.why_unanswered = "the sandbox could not be started for a look"
+
+    def _kubeconfig(self, inspection: _Inspection, user_home: str) -> str:
+        """The one that this action would get. Only a relay is given all of `.env`."""
+        config = self._source.current
+        env = {**os.environ, **config.env}
+        if not is_relayed(inspection.action):
+            passed = environment.passed_through(config, inspection.workspace, terminal=True)
+            env = environment.inherited(config) | passed
+        return env.get("KUBECONFIG") or f"{user_home}/.kube/config"
 
     async def _sight(self, backend: LocalBackend, inspection: _Inspection) -> dict[str, Any]:
         """What `Sight` is built from."""
@@ -158,14 +169,14 @@ class Inspector:
         return undoing.undo(files, obstacle, checkpoints.is_ready(root), room)
 
 
-async def _name_clusters(inspection: _Inspection, user_home: str) -> None:
+async def _name_clusters(inspection: _Inspection, kubeconfig: str) -> None:
     # What is bound for the host is put to an owner or an approver, whoever asks.
     may_know = inspection.role is Role.OWNER or inspection.action.place is Place.HOST
     for at, look in enumerate(inspection.looks):
         if look.kind == "cluster":
             fact = Fact(look.label, "the sandbox hides the kubeconfig", missing=True)
             if may_know:
-                fact = await asyncio.to_thread(clusters.cluster, user_home, *look.arguments)
+                fact = await asyncio.to_thread(clusters.cluster, kubeconfig, *look.arguments)
             inspection.answers[at] = structs.asdict(fact)
 
 

@@ -113,6 +113,15 @@ async def test_everyday_work_over_https_asks_only_to_push(box, over_https, origi
     assert refs(origin) == ["main two", "v1 first"]
 
 
+async def test_a_relayed_push_has_its_facts(box, over_https, origin):
+    box.world.configure(approvals={"facts_seconds": 30})
+    await until(lambda: box.world.gateway.source.current.approvals.facts_seconds)
+    await box.says(f"git clone -q {over_https} app; cd app; git reset -q HEAD~")
+    await box.says(f"{COMMIT} mine; git push --force", "once")
+    assert "Pushes: 1 commit to main, and DROPS 1 commit" in box.cards[0]
+    assert "Remote: origin, at" in box.cards[0] and "Where: a second sandbox" in box.cards[0]
+
+
 async def test_a_card_shows_what_settings_make_of_a_push_and_just_that_is_pushed(
     box, over_https, origin
 ):

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from tests.relays.support import LOGIN, need, put, relaying
-from tests.support import need_root, program
+from tests.support import need_root, program, until
 
 pytestmark = pytest.mark.slow
 MANIFEST = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}\n"
@@ -120,6 +120,17 @@ def cluster(service, tmp_path):
 
     put(tmp_path / ".kube/config", config({"token": LOGIN}))
     return config
+
+
+async def test_a_card_names_the_cluster_that_the_relay_would_use(home, service, cluster, tmp_path):
+    need("kubectl")
+    other = json.dumps(cluster({"token": LOGIN})).replace("live", "staging")
+    async with relaying(home, service) as box:
+        put(home.env, f"KUBECONFIG={put(tmp_path / '.kube/other', other)}\n")
+        box.world.configure(approvals={"facts_seconds": 30})
+        await until(lambda: box.world.gateway.source.current.approvals.facts_seconds)
+        await box.do("kubectl delete configmap settings -n shop", "deny")
+        assert f"Cluster: staging ({service.host}), namespace shop" in box.cards[0]
 
 
 async def test_kubectl_behind_the_network_gate(home, service, cluster):
