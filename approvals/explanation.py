@@ -126,9 +126,9 @@ def _working(site: Site, config: Config) -> Site:
     terminal = config.terminal
     if terminal.backend != "local" or terminal.sandbox == "off":
         return site
-    relays = tuple(relays_of(terminal.relays))
-    if site.has_host and not site.fault and set(site.relays) == set(relays):
+    if site.has_host and not site.fault:
         return site
+    relays = tuple(relays_of(terminal.relays)) if terminal.network else ()
     return replace(site, place=Place.SANDBOX, has_host=True, fault=False, relays=relays)
 
 

@@ -14,7 +14,6 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +22,6 @@ from msgspec import structs
 from approvals.actions import Action, Effect, Kind, Site
 from approvals.classifier.policy import Assessment, assess
 from approvals.classifier.relays import calls
-from approvals.classifier.relays.configured import relays_of
 from approvals.explanation import OWNER, explain, foresee
 from approvals.standing import grants
 from core.config.relays import NEW_HOME
@@ -134,9 +132,8 @@ def main(names: list[str], listing: bool) -> None:
         home.config.write_text(json.dumps({"terminal": {"network": "ask", "relays": NEW_HOME}}))
         source = ConfigSource(home)
         config, site = source.current, site_from_shell(source, PROJECT)
-        if not site.has_host:
-            sys.exit("No sandbox works here. `gatehouse doctor` says why.")
-        site = replace(site, relays=tuple(relays_of(config.terminal.relays)))
+        if not site.relays:
+            sys.exit("This needs a bubblewrap sandbox. `gatehouse doctor` says why there is none.")
         with closing(connect(home)) as db:
             db.execute("BEGIN")  # Never committed.
             for path in map(Path, names):

@@ -47,7 +47,6 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
 
     from approvals import advice
     from approvals.classifier import policy
-    from approvals.classifier.relays.configured import relays_of
     from approvals.explanation import explain, explain_host
     from core.config.relays import NEW_HOME
     from core.config.source import ConfigSource
@@ -62,14 +61,14 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
     home = Home.find()
     source = ConfigSource(home, check=policy.check)
     config = source.current
-    if not home.config.exists():  # As for the home that a first start would write.
+    if is_new := not home.config.exists():  # As for the home that a first start would write.
         terminal = structs.replace(config.terminal, network="ask", relays=NEW_HOME)
         config = structs.replace(config, terminal=terminal)
     for warning in (*config.warnings, *advice.warnings(config)):
         click.echo(f"warning: {visible_line(warning)}", err=True)
     site = site_from_shell(source, _directory())
-    if site.has_host:
-        site = replace(site, relays=tuple(relays_of(config.terminal.relays)))
+    if is_new and site.backend.endswith("bubblewrap"):
+        site = replace(site, relays=NEW_HOME)
 
     with ExitStack() as stack:
         wanted = (

@@ -21,10 +21,10 @@ from approvals.scanners.tirith import Tirith
 from core.config.source import ConfigSource
 from gatehouse.cli import cli
 from sandbox.backends import Backends
-from sandbox.base.sites import default_site
 from sandbox.owner_site import owner_site
 
 COMMANDS = ["ls", "rm -r build", "git reset --hard", "ps aux", "touch /opt/a", "rm -rf /"]
+COMMANDS += ["gh pr view 7"]
 SETTINGS = [
     "approvals: {mode: smart}",
     "approvals: {mode: manual, deny: ['git *'], ask: [ls]}",
@@ -35,6 +35,7 @@ SETTINGS = [
     "command_allowlist: [touch, {literal: rm -r build, place: sandbox, rules: [recursive delete]}]",
     "{terminal: {sandbox: 'off'}, command_allowlist: [{literal: rm -r build, place: sandbox}]}",
     "terminal: {writable: [/opt]}",
+    "terminal: {network: false, relays: [gh]}",
     "terminal: {backend: docker}",
     "terminal: {backend: docker, docker_volumes: ['/srv:/srv']}",
     "terminal: {backend: ssh, ssh_host: box.invalid, ssh_user: op}",
@@ -136,7 +137,10 @@ async def test_check_foretells_what_the_gate_does_with_a_relayed_call(
     )
     source = ConfigSource(home)
     gate = Gate(store, source, Broker(store, source, NobodyHome()), Tirith(home))
-    site = default_site(source.current, home)
+    backends = Backends(source)
+    await backends.find_sandbox()
+    if not (site := owner_site(backends)).relays:
+        pytest.skip("relays need bubblewrap")
     for command, asks, session in (
         ("gh pr view 7", False, False),
         ("gh pr comment 7 -b hello", True, True),
