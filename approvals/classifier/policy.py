@@ -112,7 +112,8 @@ def _with_relayed_calls(seen: Assessment, report: Report, site: Site, config: Co
         later.update(
             each for each in call.findings if each.rule in (*own.action.rules, *machines.KEYS)
         )
-        if own.ask_rule and call.sure and call.words[0] != "git":  # A push arrives in other words.
+        # A push arrives in other words, which the glob may miss.
+        if own.ask_rule == seen.ask_rule != "" and call.sure and call.words[0] != "git":
             asked_later.add(call.words)
 
     def left(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

@@ -52,7 +52,8 @@ def check_unknown(path: tuple[str, ...], entry: Entry, known: Iterable[str]) -> 
     meant = closest(name, known)
     if not meant and name in _security_keys() and (not section or SECURITY_WORDS.search(name)):
         meant = _security_keys()[name]
-    serious = section in _CLOSED or (section in _GUARDED and SECURITY_WORDS.search(name))
+    closed = section in _CLOSED or path[:2] == ("terminal", "relays")
+    serious = closed or (section in _GUARDED and SECURITY_WORDS.search(name))
     if not meant and serious:
         meant = _security_keys().get(name) or closest(name, known, 0.5)
     if meant or serious:

@@ -59,10 +59,14 @@ class Line:
         """Each call that the gate would judge, with the findings that its own card may carry."""
         found: dict[tuple[tuple[str, ...], str], list[Finding]] = {}
         unsure = set()
+        written: dict[str, set[str]] = {}
         latest: list[Finding] = []
         for step, own in zip(steps, findings, strict=True) if self._relays else ():
             asks = [each for each in own if each.effect is Effect.ASK]
-            if call := next(filter(self._is_judged, step.calls), None):
+            call = next(filter(self._is_judged, step.calls), None)
+            if call and set(call.words) < written.setdefault(step.text, set(call.words)):
+                continue  # The same call, tried as if an unknown word were empty.
+            if call:
                 key = tuple(map(str, call.words)), call.context.directories[0]
                 latest = found.setdefault(key, [])
                 if call.program == "git":

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import islice
 
 from approvals.classifier.relays import options
 from approvals.classifier.relays.options import Given
 from core.config.relays import RelaySettings, VerbSettings
 
+MAX_ARGUMENTS = 2000  # No rule fits a call with more, so it asks.
+MAX_OPTIONS = 100
 STRICT = ("read", "write", "local")  # These rules hold only if they list every option given.
 
 
@@ -48,6 +51,13 @@ class Verb:
         self.rule = rule
         choices = rule.verb if isinstance(rule.verb, str) else ",".join(rule.verb)
         self.choices = [[word.split("|") for word in each.split()] for each in choices.split(",")]
+        if choices.strip() and not all(self.choices):
+            raise ValueError("`verb` has an empty choice; remove the spare comma")
+        if (
+            not (choices.strip() or rule.shape or rule.needs or rule.options)
+            and rule.operands == ".*"
+        ):
+            raise ValueError("it would fit every call; give it a `verb`")
         self._common = options.listed(relay.elsewhere) | options.listed(relay.options)
         self._before = self._common | options.listed(rule.before)
         self._after = self._common | options.listed(rule.options)
@@ -76,7 +86,9 @@ class Verb:
                 reading.operands.update(rest)
             elif word[:1] == "-" and word != "-":
                 known = self._common if left > 1 else self._before if left else self._after
-                reading.given += options.take(index, word, rest, known)
+                reading.given += islice(options.take(index, word, rest, known), MAX_OPTIONS + 1)
+                if len(reading.given) > MAX_OPTIONS:
+                    return None
             elif not left:
                 reading.operands[index] = word
             elif any(fnmatchcase(word, each) for each in wanted[-left]):
@@ -86,9 +98,11 @@ class Verb:
         return reading if len(reading.verb) == len(wanted) else None
 
     def _fits(self, reading: Reading) -> bool:
-        spelt, operands = {each.spelt for each in reading.given}, reading.operands.values()
+        needed = [each.value for each in reading.given if each.spelt in self._needs]
+        operands = reading.operands.values()
+        turned_off = "false" in needed and self.rule.does in STRICT
         return (
-            (not self._needs or not self._needs.isdisjoint(spelt))
+            (not self._needs or (bool(needed) and not turned_off))
             and all(map(self._operands.fullmatch, operands))
             and (not self.rule.any_operand or any(map(self._any_operand.fullmatch, operands)))
         )
@@ -114,7 +128,7 @@ class Relay:
         If none does, the one that came nearest says which option was not listed.
         """
         nearest = None
-        for verb in self.verbs:
+        for verb in self.verbs if len(args) <= MAX_ARGUMENTS else ():
             if reading := verb.read(args):
                 if verb.rule.does == "unknown":
                     return nearest or reading

@@ -87,9 +87,11 @@ RELAYS = (
                 verb="configure get|export-credentials, sts assume-role*|get-*-token, "
                 "secretsmanager *get-secret-value, ssm get-parameter*, eks get-token, "
                 "ecr get-login*|get-authorization-token, kms decrypt, iam create-access-key, "
-                "s3 presign, ecs describe-task-definition|describe-tasks, "
+                "s3 presign, ecs describe-*task-definition|describe-tasks|describe-express-*, "
                 "ec2 describe-vpn-connections"
-                "|describe-instance-attribute|describe-launch-template-versions|describe-spot-*"
+                "|describe-instance-attribute|describe-launch-template-versions|describe-spot-*-requests"
+                "|describe-verified-access-trust-*|describe-import-*|describe-bundle-tasks"
+                "|describe-conversion-tasks"
                 "|get-password-data, autoscaling describe-launch-configurations",
                 examples=("aws configure export-credentials", "aws ecr get-login-password"),
             ),
@@ -111,6 +113,7 @@ RELAYS = (
                     "aws ec2 describe-instances --debug",
                     "aws ec2 describe-instances --region a.example.com/",
                     "aws lambda list-functions",
+                    "aws ecs describe-daemon-task-definition",
                 ),
             ),
             read(

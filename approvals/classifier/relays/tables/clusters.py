@@ -46,7 +46,7 @@ RELAYS = (
         verbs=(
             help_of("kubectl", "--help|-h"),
             local(
-                verb="help|completion|options|kustomize, plugin list",
+                shape=" (?:help|completion|options|kustomize|plugin)(?: .*)?",
                 examples="kubectl kustomize overlays/test",
             ),
             local(
@@ -129,7 +129,7 @@ RELAYS = (
                 examples="kubectl config use-context prod",
             ),
             destroy(
-                verb="delete|drain, rollout restart|undo, config delete-*",
+                verb="delete|drain|taint, rollout restart|undo, config delete-*",
                 options=_MANIFESTS,
                 examples=("kubectl delete -f app.yaml", "kubectl --context a drain node1"),
             ),

@@ -84,7 +84,8 @@ def _compose(program: str, prefix: str) -> tuple[VerbSettings, ...]:
 def _engine(program: str) -> tuple[VerbSettings, ...]:
     return (
         read(
-            verb="ps|images, container|image|volume|network|context|service|node|pod ls|list|ps",
+            verb="ps|images, container|image|volume|network|context|service|node|pod ls|list|ps, "
+            "buildx ls",
             options=f"{_LIST} -s/--size -l/--latest -n/--last= --digests",
             examples=(f"{program} ps -a --format '{{{{.Names}}}}'", f"{program} volume ls -q"),
             unlike=f"{program} --url tcp://example.com ps",

@@ -44,7 +44,11 @@ RELAYS = (
         targets="--repo --method --delete-branch --approve --force",
         verbs=(
             help_of("gh"),
-            local(verb="help|version|completion", options="-s/--shell=", examples="gh help pr"),
+            local(
+                verb="help|version|completion|environment|formatting|reference|exit-codes",
+                options="-s/--shell=",
+                examples="gh help pr",
+            ),
             credential(
                 verb="auth token|git-credential, config get",
                 examples=("gh auth token", "gh config get oauth_token"),

@@ -17,14 +17,16 @@ _FIELD = (
     r"|stime|lstart|start_time|tty|ni|nice|pri|psr|nlwp|thcount|wchan|unit|cgroup)(?::\d+)?"
 )
 _FIELDS = f"{_FIELD}=?(?:,{_FIELD}=?)*"
-_PIDS = r"(?:\d+(?:[,\xa0]\d+)*|\$\S+)"  # In a line's text, a variable stands for them.
+_PIDS = r"(?:\d+(?:[,\xa0]\d+)*|\$[^ ]+)"  # In a line's text, a variable stands for them.
 _PS_LONG = rf"(?: --sort[= ][-+]?{_FIELD}(?:,[-+]?{_FIELD})*| --no-headers?| --forest| -ww?)*"
 # Whole shapes only: where options conflict or name nobody, procps reads them all again in the BSD
 # way, in which any `e` means "show the environment".
 _PS = (
+    r"(?=.{0,400}$)"
     rf"{_PS_LONG}(?: -?(?:aux|axu|ax)[fwc]{{0,3}}| -[eA](?:[fF][HLlw]?|[HL][fF]?|lf?)?w{{0,2}}"
-    rf"| (?:-[eA] -o|-[eA]o|-?axo|-?ax -?o) {_FIELDS}(?: -o {_FIELDS})*"
-    rf"|(?: -[fFlHLT]+| u| -o {_FIELDS}| (?:-f?p|--p?pid) ?{_PIDS}| -f?[uU] [^e\s-][^e\s]*"
+    rf"| (?:-[eA] -o|-[eA]o|-?axo|-?ax -?o) ?{_FIELDS}(?: -o {_FIELDS})*"
+    rf"|(?: -[fFlHLT]+| u| -o ?{_FIELDS}| (?:-f?p|--p?pid) ?{_PIDS}| --no-headers?"
+    rf"| -f?[uU] (?:\$[^ ]+|[^e\s$-][^e\s]*)"
     rf"| -f?C [^e\s-][^e\s]*)*| -f?C \w[\w.,-]*(?: -o {_FIELDS})?){_PS_LONG}"
 )
 
@@ -42,7 +44,7 @@ RELAYS = (
             read(
                 verb="status|cat|is-active|is-enabled|is-failed|is-system-running|get-default"
                 "|list-units|list-unit-files|list-timers|list-sockets|list-paths|list-jobs"
-                "|list-dependencies|list-automounts",
+                "|list-dependencies|list-automounts|whoami",
                 options="--reverse --before --after",
                 examples=("systemctl --user status web -n 20", "systemctl list-timers --all"),
                 unlike=("systemctl -H db status", "systemctl -n status stop web"),
@@ -59,7 +61,7 @@ RELAYS = (
             destroy(
                 verb="stop|restart|try-restart|reload-or-restart|try-reload-or-restart|kill|disable"
                 "|mask|clean|revert|isolate|freeze|reboot|soft-reboot|poweroff|halt|kexec|rescue"
-                "|emergency|suspend|hibernate|exit",
+                "|emergency|suspend*|hibernate|hybrid-sleep|switch-root|exit",
                 examples="systemctl --user restart web",
             ),
             write(
@@ -158,7 +160,12 @@ RELAYS = (
     RelaySettings(program="pidof", verbs=(read(options="-s -x -q", examples="pidof nginx"),)),
     RelaySettings(
         program="pstree",
-        verbs=(read(options="-a -p -u -A -T -l -s -n -c -g -t", examples="pstree -ap 1"),),
+        verbs=(
+            read(
+                options="-a/--arguments -p/--show-pids -s/--show-parents -u -A -T -l -n -c -g -t",
+                examples="pstree -ap 1",
+            ),
+        ),
     ),
     RelaySettings(
         program="top",
@@ -191,7 +198,7 @@ RELAYS = (
                 options="-t/--tcp -u/--udp -x/--unix -l/--listening -a/--all -n/--numeric "
                 "-p/--processes -s/--summary -e/--extended -i/--info -m/--memory -o/--options "
                 "-4/--ipv4 -6/--ipv6 -H/--no-header -O/--oneline",
-                operands=r"(?!.*[a-zA-Z][\w-]*\.|.*\.[a-zA-Z]).*",  # A host's name is looked up.
+                operands=r"(?!.*[a-zA-Z]\.|.*\.[a-zA-Z]).*",  # A host's name is looked up.
                 examples=("ss -tlnp", "ss -tn state established '( sport = :22 )'"),
                 unlike=("ss -D dump", "ss dst example.com"),
             ),
