@@ -28,6 +28,7 @@ class VerbSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     any_operand: str = ""
     shape: str = ""  # For a program with irregular options: all of its arguments must match.
     session: Literal["verb", "operands", "call"] = "operands"  # What a write's task holds fixed.
+    task: str = ""  # In place of the verb. Rules with the same words share a Session.
     examples: Texts
     unlike: Texts = ()  # Calls that must be judged otherwise.
 

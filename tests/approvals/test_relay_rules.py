@@ -158,6 +158,7 @@ def test_the_hardline_rules_the_globs_and_the_quorum_see_the_real_arguments():
         ("git push -u origin fix", "git push origin HEAD:fix"),
         ("gh issue create -t a -b b", "gh issue create --title c --label d"),
         ("kubectl -n a patch deploy b -p {}", "kubectl patch svc/c --namespace=a -p []"),
+        ("gh pr create -f", "gh issue comment 7 -b a"),
         ("docker compose up -d", "docker compose up --build web"),
     ],
 )
@@ -175,6 +176,8 @@ def test_session_covers_the_same_task(first, second):
         ("git push origin fix", "git -C other push origin fix"),
         ("gh pr create -f", "gh pr create -f -R c/d"),
         ("gh pr create -f", "gh pr create -t a -F /etc/hosts"),
+        ("gh pr create -f", "gh pr merge 7"),
+        ("gh pr create -f", "gh issue close 7"),
         ("gh pr merge 7", "gh pr merge 8"),
         ("gh pr merge 7", "gh pr merge 7 --admin"),
         ("gh pr review 7 -c -b a", "gh pr review 7 --approve"),
@@ -344,7 +347,7 @@ def test_a_line_foretells_the_scope():
     seen = line('cd app && git push -u origin fix && gh pr create -t a -F "$BODY"')
     assert [calls.task_of(each.action) for each in seen.relayed] == [
         f"pushes to fix on origin from {SITE.directory}/app",
-        f"any `gh pr create` from {SITE.directory}/app",
+        f"gh writing issues and PRs from {SITE.directory}/app",
     ]
 
 

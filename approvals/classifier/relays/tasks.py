@@ -17,6 +17,8 @@ def of_write(relay: Relay, reading: Reading, directory: str, known: Mapping[str,
         return _of_push(reading, directory, known)
     fixed = reading.operands.values() if reading.rule.session == "operands" else ()
     task = f"any {_quoted([relay.program, *reading.verb, *fixed])}"
+    if reading.rule.task:
+        task = f"{relay.program} {reading.rule.task}" + f" of {_quoted(list(fixed))}" * bool(fixed)
     where = [
         word
         for name in options.words_of(relay.settings.targets)

@@ -34,6 +34,7 @@ _FIELDS = "-f/--raw-field= -F/--field=[^=]*=(?:@FILE|(?!@).*)"
 _NO_MUTATION = r"(?!.*\bmutation\b)"
 _ENDPOINT = r"(?!.*://|//|/?graphql).*"
 _DOWNLOAD_TO = r"(?!.*\.\.)(?:/tmp/|[^/~]).*"
+_WRITING = "writing issues and PRs"  # Opening, editing and commenting; never merging or closing.
 
 RELAYS = (
     RelaySettings(
@@ -193,6 +194,7 @@ RELAYS = (
                 options=f"{_NEW} -B/--base= -H/--head= -d/--draft -r/--reviewer= -f/--fill "
                 "--fill-first --fill-verbose --no-maintainer-edit --dry-run",
                 session="verb",
+                task=_WRITING,
                 examples="gh pr create --draft -t Fix -F /tmp/body.md",
                 unlike="gh pr create -t a -F /home/user/.config/gh/hosts.yml",
             ),
@@ -200,6 +202,7 @@ RELAYS = (
                 verb="issue create|new",
                 options=_NEW,
                 session="verb",
+                task=_WRITING,
                 examples="gh issue create -t a -b b",
             ),
             write(
@@ -207,6 +210,7 @@ RELAYS = (
                 options=f"{_EDITS} --edit-last --add-reviewer= --remove-reviewer= -B/--base=",
                 operands=r"[^/]*|[^:]*",  # An address would name another repository.
                 session="verb",
+                task=_WRITING,
                 examples=("gh pr comment 7 -b Done", "gh issue edit 7 --body-file -"),
                 unlike="gh pr comment https://github.com/c/d/pull/1 -b a",
             ),

@@ -17,6 +17,7 @@ _PROJECT = r"[^/:.]+(?:/[^/:]+)*"
 _NEW = "-t/--title= -d/--description= -a/--assignee= -l/--label= -m/--milestone= -y/--yes"
 #: GitLab's API gives these out in full.
 _SECRETS = r"variables|tokens?|triggers|hooks|secure_files|integrations|services|terraform|runners"
+_WRITING = "writing issues and MRs"  # Opening, editing and commenting; never merging or closing.
 
 RELAYS = (
     RelaySettings(
@@ -91,12 +92,14 @@ RELAYS = (
                 options=f"{_NEW} -b/--target-branch= -s/--source-branch= --draft --reviewer= "
                 "--remove-source-branch --squash-before-merge --no-editor",
                 session="verb",
+                task=_WRITING,
                 examples="glab mr create -t Fix -d Why --yes",
             ),
             write(
                 verb="issue create|new",
                 options=f"{_NEW} -c/--confidential --no-editor",
                 session="verb",
+                task=_WRITING,
                 examples="glab issue create -t a -d b",
             ),
             write(
@@ -104,6 +107,7 @@ RELAYS = (
                 options="-m/--message=",
                 operands=r"\d+",
                 session="verb",
+                task=_WRITING,
                 examples="glab mr note 7 -m Done",
             ),
             write(
