@@ -5,6 +5,7 @@ import asyncio
 import os
 import shutil
 import statistics
+import time
 from pathlib import Path
 
 from approvals.actions import Action, Caller, Kind, Surface
@@ -43,17 +44,31 @@ async def measure(network: bool | str, runs: int) -> None:
         backends, chat = world.gateway.backends, Conversation(Chat("telegram", "1"), "1")
         caller = Caller(Person("telegram", "1"), Role.OWNER, chat, Surface.CHAT, "turn")
         workspace = backends.workspace(chat, Role.OWNER)
-        for name, words in (("idle", ""), ("ps", "-p 1"), ("git", "version")):
-            real = "/bin/true" if name == "idle" else Path("/usr/bin", name)
-            script = LOOP.format(runs=runs, real=real, name=name, words=words)
+
+        async def run(script: str) -> str:
             action = Action(Kind.COMMAND, "terminal", script, str(workspace.root))
             outcome = await backends.run(Grant(action, caller), workspace)
             assert outcome.status == 0, outcome.text
-            pairs = (map(int, line.split()) for line in outcome.output.splitlines())
-            added = [(relayed - own) / 1000 for own, relayed in pairs]
-            median, p95 = statistics.median(added), statistics.quantiles(added, n=20)[-1]
-            label = f"{name} {words}, network: {network}"
-            print(f"{label:32} {added[0]:7.1f} {min(added):7.1f} {median:7.1f} {p95:7.1f}")
+            return outcome.output
+
+        await run("true")
+        for name, words in (("idle", ""), ("ps", "-p 1"), ("git", "version")):
+            real = "/bin/true" if name == "idle" else Path("/usr/bin", name)
+            lines = await run(LOOP.format(runs=runs, real=real, name=name, words=words))
+            pairs = (map(int, line.split()) for line in lines.splitlines())
+            report(f"{name} {words}", network, [(relayed - own) / 1000 for own, relayed in pairs])
+        taken = []
+        for _ in range(runs):  # A yardstick, by which to tell a busy machine from a slow relay.
+            began = time.perf_counter()
+            await run("true")
+            taken.append((time.perf_counter() - began) * 1000)
+        report("a whole command", network, taken)
+
+
+def report(name: str, network: bool | str, taken: list[float]) -> None:
+    median, p95 = statistics.median(taken), statistics.quantiles(taken, n=20)[-1]
+    label = f"{name.strip()}, network: {network}"
+    print(f"{label:32} {taken[0]:7.1f} {min(taken):7.1f} {median:7.1f} {p95:7.1f}")
 
 
 def main() -> None:

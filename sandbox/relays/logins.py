@@ -78,7 +78,7 @@ _DOCKER = Login(
     paths=(".docker",),
     sockets=("/run/docker.sock", f"{_RUNTIME}/docker.sock"),
     variables=r"DOCKER_(HOST|CONTEXT|TLS_VERIFY|API_VERSION)",
-    moved=("DOCKER_HOST", "DOCKER_CERT_PATH"),
+    moved=("DOCKER_HOST",),
     fixed={"BUILDX_CONFIG": "{cache}/buildx"},
     hosts=("auth.docker.io",),
     voided_by="--config",
@@ -91,8 +91,7 @@ _SYSTEMD = Login(
     fixed={"XDG_RUNTIME_DIR": _RUNTIME},
     processes=True,
 )
-_PROCESSES = Login(processes=True)
-_SOCKETS = Login(processes=True, machine_network=True)
+_MACHINE = Login(processes=True, machine_network=True)  # For programs that only look.
 
 BUILT_IN = {
     "gh": _GH,
@@ -111,8 +110,7 @@ BUILT_IN = {
     **dict.fromkeys(("systemctl", "timedatectl", "hostnamectl"), _SYSTEMD),
     "journalctl": Login(sockets=("/run/log/journal", "/run/systemd/journal"), processes=True),
     "crontab": Login(unconfined=True),
-    **dict.fromkeys(("ps", "pgrep", "pidof", "pstree", "top"), _PROCESSES),
-    **dict.fromkeys(("lsof", "ss", "netstat"), _SOCKETS),
+    **dict.fromkeys(("ps", "pgrep", "pidof", "pstree", "top", "lsof", "ss", "netstat"), _MACHINE),
     "aws": Login(
         paths=(".aws",),
         kept=(".aws/sso/cache", ".aws/cli/cache"),

@@ -91,7 +91,9 @@ class Builder:
     def _login(self, source: Mapping[str, str]) -> Iterator[str]:
         login, user_home = self._plan.login, self._view.user_home
         for name in sorted({*login.paths, *login.kept}):
-            yield from self._show(f"{user_home}/{name}", name, writable=name in login.kept)
+            yield from self._show(
+                f"{user_home}/{name}", f"{self._home}/{name}", writable=name in login.kept
+            )
         for name in filter(lambda name: within(name, login.paths + login.kept), _NAMING):
             if (text := self._read(f"{user_home}/{name}")) and text != (moved := self._moved(text)):
                 yield from ("--ro-bind-data", self._data(moved), f"{self._home}/{name}")
@@ -100,20 +102,19 @@ class Builder:
         for variable in login.moved:
             if found := re.fullmatch(r"(unix://)?(/.*)", source.get(variable, "")):
                 paths = found[2].split(":")
-                names = [f".{variable}-{number}" for number in range(len(paths))]
-                for path, name in zip(paths, names, strict=True):
-                    yield from self._show(path, name, writable=False)
-                places = ":".join(f"{self._home}/{name}" for name in names)
-                self._env[variable] = (found[1] or "") + places
+                # Not in the home, whose name a variable must not give away.
+                places = [f"{_HOMES}/{secrets.token_hex(16)}" for _ in paths]
+                for path, place in zip(paths, places, strict=True):
+                    yield from self._show(path, place, writable=False)
+                self._env[variable] = (found[1] or "") + ":".join(places)
 
-    def _show(self, path: str, name: str, *, writable: bool) -> Iterator[str]:
+    def _show(self, path: str, place: str, *, writable: bool) -> Iterator[str]:
         if not self._is_trusted(real := os.path.realpath(path)):
             return
         if (text := self._read(real)) is not None:
-            copy = self._data(self._moved(text))
-            yield from ("--perms", "0600", "--file", copy, f"{self._home}/{name}")
+            yield from ("--perms", "0600", "--file", self._data(self._moved(text)), place)
         else:
-            yield from ("--bind" if writable else "--ro-bind", real, f"{self._home}/{name}")
+            yield from ("--bind" if writable else "--ro-bind", real, place)
 
     def _read(self, path: str) -> bytes | None:
         return settings_files.read(path) if self._is_trusted(os.path.realpath(path)) else None

@@ -8,7 +8,7 @@ from approvals import relay_gate
 from approvals.actions import Kind
 from core.people import Role
 from sandbox.local import confinement
-from sandbox.relays import pinning
+from sandbox.relays import pinning, shims
 from tests.harness import make_world
 from tests.network.chatting import tell
 from tests.relays.support import LOGIN, PROBE, Box, put, relaying
@@ -51,7 +51,12 @@ async def test_no_link_or_path_of_the_callers_leads_to_the_login(box):
     assert len(set(homes.split())) == 2
 
 
-async def test_streams_and_status_are_the_programs_own(box):
+@pytest.fixture(params=[shims.PERL, "/no/perl"])
+def either_shim(request, monkeypatch):
+    monkeypatch.setattr(shims, "PERL", request.param)
+
+
+async def test_streams_and_status_are_the_programs_own(either_shim, box):
     script = "'tr a-z A-Z; echo oops >&2; echo more >/dev/stdout; exit 7'"
     line = f'echo hello | probe look {script} 2>errors | cat; echo "${{PIPESTATUS[1]}}"; cat errors'
     assert (await box.says(line)).split() == ["HELLO", "more", "7", "oops"]
@@ -60,9 +65,9 @@ async def test_streams_and_status_are_the_programs_own(box):
     assert (await box.says(closed)).split() == ["y", "141", "in"]
 
 
-async def test_signals_reach_the_program_and_its_callers_end_ends_it(box):
+async def test_signals_reach_the_program_and_its_callers_end_ends_it(either_shim, box):
     trapping = "'trap \"echo caught; exit 3\" TERM; echo >ready; while :; do sleep 0.02; done'"
-    line = f"mkfifo ready; probe look {trapping} & read <ready; sleep 0.1; kill $!; wait $!"
+    line = f"mkfifo ready; probe look {trapping} & read <ready; kill $!; wait $!"
     outcome = await box.do(line)
     assert (outcome.status, outcome.output.strip()) == (3, "caught")
     holding = "probe look 'flock lock sh -c \"echo >ready; exec sleep 100\"'"

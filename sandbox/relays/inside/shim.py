@@ -26,9 +26,10 @@ class InPlace(Exception):
 
 
 def main() -> None:
-    argv = [encoded(word) for word in sys.argv[1:]]
+    """The first argument is empty, or says how far quick.pl has come with the call."""
+    begun, argv = sys.argv.pop(1).split(), [encoded(word) for word in sys.argv[1:]]
     try:
-        status, _ = call(argv)
+        status, _ = _resume(*map(int, begun)) if begun else call(argv)
     except InPlace:
         become(argv, skipping=wire.SHIMS.encode())
     else:
@@ -55,6 +56,12 @@ def call(
     except OSError as error:
         why = f"cannot be relayed from this sandbox ({error.strerror}); it needs the host"
         return complain(f"{argv[0].decode(errors='replace')} {why}"), b""
+
+
+def _resume(door: int, back: int, started: int) -> "tuple[int, bytes]":
+    for each in (door, back):
+        posix.set_inheritable(each, False)
+    return _converse(_socket.socket(fileno=door), _socket.socket(fileno=back), {}, bool(started))
 
 
 def complain(text: str) -> int:
@@ -86,7 +93,7 @@ def _open_streams() -> None:
 
 
 def _converse(
-    door: _socket.socket, back: _socket.socket, files: "dict[bytes, bytes]"
+    door: _socket.socket, back: _socket.socket, files: "dict[bytes, bytes]", started: bool = False
 ) -> "tuple[int, bytes]":
     watched, returned, caught = [door, back], b"", {_signal.SIGPIPE}
 
@@ -97,7 +104,7 @@ def _converse(
     # Until the program runs, a signal ends this process, and that withdraws the call.
     heeded = [each for each in FORWARDED if _signal.getsignal(each) != _signal.SIG_IGN]
     for number in heeded:
-        _signal.signal(number, _signal.SIG_DFL)
+        _signal.signal(number, forward if started else _signal.SIG_DFL)
     while True:
         if door not in select.select(watched, [], [])[0]:
             if not _run_for_program(back):
