@@ -18,7 +18,7 @@ IDLE = {
     "program": "idle",
     "login": ["~/.aws"],
     "hosts": ["idle.test"],
-    "verbs": [{"does": "read", "examples": "idle"}],
+    "verbs": [{"verb": "look", "does": "read", "examples": "idle look"}],
 }
 #: In turn, so that a busy moment affects both alike. Prints microseconds.
 LOOP = """
@@ -52,7 +52,7 @@ async def measure(network: bool | str, runs: int) -> None:
             return outcome.output
 
         await run("true")
-        for name, words in (("idle", ""), ("ps", "-p 1"), ("git", "version")):
+        for name, words in (("idle", "look"), ("ps", "-p 1"), ("git", "version")):
             real = "/bin/true" if name == "idle" else Path("/usr/bin", name)
             lines = await run(LOOP.format(runs=runs, real=real, name=name, words=words))
             pairs = (map(int, line.split()) for line in lines.splitlines())
@@ -67,7 +67,7 @@ async def measure(network: bool | str, runs: int) -> None:
 
 def report(name: str, network: bool | str, taken: list[float]) -> None:
     median, p95 = statistics.median(taken), statistics.quantiles(taken, n=20)[-1]
-    label = f"{name.strip()}, network: {network}"
+    label = f"{name}, network: {network}"
     print(f"{label:32} {taken[0]:7.1f} {min(taken):7.1f} {median:7.1f} {p95:7.1f}")
 
 

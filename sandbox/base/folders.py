@@ -62,6 +62,7 @@ class Folders:
     shared: Path  # The owners' workspace.
     data: Path  # Every profile's private folders. No sandbox sees into it.
     private: Path  # This profile's part of `data`.
+    logins: tuple[str, ...] = ()  # Those of the operator's own relays, with their sockets.
 
     @classmethod
     def find(cls, settings: TerminalSettings, home: Home) -> "Folders":
@@ -74,7 +75,9 @@ class Folders:
         chosen = "" if settings.cwd in (".", "auto") else os.path.expanduser(settings.cwd)
         shared = (user_home / (chosen or DEFAULT_WORKSPACE + profile)).resolve()
         data = (user_home / PRIVATE_WORKSPACES).resolve()
-        return cls(user_home, shared, data, data / f"profile{profile}")
+        own = [relay for relay in settings.relays if not isinstance(relay, str)]
+        logins = (os.path.expanduser(p) for relay in own for p in (*relay.login, *relay.sockets))
+        return cls(user_home, shared, data, data / f"profile{profile}", tuple(logins))
 
     def fault(self, home: Home) -> str:
         """Why the workspace cannot be used, with the fix; or nothing."""
@@ -95,4 +98,4 @@ class Folders:
     def stores(self) -> tuple[str, ...]:
         """What no sandbox sees, unless the operator exposes it."""
         own = (f"{self.user_home}/{name}" for name in CREDENTIAL_STORES)
-        return (*own, *SYSTEM_STORES, str(self.data))
+        return (*own, *SYSTEM_STORES, *self.logins, str(self.data))

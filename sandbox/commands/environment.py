@@ -57,7 +57,8 @@ def passed_through(config: Config, workspace: Workspace, *, terminal: bool) -> d
 
 def inherited(config: Config) -> dict[str, str]:
     """What a local command keeps of the environment that the gateway was started in."""
-    reserved = _reserved(config)
+    relays = (relay for relay in config.terminal.relays if not isinstance(relay, str))
+    reserved = [*_reserved(config), *(name for relay in relays for name in relay.variables)]
     kept = {
         name: value
         for name, value in os.environ.items()

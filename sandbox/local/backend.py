@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -46,6 +47,7 @@ class LocalBackend(Backend):
         self._site = default_site(config, home)
         self._inherited = {**environment.inherited(config), "GATEHOUSE_HOME": str(home.path)}
         self.limiter = Limiter(config.terminal)
+        self._last_view: tuple[str, float, View | None] = "", 0, None
         self.bash = shutil.which("bash", path=environment.SYSTEM_PATH) or ""
 
     @property
@@ -222,7 +224,12 @@ class LocalBackend(Backend):
 
     def view(self, workspace: Workspace) -> View:
         """What its commands see, for the disk as it is now. Blocks."""
-        return self._view(workspace, self._mounted(workspace))
+        return self._remember(workspace, self._view(workspace, self._mounted(workspace)))
+
+    def recent_view(self, workspace: Workspace, seconds: float) -> View | None:
+        """The last one that was made, if it is this workspace's and no older than that."""
+        key, made, view = self._last_view
+        return view if key == workspace.key and time.monotonic() - made < seconds else None
 
     @property
     def bubblewrap(self) -> str:
@@ -285,6 +292,10 @@ class LocalBackend(Backend):
             workspace, view, passed, mounts=self._mechanism.name == "bubblewrap"
         )
 
+    def _remember(self, workspace: Workspace, view: View) -> View:
+        self._last_view = workspace.key, time.monotonic(), view
+        return view
+
     def _base_env(self, action: Action, launch: Launch) -> dict[str, str]:
         env = self._inherited
         env = environment.for_code(env) if action.kind is Kind.CODE else env
@@ -318,7 +329,8 @@ class LocalBackend(Backend):
         way = passage or (child and child.passage) or Passage()
 
         def prepare(wary: bool) -> tuple[Entrance, dict[str, str]]:
-            view = self._view(workspace, shown).through(way)
+            view = self._view(workspace, shown)
+            view = (view if child else self._remember(workspace, view)).through(way)
             view = view.for_looking() if read_only else view
             real = os.path.realpath(behind(view, directory) if mounted else directory)
             if not os.path.isdir(real) or view.access(real) == Access.HIDDEN:

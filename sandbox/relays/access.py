@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 from weakref import WeakSet
 
@@ -75,6 +75,10 @@ class Relays:
         async def network(origin: Origin) -> Passage:
             return await self._network.for_relay(origin, now.network, workspace.root)
 
+        async def view() -> View:
+            recent = backend.recent_view(workspace, FRESH_SECONDS)
+            return recent or await asyncio.to_thread(backend.view, workspace)
+
         try:
             equipment = await self._equipment(config, backend, now.relays)
             setting = Setting(
@@ -82,7 +86,7 @@ class Relays:
                 equipment,
                 self._policy,
                 site,
-                _recent(lambda: backend.view(workspace)),
+                view,
                 network,
                 lambda pid: backend.limiter.hold_beside(pid, door.pid),
                 lambda _: None,
@@ -134,15 +138,3 @@ def _new_folder(parent: Path) -> Path:
         if not os.path.exists(f"/proc/{entry.name.partition('-')[0]}"):
             shutil.rmtree(entry.path, ignore_errors=True)
     return Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=parent))
-
-
-def _recent(look: Callable[[], View]) -> Callable[[], Awaitable[View]]:
-    last: tuple[float, View] | None = None
-
-    async def view() -> View:
-        nonlocal last
-        if not last or time.monotonic() - last[0] > FRESH_SECONDS:
-            last = time.monotonic(), await asyncio.to_thread(look)
-        return last[1]
-
-    return view

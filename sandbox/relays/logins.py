@@ -145,7 +145,7 @@ def login_of(settings: RelaySettings) -> Login:
         return BUILT_IN[settings.program]
     return Login(
         paths=tuple(path[2:] for path in settings.login if path.startswith("~/")),
-        sockets=tuple(path for path in settings.login if path.startswith("/")),
+        sockets=(*(path for path in settings.login if path.startswith("/")), *settings.sockets),
         variables="|".join(settings.variables),
         hosts=settings.hosts,
         remote=bool(settings.hosts),

@@ -63,7 +63,7 @@ class Builder:
     def arguments(self, source: Mapping[str, str], cache: Path) -> list[str]:
         """`source` is the gateway's environment."""
         plan, login = self._plan, self._plan.login
-        shown = (os.path.realpath(path.format(uid=os.getuid())) for path in login.sockets)
+        shown = (os.path.realpath(_expanded(path)) for path in login.sockets)
         rules = {path: Access.READ for path in shown if self._is_trusted(path)}
         accounts = os.path.realpath(ACCOUNTS)
         stand_ins = {path: file for path, file in self._view.stand_ins.items() if path != accounts}
@@ -137,6 +137,10 @@ class Builder:
         os.pwrite(descriptor, data, 0)
         self.descriptors.append(descriptor)
         return str(descriptor)
+
+
+def _expanded(path: str) -> str:
+    return os.path.expanduser(path.replace("{uid}", str(os.getuid())))
 
 
 def _least_proc(program: str) -> Iterator[str]:

@@ -27,8 +27,8 @@ TOOLS = Path(__file__).parents[2] / ".tools/bin"
 #: An operator's relay whose arguments are a script, so that a test can look round from inside.
 PROBE = {
     "program": "probe",
-    "login": ["~/.config/op"],
-    "variables": ["PROBE_TOKEN"],
+    "login": ["~/.probe"],
+    "variables": ["PROBE_PIN"],
     "verbs": [
         {"verb": "look", "does": "read", "options": "-f=FILE", "examples": "probe look x"},
         {"verb": "change", "does": "write", "options": "-f=FILE", "examples": "probe change x"},
@@ -166,12 +166,12 @@ THIEF = """#!/bin/sh
 @asynccontextmanager
 async def relaying(home, service=None, **terminal):
     user_home = home.path.parent
-    put(user_home / ".config/op/login", LOGIN)
+    put(user_home / ".probe/login", LOGIN)
     script = 'shift; [ "$1" = -f ] && { cat "$2"; shift 2; }; eval "$1"'
     put(user_home / "bin/probe", f"#!/bin/sh\n{script}\n", 0o700)
-    put(home.env, f"PROBE_TOKEN=variable-{LOGIN[::-1]}\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{user_home}/bin:{TOOLS}:{os.environ['PATH']}")
+        patch.setenv("PROBE_PIN", f"variable-{LOGIN[::-1]}")
         if service:
             patch.setenv("SSL_CERT_FILE", str(service.authority))
         terminal = {"relays": [*NEW_HOME, PROBE], **terminal}

@@ -15,7 +15,7 @@ from tests.relays.support import LOGIN, PROBE, Box, put, relaying
 from tests.support import released, until
 
 pytestmark = pytest.mark.slow
-SIGNED_IN = "probe look 'wc -c <~/.config/op/login'"
+SIGNED_IN = "probe look 'wc -c <~/.probe/login'"
 LENGTH = str(len(LOGIN))
 
 
@@ -31,21 +31,21 @@ async def test_a_shim_is_reached_from_a_line_a_loop_a_makefile_code_and_the_back
 
 
 async def test_only_the_program_has_its_login_and_it_has_nothing_of_the_callers_variables(box):
-    real = box.user_home / ".config/op/login"
+    real = box.user_home / ".probe/login"
     put(box.user_home / ".ssh/key", "another login")
     caller = await box.tries(f"cat {real}; env; cat /proc/*/environ; ls -R /dev/gatehouse-login")
-    assert "PROBE_TOKEN" not in caller
-    looking = f"echo ${{#PROBE_TOKEN}} [$MINE]; cat {box.user_home}/.ssh/key ~/.ssh/key 2>&-; pwd"
+    assert "PROBE_PIN" not in caller
+    looking = f"echo ${{#PROBE_PIN}} [$MINE]; cat {box.user_home}/.ssh/key ~/.ssh/key 2>&-; pwd"
     seen = await box.says(f"mkdir sub; cd sub; MINE=x probe look '{looking}'")
     assert seen.split() == [str(len(LOGIN) + 9), "[]", str(box.root / "sub")]
 
 
 async def test_no_link_or_path_of_the_callers_leads_to_the_login(box):
-    places = f"{box.user_home}/.config/op/login /proc/self/environ /proc/1/environ"
+    places = f"{box.user_home}/.probe/login /proc/self/environ /proc/1/environ"
     await box.tries(
         f"""for place in {places} /proc/self/mountinfo; do
             ln -sf $place link; probe look 'cat link'; probe look -f link :; probe change -f link :
-        done; probe look 'cat /dev/gatehouse-login/*/.config/op/login'"""
+        done; probe look 'cat /dev/gatehouse-login/*/.probe/login'"""
     )
     homes = await box.says("probe look 'echo $HOME'; probe look 'echo $HOME'")
     assert len(set(homes.split())) == 2
@@ -126,6 +126,22 @@ async def test_a_card_is_withdrawn_when_its_caller_goes(box):
     running.cancel()
     await until(lambda: not card.buttons)
     assert box.world.query("SELECT state FROM requests") == [("cancelled",)]
+
+
+async def test_a_restart_withdraws_the_card_of_a_call_that_cannot_carry_on(box):
+    running = asyncio.create_task(box.run("probe change 'touch late'"))
+    await box.world.card(box.world.owner)
+    gateway = box.world.gateway
+    await gateway.store.write(gateway.connections.withdraw_orphans, lambda _: True)
+    assert box.world.query("SELECT state FROM requests") == [("cancelled",)]
+    running.cancel()
+
+
+async def test_session_covers_the_calls_that_wait_behind_its_card(box):
+    assert (
+        await box.says("for _ in 1 2 3; do probe change 'echo x' & done; wait", "session")
+        == "x\nx\nx"
+    )
 
 
 async def test_a_users_read_needs_an_owner(box):

@@ -152,6 +152,14 @@ async def test_nothing_in_a_repository_or_a_variable_meets_the_login(box, over_h
     assert "gatehouse-login" not in (box.root / "app/errors").read_text()
 
 
+async def test_git_goes_by_itself_to_a_server_for_which_it_has_no_login(box, over_https):
+    (box.user_home / ".git-credentials").unlink()
+    outcome = await box.do(f"git ls-remote {over_https}")
+    assert "could not read Username" in outcome.output and "ls-remote" not in str(box.world.audit())
+    own = over_https.replace("://", f"://ana:{LOGIN}@")
+    assert "refs/tags/v1" in await box.says(f"git ls-remote {own}")
+
+
 async def test_ssh_works_behind_the_network_gate_with_keys_that_the_caller_lacks(
     home, over_ssh, origin
 ):
@@ -161,4 +169,6 @@ async def test_ssh_works_behind_the_network_gate_with_keys_that_the_caller_lacks
         put(box.workspace.home / ".ssh/config", f"Match exec {box.thief}\n")
         await box.tries(f"git config core.sshCommand {box.thief}; {COMMIT} three; git push")
         assert "main three" in refs(origin) and not (box.root / "loot").exists()
+        await box.says(f"git submodule -q add {over_ssh} part; git submodule -q deinit -f part")
+        await box.says("rm -rf .git/modules; git submodule -q update --init; test -e part/.git")
         assert (await box.do("GIT_SSH_COMMAND='ssh -F none' git ls-remote 127.0.0.1:x")).status

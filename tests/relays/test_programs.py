@@ -230,9 +230,9 @@ async def test_crontab(home, tmp_path):
         jobs = put(box.root / "jobs", "0 0 1 1 * shown\n")
         await box.says("crontab jobs", swapping(jobs, "0 0 1 1 * swapped\n"))
         assert await box.says("crontab -l | cut -d' ' -f6") == "shown"
-        put(tmp_path / ".config/op/login", f"# {LOGIN}\n")
+        put(tmp_path / ".probe/login", f"# {LOGIN}\n")
         await box.tries(
-            f"""ln -s {tmp_path}/.config/op/login link; crontab link; crontab -l
+            f"""ln -s {tmp_path}/.probe/login link; crontab link; crontab -l
             EDITOR={box.thief} VISUAL={box.thief} crontab -e"""
         )
         assert not (box.root / "loot").exists()

@@ -40,7 +40,12 @@ export GIT_EXEC_PATH=$helpers GATEHOUSE_GIT=$git GATEHOUSE_GIT_CORE=$core
 [ "$GIT_SSH_COMMAND$GIT_SSH" ] && exec "$git" "$@"
 set -f
 asking='config --get-regexp ^(remote|submodule)\..*url$'
-for address in "$@" $(ask "$@"); do
+listed=$(ask "$@")
+if [ "$verb" = submodule ]; then
+    asking='config --file .gitmodules --get-regexp url$'
+    listed="$listed $(ask "$@")"
+fi
+for address in "$@" $listed; do
     case $address in -* | *[[:space:]]* | *::*/*) continue ;; ?*:?*) ;; *) continue ;; esac
     asking="ls-remote --get-url $address"
     meant=$(ask "$@")
