@@ -3,7 +3,6 @@
 import pytest
 
 from core.config.relays import NEW_HOME
-from tests.vm.guest import STOCK
 
 COMPOSE = "services: {web: {image: 'busybox:local', command: sleep 9999, network_mode: none}}"
 
@@ -11,7 +10,6 @@ COMPOSE = "services: {web: {image: 'busybox:local', command: sleep 9999, network
 @pytest.fixture(scope="module")
 async def server(guest, servers):
     """The one whose user may use Docker, with a container that has said something."""
-    await guest.use(STOCK)
     await servers.install()
     await guest.run("docker import /opt/busybox.tar busybox:local")
     talker = "busybox:local sh -c 'echo from the container; exec sleep 9999'"
