@@ -69,7 +69,7 @@ class LocalBackend(Backend):
 
     @property
     def problems(self) -> list[str]:
-        return self._limiter.problems
+        return self.limiter.problems
 
     @property
     def label(self) -> str:
