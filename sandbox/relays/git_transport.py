@@ -3,11 +3,12 @@
 import asyncio
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sandbox.relays import shims
 from sandbox.relays.channel import NotRelayed
+from sandbox.relays.inside.ancestry import FORCED
 from sandbox.relays.pinning import Pins
 from sandbox.relays.second import Plan
 
@@ -23,11 +24,11 @@ _CALLS = re.compile(
 _ADDED = {
     "ls-remote": "",
     "fetch": "--quiet --no-tags --no-write-fetch-head --no-auto-gc --no-recurse-submodules",
-    "push": "--porcelain --no-verify --no-follow-tags --no-recurse-submodules",
+    "push": "--porcelain --verify --no-follow-tags --no-recurse-submodules",
 }
 #: They outrank the operator's own. Loose objects could not be written through the links.
 _SETTINGS = {
-    "core.hooksPath": os.devnull,
+    "core.hooksPath": shims.HOOKS,
     "fetch.unpackLimit": "1",
     "fetch.writeCommitGraph": "false",
     "advice.pushUpdateRejected": "false",
@@ -47,6 +48,7 @@ async def prepare(plan: Plan, pins: Pins, folder: Path) -> None:
     plan.argv, plan.directory = ["git", verb, *_ADDED[verb].split(), *rest], "/"
     plan.env |= {"GIT_ALLOW_PROTOCOL": "http:https:ssh", "GIT_SSH_COMMAND": _SSH, "GIT_DIR": _PLACE}
     plan.env["GIT_CONFIG_PARAMETERS"] = " ".join(f"'{k}={v}'" for k, v in _SETTINGS.items())
+    plan.env[FORCED] = " ".join(_forced(rest))
     if verb == "ls-remote":
         return
     hashes, _, objects = os.fsdecode(await pins.text("objects")).partition(" ")
@@ -56,6 +58,15 @@ async def prepare(plan: Plan, pins: Pins, folder: Path) -> None:
     await asyncio.to_thread(_create, folder / "git", hashes, tips, shallow)
     plan.mounts += ["--bind", str(folder / "git"), _PLACE, "--symlink", objects, shims.OBJECTS_LINK]
     plan.env["GIT_OBJECT_DIRECTORY"] = shims.OBJECTS
+
+
+def _forced(args: Sequence[str]) -> Iterator[str]:
+    """The refs that a push openly overwrites or deletes. The hook checks all others."""
+    for word in args:
+        if word.startswith("--force-with-lease="):
+            yield word.partition("=")[2].partition(":")[0]
+        elif word.startswith(("+", ":")) or ("--force" in args and re.match(f"{_ID}:", word)):
+            yield word.partition(":")[2]
 
 
 def shallow_commits(folder: Path) -> bytes:

@@ -15,7 +15,7 @@ from sandbox.relays.inside.wire import DOOR, SHIMS, VALUE
 
 BIN = f"{SHIMS}/bin"  # First on a command's PATH.
 BACK_GIT, BACK_SHELL = f"{SHIMS}/back-git", f"{SHIMS}/back-shell"  # On a relayed program's.
-OBJECTS = f"{SHIMS}/objects"
+OBJECTS, HOOKS = f"{SHIMS}/objects", f"{SHIMS}/hooks"
 OBJECTS_LINK = "/dev/gatehouse-objects"  # In git's second sandbox, it leads to the caller's.
 PERL = "/usr/bin/perl"
 _SENDMSG = {"x86_64": 46, "aarch64": 211}  # Perl has no name for this system call.
@@ -44,6 +44,7 @@ def _for_git(folder: Path, git: str) -> None:
     _script(folder / "bin/git", head + (_INSIDE / "git.sh").read_text())
     for scheme in _HELPED:
         _script(folder / f"git-core/git-remote-{scheme}", _python("git_helper", scheme))
+    _script(folder / "hooks/pre-push", _python("ancestry"))
     for name in set(os.listdir(core)).difference(os.listdir(folder / "git-core")):
         (folder / "git-core" / name).symlink_to(f"{core}/{name}")
     # The caller's objects without their `info`. git would print each line of a file that

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from aiohttp import web
 
-from tests.relays.support import LOGIN, put, relaying
+from tests.relays.support import LOGIN, need, put, relaying
 from tests.support import program, until
 
 pytestmark = pytest.mark.slow
@@ -64,6 +64,7 @@ def over_https(service, origin, tmp_path):
 
 @pytest.fixture
 async def over_ssh(origin, tmp_path):
+    need("ssh", "ssh-keygen")
     keys = tmp_path / ".ssh"
     keys.mkdir()
     for name in ("host", "work"):
@@ -172,3 +173,36 @@ async def test_ssh_works_behind_the_network_gate_with_keys_that_the_caller_lacks
         await box.says(f"git submodule -q add {over_ssh} part; git submodule -q deinit -f part")
         await box.says("rm -rf .git/modules; git submodule -q update --init; test -e part/.git")
         assert (await box.do("GIT_SSH_COMMAND='ssh -F none' git ls-remote 127.0.0.1:x")).status
+
+
+async def test_session_on_a_push_never_stretches_to_one_that_drops_commits(box, over_https, origin):
+    def git(*words, text=None):
+        how = {"cwd": box.root / "app", "input": text, "text": True}
+        return subprocess.check_output(["git", *words], **how).strip()
+
+    def loose(name):
+        return box.root / "app/.git/objects" / name[:2] / name[2:]
+
+    merged = (
+        f"git switch -qc side HEAD~; {COMMIT} side; git switch -q main; git merge -qm three side"
+    )
+    await box.says(f"git clone -q {over_https} app; cd app; {merged}; git push", "session")
+    # The server has `base` on another branch. Here its file is one that claims main as a parent.
+    base, tree = git("rev-parse", "side"), git("rev-parse", "HEAD^{tree}")
+    forged = git("commit-tree", "-p", "main", "-m", "forged", tree)
+    rewritten = git("commit-tree", "-p", base, "-m", "rewritten", tree)
+    loose(forged).replace(loose(base))
+    outcome = await box.do(f"git push origin {rewritten}:main")
+    assert "main three" in refs(origin) and "do not show" in outcome.output
+    await box.do(f"git push origin {'0' * 40}:main", "deny")
+    assert ":refs/heads/main" in box.cards[0] and "main three" in refs(origin)
+
+
+async def test_a_push_that_is_behind_is_rejected_unasked_and_a_lease_asks(box, over_https, origin):
+    await box.says(f"git clone -q {over_https} app; cd app; {COMMIT} mine")
+    theirs = f"{COMMIT} theirs; git push -q ../app.git main"
+    subprocess.run(theirs, shell=True, cwd=origin.with_name("seed"), check=True)
+    outcome = await box.do("git push")
+    assert outcome.status == 1 and "[rejected]        main -> main (fetch first)" in outcome.output
+    assert "forced update" in await box.says("git fetch -q; git push --force-with-lease", "once")
+    assert "main mine" in refs(origin)

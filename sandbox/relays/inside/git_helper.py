@@ -39,6 +39,7 @@ class Helper:
         self._address = address
         self._options: list[bytes] = []
         self._noted: dict[bytes, bytes] = {}
+        self._refs: dict[bytes, bytes] = {}  # The server's.
 
     def serve(self) -> None:
         lines = (line.rstrip(b"\n") for line in sys.stdin.buffer)
@@ -75,7 +76,7 @@ class Helper:
         status, listing = _relayed([b"ls-remote", b"--symref", self._address], {})
         if status:
             posix._exit(status)
-        refs: dict[bytes, bytes] = {}
+        refs = self._refs = {}
         for line in listing.splitlines():
             value, _, name = line.partition(b"\t")
             if value.startswith(b"ref: "):
@@ -110,10 +111,29 @@ class Helper:
         return []
 
     def _push(self, batch: "list[bytes]") -> "list[bytes]":
+        """Nobody is asked about a push that is bound to be rejected."""
+        targets = {each: each.rpartition(b":")[2] for each in batch}
+        behind = {each: b"fetch first" for each in batch if self._is_behind(each, targets[each])}
+        if behind and b"--atomic" in self._options:
+            behind = dict.fromkeys(batch, b"atomic push failed") | behind
+        rest = [each for each in batch if each not in behind]
+        rejected = [b"error %b %b" % (targets[each], why) for each, why in behind.items()]
+        return rejected + (self._send(rest) if rest else [])
+
+    def _is_behind(self, refspec: bytes, target: bytes) -> bool:
+        """git itself rejects the others, for which it has the server's commit."""
+        lease = _VALUES[b"cas"] + target + b":"
+        if refspec[:1] in b"+:" or any(each.startswith(lease) for each in self._options):
+            return False
+        theirs = self._refs.get(target)
+        return bool(theirs and not _git(b"rev-list", b"--ignore-missing", b"-1", theirs))
+
+    def _send(self, batch: "list[bytes]") -> "list[bytes]":
         """Each source is named by its commit, so that what is pushed is what the card showed."""
         pairs = [each.lstrip(b"+").rpartition(b":") for each in batch]
         sources = [source for source, _, _ in pairs if source]
-        commits = iter(_git(b"rev-parse", *sources).split() if sources else [])
+        named = _git(b"rev-parse", *sources).split() if sources else []
+        commits = (each if each.strip(b"0") else b"" for each in named)  # The null id deletes.
         forced = [each.startswith(b"+") for each in batch]
         refspecs = [
             b"+" * (force and not all(forced)) + (source and next(commits)) + b":" + target

@@ -39,8 +39,12 @@ RELAYS = (
             ),
             destroy(
                 verb="push",
-                any_operand=r"[+:].+",
-                examples=("git push origin +main", "git push origin :refs/heads/old"),
+                any_operand=r"(?:\+|:|0{40,}:).+",  # To push the null id is to delete.
+                examples=(
+                    "git push origin +main",
+                    "git push origin :refs/heads/old",
+                    f"git push origin {'0' * 40}:refs/heads/old",
+                ),
             ),
             write(
                 verb="push",
