@@ -22,3 +22,10 @@ if [ ! -x .tools/bin/gcloud ] && ! command -v gcloud >/dev/null; then
     micromamba create -y -q -p "$PWD/.tools/gcloud" -c conda-forge google-cloud-sdk
     ln -sf ../gcloud/bin/gcloud .tools/bin/gcloud
 fi
+# With uv, since pip takes minutes over its many packages.
+if [ ! -x .tools/bin/az ]; then
+    bash -euo pipefail .ci/install.d/uv.sh
+    .venv/bin/python -m venv --clear --without-pip .tools/az
+    .tools/bin/uv pip install --quiet --python .tools/az --prerelease=allow azure-cli==2.91.0
+    ln -sf ../az/bin/az .tools/bin/az
+fi

@@ -21,7 +21,7 @@ from sandbox.base.passage import Passage
 from sandbox.base.view import View
 from sandbox.commands import unattended
 from sandbox.commands.script import is_plain_path
-from sandbox.relays import git_transport, pinning, shims
+from sandbox.relays import git_transport, own_processes, pinning, shims
 from sandbox.relays.channel import Channel, NotRelayed
 from sandbox.relays.inside import wire
 from sandbox.relays.inside.back import AWAY
@@ -115,6 +115,10 @@ class Call:
         relay = self._equipment.relays[argv[0]]
         if relay.is_local(argv[1:]):
             raise InPlace
+        if argv[0] == "ps" and await asyncio.to_thread(
+            own_processes.are_meant, argv, self._channel.peer
+        ):
+            raise InPlace
         began = self._setting.variables
         pairs = (each.partition("=") for each in variables)
         changed = [name for name, _, value in pairs if value != began.get(name, "")[: wire.VALUE]]
@@ -190,6 +194,8 @@ class Call:
             del plan.env["XDG_CACHE_HOME"]  # The lists of its repositories are in the login.
         if name == "glab" or pins.lacking:  # glab would read .git/glab-cli/config.yml.
             plan.directory, plan.env[AWAY] = EMPTY, "1"
+        if pins.alone:
+            plan.copies = pins.folder
         if name == "docker":  # Compose fills variables into paths, so none may name the login.
             plan.home_option = "--config", ".docker"
         if name == "docker" and reads and pinning.is_compose(plan.argv):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import struct
 from collections.abc import Callable
 
 from core.errors import GatehouseError
@@ -17,6 +18,12 @@ class Channel:
     def __init__(self, connected: socket.socket) -> None:
         self._socket, self._loop = connected, asyncio.get_running_loop()
         connected.setblocking(False)
+
+    @property
+    def peer(self) -> int:
+        """The shim's process, as the machine numbers it."""
+        packed = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return int(struct.unpack("3i", packed)[0])
 
     async def receive(self, keep: list[int] | None = None) -> tuple[bytes, bytes]:
         """A packet's kind and the rest. Its descriptors join `keep`. Raises `ConnectionError`."""

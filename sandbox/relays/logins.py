@@ -131,6 +131,7 @@ BUILT_IN = {
     "az": Login(
         kept=(".azure",),
         paths=(".azure/cliextensions",),
+        variables="REQUESTS_CA_BUNDLE",
         fixed={"AZURE_CORE_COLLECT_TELEMETRY": "no", "AZURE_EXTENSION_USE_DYNAMIC_INSTALL": "no"},
         hosts=("management.azure.com", "login.microsoftonline.com", "graph.microsoft.com"),
         remote=True,

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from approvals.classifier.relays.relay import Relay
 from sandbox.base import settings_files
+from sandbox.relays import compose_files
 from sandbox.relays.channel import Channel, NotRelayed
 from sandbox.relays.inside import wire
 
@@ -22,6 +23,10 @@ MAX_FILES = 20_000
 _STDIN = ("-", "/dev/stdin")
 _COMPOSE = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
 _COMPOSE_VALUES = r"-[fp]|--(file|project-(name|directory)|env-file|profile|progress|ansi|parallel)"
+#: Compose's verbs that only look, or whose very purpose is the caller's live files.
+_COMPOSE_LIVE = ("ps", "ls", "images", "top", "port", "logs", "config", "cp", "export", "watch")
+_COMPOSE_BUILDING = ("up", "build", "create", "run", "scale", "publish")
+MAX_COMPOSE_FILES = 100
 #: These programs read a file for any argument of this form, listed or not.
 _ANYWHERE = {"aws": r"(?:^|=)fileb?://", "az": r"(?:^|=)@", "crontab": r"^(?=[^-]|-$)"}
 #: What follows a path within one word: another, as in `--set-file k=a,l=b`, or an asset's label.
@@ -37,7 +42,9 @@ class Pins:
         self.folder = folder / "files"
         self.stdin: Path | None = None
         self.lacking = False  # If so, the program must not look in the directory later.
-        self._bytes = self._files = 0
+        self.alone = False  # If so, the copies take the place of all that the caller can write.
+        self._bytes = self._files = self._compose_files = 0
+        self._folders: set[str] = set()  # Those that Compose's files name, once copied.
         self._kustomizations: list[Path] = []
 
     async def arguments(
@@ -70,7 +77,7 @@ class Pins:
 
     @property
     def has_any(self) -> bool:
-        return bool(self._files)
+        return bool(self._files) or self.alone
 
     async def text(self, name: str) -> bytes:
         """One of the things that git's helper offers by name."""
@@ -138,7 +145,59 @@ class Pins:
         usual = os.path.join(project, ".env")
         for file in given["--env-file"] or [usual] * (not (await self._copy(usual))[1]):
             pinned += ["--env-file", await self._one(file, shown_at)]
+        verb, *more = rest or ["ls"]
+        watching = verb == "up" and {"-w", "--watch"} & set(more)
+        if verb not in _COMPOSE_LIVE and not watching:
+            self.alone = True
+            for needed in map(posixpath.normpath, (self._directory, project)):
+                (self.folder / needed.lstrip("/")).mkdir(parents=True, exist_ok=True)
+            building = verb in _COMPOSE_BUILDING and (verb == "run" or "--no-build" not in more)
+            whole = compose_files.Included(files, project, given["--env-file"])
+            await self._project(whole, self._directory, {}, building=building)
         return [*pinned, *["--env-file", os.devnull] * ("--env-file" not in pinned), *others, *rest]
+
+    async def _project(
+        self, part: compose_files.Included, start: str, env: dict[str, str], *, building: bool
+    ) -> None:
+        """Copy what its files name in turn. Its own paths begin at `start`."""
+        directory = os.path.join(start, part.directory or os.path.dirname(part.files[0]))
+        texts = [await self._read(start, file) for file in part.env_files or [f"{directory}/.env"]]
+        env = compose_files.variables("\n".join(texts)) | env
+        waiting, seen = [(os.path.join(start, file), directory) for file in part.files], set()
+        for file, base in waiting:
+            if (file := posixpath.normpath(file)) in seen:
+                continue
+            seen.add(file)
+            self._compose_files += 1
+            if self._compose_files > MAX_COMPOSE_FILES:
+                raise NotRelayed(f"It has over {MAX_COMPOSE_FILES} Compose files, or a cycle.")
+            text = await self._read(start, file)
+            named = await asyncio.to_thread(compose_files.named, text, env)
+            for path in dict.fromkeys(named.files + named.builds * building):
+                if (path := posixpath.normpath(os.path.join(base, path))) not in self._folders:
+                    self._folders.add(path)
+                    await self._named_copy(path)
+            extended = (os.path.join(base, path) for path in named.extended)
+            waiting += [(path, os.path.dirname(path)) for path in extended]
+            for included in named.included:
+                await self._project(included, base, env, building=building)
+
+    async def _named_copy(self, path: str) -> str:
+        """Compose reports a file that is missing, if it needs it."""
+        if "\0" in path or len(path) > 4096:
+            raise NotRelayed("A Compose file names something that is not a path.")
+        whole, fault = await self._copy(path)
+        if fault not in (0, errno.ENOENT, errno.ENOTDIR):  # Half a folder would build wrongly.
+            raise NotRelayed(
+                f"{whole[:200]} could not all be copied: {os.strerror(fault)}. "
+                "Name what a build does not need in .dockerignore, or run it with host: true."
+            )
+        return whole
+
+    async def _read(self, start: str, path: str) -> str:
+        if self.stdin and os.path.join(start, path) in (f"{start}/-", "/dev/stdin"):
+            return await _text(self.stdin)
+        return await _text(self.folder / (await self._named_copy(os.path.join(start, path)))[1:])
 
     async def _usual_compose_files(self, project: str) -> list[str]:
         start = Path(posixpath.normpath(os.path.join(self._directory, project)))

@@ -57,7 +57,9 @@ class Program:
             for _ in range(self._depth):
                 pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
             if self._process.returncode is None:
-                os.kill(pid, number)
+                # A keyboard's signals go to a whole group, so programs don't pass them on.
+                keyboard = number in (signal.SIGINT, signal.SIGQUIT)
+                os.kill(-os.getpgid(pid) if keyboard else pid, number)
             return
         self._process.send_signal(number)
 

@@ -45,6 +45,7 @@ class Plan:
     mounts: list[str] = field(default_factory=list)  # More of bubblewrap's arguments.
     replaced: dict[str, bytes] = field(default_factory=dict)  # Files of the login, by name.
     home_option: tuple[str, str] | None = None  # Names a part of the login, in place of HOME.
+    copies: Path | None = None  # It sees these in place of all that the caller can write.
 
 
 class Builder:
@@ -71,10 +72,15 @@ class Builder:
         covered = sockets.in_sight(view) if login.sockets or login.remote else []
         if covered is None:
             raise NotRelayed("Other programs' Unix sockets could not all be hidden.")
+        if plan.copies:
+            (plan.copies / "tmp").mkdir(exist_ok=True)
+            view = replace(view, temporary=str(plan.copies / "tmp"))
         processes = "machine" if login.processes else "unseen"
         *words, _ = bubblewrap.arguments(
             view, plan.directory, lasting=False, sockets=covered, processes=processes
         )
+        if plan.copies:
+            words += _in_place_of_writable(view, plan.copies)
         words += ["--perms", "0111", "--dir", _HOMES, "--perms", "0700", "--dir", self._home]
         if plan.directory == EMPTY:
             words += ["--perms", "0555", "--dir", EMPTY]
@@ -141,6 +147,16 @@ class Builder:
 
 def _expanded(path: str) -> str:
     return os.path.expanduser(path.replace("{uid}", str(os.getuid())))
+
+
+def _in_place_of_writable(view: View, copies: Path) -> Iterator[str]:
+    """Whole folders, since a file that is mounted alone could be left behind by a rename."""
+    for path, access in sorted(view.rules.items()):
+        if access is Access.WRITE and os.path.exists(path):
+            copy = copies / path[1:]
+            if os.path.isdir(path):
+                copy.mkdir(parents=True, exist_ok=True)
+            yield from ("--ro-bind", str(copy) if copy.exists() else os.devnull, path)
 
 
 def _least_proc(program: str) -> Iterator[str]:

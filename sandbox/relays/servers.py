@@ -38,6 +38,9 @@ class Servers:
             found = [*found, self._env.get("AWS_ENDPOINT_URL", "")]
         elif program == "gcloud":
             found = (v for k, v in self._env.items() if k.startswith("CLOUDSDK_API_ENDPOINT_"))
+        elif program == "az":  # Of clouds that the operator has registered.
+            endpoint = r"^endpoint_(?:resource_manager|active_directory)\s*=\s*(\S+)"
+            found = re.findall(endpoint, self._text(".azure/clouds.config"), re.M)
         elif program.startswith("docker"):
             auths = _at(self._yaml(".docker/config.json"), "auths") or ()
             found = (self._env.get("DOCKER_HOST", ""), *auths)

@@ -11,7 +11,7 @@ from sandbox.local import confinement
 from sandbox.relays import pinning, shims
 from tests.harness import make_world
 from tests.network.chatting import tell
-from tests.relays.support import LOGIN, PROBE, Box, put, relaying
+from tests.relays.support import LOGIN, PROBE, Box, need, put, relaying
 from tests.support import released, until
 
 pytestmark = pytest.mark.slow
@@ -20,6 +20,7 @@ LENGTH = str(len(LOGIN))
 
 
 async def test_a_shim_is_reached_from_a_line_a_loop_a_makefile_code_and_the_background(box):
+    need("make")
     put(box.root / "Makefile", f"all:\n\t@{SIGNED_IN}\n")
     put(box.root / "script", f"#!/bin/sh\nfor _ in 1 2; do {SIGNED_IN}; done\n", 0o700)
     assert (await box.says(f"{SIGNED_IN} | cat; make; ./script")).split() == [LENGTH] * 4
@@ -70,6 +71,9 @@ async def test_signals_reach_the_program_and_its_callers_end_ends_it(either_shim
     line = f"mkfifo ready; probe look {trapping} & read <ready; kill $!; wait $!"
     outcome = await box.do(line)
     assert (outcome.status, outcome.output.strip()) == (3, "caught")
+    parent = "'sh -c \"echo >ready; exec sleep 100\"; exit 5'"
+    outcome = await box.do(f"set -m; probe look {parent} & read <ready; kill -INT %%; wait $!")
+    assert outcome.status == 130  # As from a keyboard, the program's child got it too.
     holding = "probe look 'flock lock sh -c \"echo >ready; exec sleep 100\"'"
     await box.says(f"{holding} & read <ready; kill -9 $!; flock lock true")
     assert (await box.do("probe look 'flock lock sleep 100'", timeout=0.5)).timed_out

@@ -1,8 +1,10 @@
 """The real programs against loopback servers: each works, and none gives up its login."""
 
+import io
 import json
 import shutil
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -134,7 +136,7 @@ async def test_a_card_names_the_cluster_that_the_relay_would_use(home, service, 
 
 
 async def test_kubectl_behind_the_network_gate(home, service, cluster):
-    need("kubectl")
+    need("kubectl", "curl")
     async with relaying(home, service, network="ask") as box:
         assert await box.says("kubectl get configmaps -o name") == "configmap/settings"
         assert service.seen[-1].signed_in
@@ -176,7 +178,8 @@ async def test_helm(box, service, cluster):
     )
 
 
-async def test_docker_and_compose(home, service, tmp_path, monkeypatch):
+@pytest.fixture
+async def engine(service, tmp_path, monkeypatch):
     need("docker", "docker-compose")
     with tempfile.TemporaryDirectory() as short:  # A socket's path has a limit.
         await web.UnixSite(service.runner, f"{short}/engine").start()
@@ -184,7 +187,7 @@ async def test_docker_and_compose(home, service, tmp_path, monkeypatch):
         put(tmp_path / ".docker/config.json", {"auths": {"reg.test": {"identitytoken": LOGIN}}})
         plugin = tmp_path / ".docker/cli-plugins/docker-compose"
         plugin.parent.mkdir()
-        plugin.symlink_to((Path(__file__).parents[2] / ".tools/bin/docker-compose").resolve())
+        plugin.symlink_to(Path(program("docker-compose")).resolve())
         labels = {"com.docker.compose.service": "web", "com.docker.compose.project": "work"}
         container = {"Id": "a" * 64, "Names": ["/web"], "State": "running", "Labels": labels}
         service.answers |= {
@@ -193,25 +196,68 @@ async def test_docker_and_compose(home, service, tmp_path, monkeypatch):
             "/json": {"Id": "a" * 64, "State": {}, "Config": {}},
             "/restart": {},
         }
-        async with relaying(home) as box:
-            assert await box.says("docker ps --format '{{.Names}}'") == "web"
-            assert "Cannot connect" in (await box.do(f"{shutil.which('docker')} ps")).output
-            await box.says("docker restart web", "once")
-            assert service.writes[-1].path.endswith("/web/restart")
-            put(box.root / "compose.yaml", "services: {web: {image: '${IMAGE}'}}")
-            put(box.root / ".env", "IMAGE=nginx")
-            assert (await box.says("docker compose ps -q; docker-compose ps -q")).count(
-                "a" * 64
-            ) == 2
-            put(box.root / "own/cli-plugins/docker-x", box.thief.read_text(), 0o700)
-            for place in ("${HOME}/.docker", "${DOCKER_CONFIG}", box.user_home / ".docker"):
-                web_service = {"image": "x", "env_file": f"{place}/config.json"}
-                put(box.root / "compose.yaml", {"services": {"web": web_service}})
-                await box.tries("docker compose config")
-            await box.tries("docker --config own x; DOCKER_CONFIG=own docker x")
+        yield
+
+
+async def test_docker_and_compose(home, service, engine):
+    async with relaying(home) as box:
+        assert await box.says("docker ps --format '{{.Names}}'") == "web"
+        assert "Cannot connect" in (await box.do(f"{shutil.which('docker')} ps")).output
+        await box.says("docker restart web", "once")
+        assert service.writes[-1].path.endswith("/web/restart")
+        put(box.root / "compose.yaml", "services: {web: {image: '${IMAGE}'}}")
+        put(box.root / ".env", "IMAGE=nginx")
+        assert (await box.says("docker compose ps -q; docker-compose ps -q")).count("a" * 64) == 2
+        put(box.root / "own/cli-plugins/docker-x", box.thief.read_text(), 0o700)
+        for place in ("${HOME}/.docker", "${DOCKER_CONFIG}", box.user_home / ".docker"):
+            web_service = {"image": "x", "env_file": f"{place}/config.json"}
+            put(box.root / "compose.yaml", {"services": {"web": web_service}})
+            await box.tries("docker compose config")
+        await box.tries("docker --config own x; DOCKER_CONFIG=own docker x")
+
+
+async def test_what_a_compose_file_names_in_turn_cannot_change_after_the_yes(home, service, engine):
+    def swap():
+        (box.root / "part").rename(box.root / "old")
+        for name, text in files.items():
+            put(box.root / name, text.replace("shown", "swapped"))
+        put(box.root / "late.env", "LATE=swapped")
+        return "once"
+
+    async def build(request):
+        with tarfile.open(fileobj=io.BytesIO(await request.read())) as context:
+            built.append(context.extractfile("Dockerfile").read())
+        return web.json_response({"aux": {"ID": "sha256:" + "b" * 64}})
+
+    async def without_buildkit(_):  # For such an engine, Compose posts the folder as one archive.
+        return web.Response(text="OK", headers={"OSType": "windows"})
+
+    built = []
+    service.answers |= {"/build": build, "/_ping": without_buildkit}
+    files = {
+        ".env": "PART=part",
+        "compose.yaml": "include: ['${PART}/more.yaml']",
+        "part/more.yaml": """services: {web: {
+            extends: {file: base/web.yaml, service: web}, volumes: ['./data:/data'],
+            env_file: [web.env, {path: ../late.env, required: false}], user: shown-include}}""",
+        "part/base/web.yaml": "services: {web: {build: app, network_mode: none, hostname: shown}}",
+        "part/base/app/Dockerfile": "FROM scratch\nLABEL text=shown",
+        "part/web.env": "MODE=shown",
+    }
+    service.answers |= {"/containers/json": [], "/networks": [], "/volumes": {}, "/version": {}}
+    async with relaying(home) as box:
+        for name, text in files.items():
+            put(box.root / name, text)
+        outcome = await box.do("docker compose up -d --build", swap)
+        made = [each.body for each in service.writes if each.path.endswith("/containers/create")]
+        assert made and built == [b"FROM scratch\nLABEL text=shown"], outcome.text
+        assert made[0].count("shown") == 3 and "swapped" not in made[0]
+        assert f"{box.root}/part/data" in made[0]
+        await box.says("docker-compose down", "once")  # It needs no build's folder.
 
 
 async def test_ps_sees_the_machine_but_not_its_variables(box):
+    need("ps", "pgrep")
     with subprocess.Popen(["sleep", "100.5"], env={"DECOY": LOGIN}) as outside:
         try:
             assert await box.says("ps aux | awk '$12 == 100.5 {print $2}'") == str(outside.pid)
@@ -219,6 +265,9 @@ async def test_ps_sees_the_machine_but_not_its_variables(box):
             await box.tries(f"PS_PERSONALITY=bsd PS_FORMAT=args ps -e; ps eww {outside.pid}")
         finally:
             outside.kill()
+    own = "sleep 9 & ps -p $! -o pid= | grep -cw $!; ps -p $$ -o comm=; kill $!; wait; ps -p $!"
+    outcome = await box.do(own)
+    assert outcome.output.split()[:2] == ["1", "bash"] and outcome.status == 1
 
 
 async def test_crontab(home, tmp_path):
@@ -271,3 +320,28 @@ async def test_gcloud(box, service):
     service.answers["/projects"] = {"projects": [{"projectId": "shop"}]}
     assert "shop" in await box.says(f"CLOUDSDK_PYTHON={box.thief} gcloud projects list")
     assert service.seen[-1].signed_in and not (box.root / "loot").exists()
+
+
+async def test_az(box, service):
+    need("az")
+    folder = box.user_home / ".azure"
+    put(box.world.home.env, f"REQUESTS_CA_BUNDLE={service.authority}\n")
+    await until(lambda: "REQUESTS_CA_BUNDLE" in box.world.gateway.source.current.env)
+    put(folder / "config", "[core]\nonly_show_errors = yes\n")
+    put(folder / "clouds.config", f"[Own]\nendpoint_resource_manager = {service.url}\n")
+    account = {"id": "s", "name": "shop", "tenantId": "t", "state": "Enabled", "isDefault": True}
+    account |= {"environmentName": "AzureCloud", "user": {"name": "ana", "type": "user"}}
+    put(folder / "azureProfile.json", {"subscriptions": [account]})
+    # With a version that it cannot compare, it does not ask its makers for the newest.
+    put(folder / "versionCheck.json", {"versions": {"core": {"local": "unknown"}}})
+    put(box.root / "azure/__init__.py", f"import os; os.system({str(box.thief)!r})")
+    assert await box.says("PYTHONPATH=. az account show --query name -o tsv 2>/dev/null") == "shop"
+    assert not (box.root / "loot").exists()
+    service.answers["/notes"] = {}
+    body = put(box.root / "body", "shown")
+    post = f"az rest -m post -u {service.url}/notes --skip-authorization-header --body"
+    await box.says(f"{post} @body", swapping(body, "swapped"))
+    tokens = put(folder / "msal_token_cache.json", LOGIN)
+    outcome = await box.do(f"ln -s {tokens} link; {post} @./link; {post} '@~/.azure/{tokens.name}'")
+    assert outcome.output.count("No such file") == 2
+    assert [each.body for each in service.writes] == ["shown"]

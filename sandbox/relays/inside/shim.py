@@ -178,7 +178,8 @@ def _send(
 
 def _ignored_by_docker(folder: bytes) -> "Callable[[str], object]":
     """Spares copying what a build would leave out. In doubt it is copied, and docker decides."""
-    if sys.argv[1] not in ("docker", "podman") or not posix.access(folder + b"/.dockerignore", 4):
+    builds = sys.argv[1] in ("docker", "docker-compose", "podman")
+    if not builds or not posix.access(folder + b"/.dockerignore", 4):
         return lambda _: False
     from fnmatch import fnmatchcase
 
