@@ -70,7 +70,7 @@ class Bot:
     async def script(self, text):
         """Run a script that the classifier never sees, so that only the sandbox holds it."""
         file = json.dumps({"path": "script.sh", "content": text})
-        orders = f"tool: write_file {file}\nrun: bash script.sh"
+        orders = f"tool: write_file {file}\nrun: sh script.sh"
         return await self._result(self.chat.say(self.owner, orders))
 
     async def cannot_read_the_token(self):

@@ -14,7 +14,8 @@ async def server(guest, servers):
 
 
 async def test_a_real_engine_keeps_every_promise_of_a_backend(guest, server):
-    passed, skipped = await under_unit(server, "tests/sandbox/engine_checks.py")
+    folder = f"--basetemp={server.home}/checks"  # The engine cannot see the unit's private /tmp.
+    passed, skipped = await under_unit(server, "tests/sandbox/engine_checks.py", folder)
     assert "test_the_engine_enforces_the_hardening_and_the_limits" in passed and not skipped
     assert await guest.run("docker ps --all --quiet --filter label=gatehouse.home") == ""
 
