@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from msgspec import structs
+
 from approvals.actions import Finding
 from approvals.classifier.report import Contained
 from approvals.classifier.shell.calls import Access, Call, names
@@ -20,6 +22,11 @@ REBUILT_NAMES = names("node_modules __pycache__")
 #: These tools leave a `CACHEDIR.TAG`. In a search, the name is all that there is to go by.
 CACHE_NAMES = names(".pytest_cache .mypy_cache .ruff_cache")
 COMPILED = (".pyc", ".pyo")
+#: A tool's output by its name alone. Checkpoints keep these, so a wrong guess can be undone.
+_OUTPUT = re.compile(
+    r"_build|htmlcov|.+\.egg-info|\.(?:coverage|eggs|tox|nox|next|nuxt|svelte-kit|turbo"
+    r"|parcel-cache|nyc_output|docusaurus)"
+)
 
 _INLINE = frozenset(
     {
@@ -29,11 +36,15 @@ _INLINE = frozenset(
         "shell execution via heredoc",
     }
 )
-_DELETES = frozenset({"recursive delete", "find -delete", "find -exec/-execdir rm"})
+_DELETES = frozenset(
+    {"recursive delete", "find -delete", "find -exec/-execdir rm", "xargs with rm"}
+)
 _TMPDIR = re.compile(r"\$TMPDIR\b|\$\{TMPDIR(?::?-/tmp)?\}")
 _ONE_VARIABLE = re.compile(r"\$\w+|\$\{\w+\}")
 _MKTEMP = re.compile(r"\$\(mktemp(?: -[dq]+| --directory)*(?: -t [\w.-]+| /tmp/[\w.-]+)?\)")
-_FIND_ACTIONS = names("-delete -exec -execdir -ok -okdir")
+_FIND_ACTIONS = names("-delete -exec -execdir -ok -okdir -print0")
+_FIND_TESTS = names("-name -type -maxdepth -mindepth -prune -o ( )")
+_FEEDS_RM = re.compile(r"-print0 *\| *xargs(?: -[0r]+)+ rm ")
 _FIND_WIDENS = names("! -not , -or -L -H -follow -files0-from")
 
 
@@ -47,7 +58,7 @@ def contained(
         for finding in findings:
             if finding.rule in _INLINE and call.code and not call.context.remote:
                 inline.add(finding)
-            elif finding.rule in _DELETES and not call.context.remote:
+            elif _is_delete(finding, call) and not call.context.remote:
                 deletes.add(finding)
                 deleting.append(call)
             else:
@@ -67,10 +78,19 @@ def _deleted_paths(
     visited = {directory for call in calls for directory in call.context.directories}
     paths: list[str | None] = []
     for call in deleting:
-        if not {"xargs", "parallel", "fd"}.isdisjoint(call.context.launchers):
+        if not {"parallel", "fd"}.isdisjoint(call.context.launchers):
+            return None
+        if "xargs" in call.context.launchers and not _is_fed_by_find(command, calls):
             return None
         hows = ("mention",) if call.program == "rimraf" else ("delete",)
-        for use in (use for use in call.accesses if use.how in hows):
+        uses = [use for use in call.accesses if use.how in hows]
+        if "xargs" in call.context.launchers:  # These stand-ins are as sure as under `-exec`.
+            uses = [structs.replace(u, word=str(u.word)) if FOUND in u.word else u for u in uses]
+        if word := _worktree(call):
+            path = zones.resolve(word, "/")
+            uses.append(Access("delete", word, path, zones.of(path)))
+            paths += [f"{path}/."] * word.startswith("/")  # git follows a link there.
+        for use in uses:
             paths += _paths(use, call, zones, () if stops else sorted(visited))
     # What is moved or linked into a scratch folder does not become scratch by that.
     for call in calls:
@@ -79,8 +99,40 @@ def _deleted_paths(
     return tuple(dict.fromkeys(filter(None, paths))) if paths and all(paths) else None
 
 
+def _is_fed_by_find(command: str, calls: Sequence[Call]) -> bool:
+    """As in `find -print0 | xargs -0 rm`. Without NULs, a name with a space would be two names."""
+    fed = [(before, call) for before, call in pairwise(calls) if call.program == "xargs"]
+    return len(fed) == len(_FEEDS_RM.findall(command)) > 0 and all(
+        before.program == "find"
+        and before.args[-1:] == ["-print0"]
+        and _FIND_TESTS.issuperset(read_find(before.args).keywords[:-1])
+        and not any(map(is_dynamic, (*before.args, *call.args)))
+        and call.has("-0")
+        for before, call in fed
+    )
+
+
+def _is_delete(finding: Finding, call: Call) -> bool:
+    return finding.rule in _DELETES or (
+        finding.rule == "git discard changes" and bool(_worktree(call))
+    )
+
+
+def _worktree(call: Call) -> str:
+    """The folder that `git worktree remove` deletes. A relative name may mean any worktree."""
+    if call.program != "git" or call.args[:2] != ["worktree", "remove"]:
+        return ""
+    words = [word for word in call.args[2:] if word not in ("-f", "--force")]
+    whole = len(words) == 1 and (words[0].startswith("/") or _MKTEMP.fullmatch(words[0]))
+    return words[0] if whole else ""
+
+
+def is_output_name(name: str) -> bool:
+    return name in REBUILT_NAMES or bool(_OUTPUT.fullmatch(name))
+
+
 def is_rebuilt_name(name: str) -> bool:
-    return name in REBUILT_NAMES or name in CACHE_NAMES or name.endswith(COMPILED)
+    return is_output_name(name) or name in CACHE_NAMES or name.endswith(COMPILED)
 
 
 def _paths(use: Access, call: Call, zones: Zones, also_in: Sequence[str]) -> Iterator[str | None]:

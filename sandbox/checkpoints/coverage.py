@@ -28,7 +28,9 @@ def held(
         if entry.kind is not Kind.REBUILT
     ]
     made = _made_by(db, scope.workspace, conversation, since) if paths else {}
-    return Held(unkept, all(_is_as_made(db, scope, path, made) for path in paths))
+    # `rm -rf build dist` clears its own work also where one of the two was never made.
+    there = [path for path in paths if path in made or os.path.lexists(path)] or paths
+    return Held(unkept, all(_is_as_made(db, scope, path, made) for path in there))
 
 
 def is_named(text: str, directory: str, unkept: Sequence[str], roots: Sequence[str]) -> bool:

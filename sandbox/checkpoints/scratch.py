@@ -11,7 +11,7 @@ from approvals.classifier.contained import (
     CACHE_NAMES,
     COMPILED,
     FOUND,
-    REBUILT_NAMES,
+    is_output_name,
     is_rebuilt_name,
 )
 from sandbox.base.folders import within
@@ -86,7 +86,7 @@ def _matches(root: str, pattern: str) -> list[str]:
 
 def _is_rebuilt(root: str, path: str) -> bool:
     names = path.removeprefix(root).split("/")[1:]
-    if not REBUILT_NAMES.isdisjoint(names):
+    if any(map(is_output_name, names)):
         return True
     if path.endswith(COMPILED) and not os.path.isdir(path):
         return True

@@ -35,11 +35,29 @@ CONTAINED = [
     "find . -name __pycache__ -prune -exec rm -rf {} +",
     r"find . \( -name '*.pyc' -o -name '*.pyo' \) -delete",
     "find /tmp/a -mtime +1 -delete",
+    "rm -rf docs/_build *.egg-info htmlcov .coverage .tox .next/cache",
+    "git worktree remove --force /tmp/review",
+    "find . -type d -name __pycache__ -print0 | xargs -0 -r rm -rf",
+    'w=$(mktemp -d); git worktree add "$w"; git worktree remove -f "$w"',
 ]
 NOT_CONTAINED = [
     "rm -rf docs",
     "rm -rf build",
     "rm -rf venv",
+    "rm -rf _build*",
+    "find . -name __pycache__ | xargs rm -rf",
+    "find . -name '*.md' -print0 | xargs -0 rm -f",
+    "find . -name '*.pyc' -print0 | xargs -0 rm -rf docs",
+    "find . -name '*.pyc' -print0 | xargs -r rm -f",
+    "find . -print0 -name '*.pyc' -print0 | xargs -0 rm -f",
+    "find . -name '*.pyc' -o -type f -print0 | xargs -0 rm -f",
+    "find . -name '*.pyc' -print0 | sed -z s/c$// | xargs -0 rm -f",
+    "find . -name '*.pyc' -print0 | xargs -0 rm -f; ls | xargs rm -rf /tmp/a",
+    "git worktree remove --force review",
+    "git worktree remove --force /tmp/link",
+    "git worktree remove --force /tmp/$x",
+    "cd /tmp && git worktree remove --force review",
+    "git worktree remove --force /srv/review",
     "rm -rf lib",
     "rm -rf *",
     "rm -rf node_modules docs",
@@ -142,7 +160,8 @@ async def test_only_what_this_conversation_made_is_its_scratch(world):
     await said(world, f"run: {make}")
     (world.workspace / "edited/a/b").write_text("a person's work")
     (world.workspace / "added/a/c").write_text("a person's file")
-    assert not await asks(world, "run: rm -rf out")
+    assert await asks(world, "run: rm -rf out lib")
+    assert not await asks(world, "run: rm -rf out never-made")
     assert not (world.workspace / "out").exists()
     for folder in ("edited", "added", "moved"):
         assert await asks(world, f"run: rm -rf {folder}"), folder
