@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from approvals.classifier.shell.calls import Call, names
 from approvals.classifier.shell.interpreters import INTERPRETERS, SHELLS
@@ -21,7 +22,8 @@ _KNOWN = (
         "rm rmdir rpm rsync scp screen sed sendmail service sftp snap sort ssh ssh-copy-id "
         "ssh-keygen ssh-keyscan sshpass stat sudo svn tail tar task tee terraform test time "
         "timeout tldr tmux touch tox tree turbo type ufw unzip useradd usermod uv uvx vagrant vi "
-        "vim vitest watch wc whatis whereis which xargs yarn yq yum zip zypper ["
+        "vim vitest watch wc whatis whereis which xargs yarn yq yum zip zypper [ "
+        "curl http https wget xh"
     )
 )
 #: Named like a cluster's client, but they control this machine.
@@ -36,12 +38,14 @@ _REMOTE_SHELLS = names(
     "rcp rexec rlogin rsh salt-ssh sshuttle winrs"
 )
 _RUNS_ON_MANY = names("ansible-playbook pyinfra salt")
+#: Their `server` or `app` is on this machine.
+_LOCAL_TOOLS = names("celery django-admin dotnet flask hugo jupyter ng rails")
 _ONLY_LOOKS = names("--check --syntax-check --list-hosts --list-tasks --list-tags --help --dry")
 _SHELL_VERBS = names("ssh scp sftp rsh rdp")
 _LOGIN = re.compile(r"(?:root|admin|ubuntu|debian|ec2-user|core|deploy|pi)@(?!localhost$)[a-z].*")
 _FLEET = re.compile(
     r"(?:cluster|node|machine|server|instance|vm|droplet|host|fleet|deployment|nodegroup"
-    r"|node-?pool|app|job|kustomization|helmrelease)s?"
+    r"|node-?pool|app|job|alloc|dyno|linode|kustomization|helmrelease)s?"
 )
 _CHANGES = names(
     "apply bootstrap cordon create delete deploy destroy drain exec install patch poweroff "
@@ -53,8 +57,13 @@ _READS = names(
     "health help history info inspect lint list log logs ls members plan ps render schema show "
     "stats status top tree validate verify version view wait watch whoami"
 )
+_ALWAYS_REMOTE = names("deploy provision reconcile")
 _EVERYDAY = names("create exec install remove rm run update")  # As in `tool create app`.
-_NAMES_A_MACHINE = ("--nodes", "--endpoints", "--cluster", "--kubeconfig", "--inventory")
+_NAMES_A_MACHINE = names("--nodes --endpoints --cluster --kubeconfig --inventory --hosts -H")
+_LIVE = names("prod production staging --prod --production")
+_TAKES_A_NAME = re.compile(r"-[Aap]|--(?:app|name|project|package|module|filter|target)")
+_COPIES = names("copy copyto move moveto sync bisync")
+_REMOTE_PATH = re.compile(r"[\w.-]{2,}:(?!//).*")
 
 
 def shell_arguments(call: Call) -> Sequence[str] | None:
@@ -75,20 +84,23 @@ def shell_arguments(call: Call) -> Sequence[str] | None:
 def changes_machines(call: Call) -> bool:
     if call.program in _RUNS_ON_MANY:
         return bool(call.operands) and not call.has(*_ONLY_LOOKS)
-    if not _is_stranger(call) or not (verbs := _verbs(call)):
+    if call.program in _LOCAL_TOOLS or not _is_stranger(call) or not (verbs := _verbs(call)):
         return False
+    if verbs[0] in _COPIES and call.operands[2:] and _REMOTE_PATH.fullmatch(call.operands[2]):
+        return True
     # The first verb decides: `delete status` deletes, and `get upgrade` reads.
     first = next((word for word in verbs if word in _READS or _is_change(word)), "")
     if first in _READS:
         return False
     if call.program.endswith("ctl"):  # By custom the client of a cluster or a cloud.
         return not _LOCAL_CONTROLS.fullmatch(call.program)
-    if first == "deploy" == verbs[0]:
+    if first in _ALWAYS_REMOTE and (first == verbs[0] or not _LIVE.isdisjoint(call.args)):
         return True
+    valued = {word for option, word in pairwise(call.args) if _TAKES_A_NAME.fullmatch(option)}
+    nouns = [word for word in verbs[:2] if _FLEET.fullmatch(word) and word not in valued]
+    everyday = first in _EVERYDAY and first == verbs[0] and "cluster" not in nouns
     return bool(first) and (
-        any(map(_FLEET.fullmatch, verbs[:2] if first != verbs[0] else ()))
-        or (first not in _EVERYDAY and any(map(_FLEET.fullmatch, verbs[1:2])))
-        or any(option in call.options for option in _NAMES_A_MACHINE)
+        (bool(nouns) and not everyday) or any(option in call.options for option in _NAMES_A_MACHINE)
     )
 
 
