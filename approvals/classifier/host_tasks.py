@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from approvals.actions import Site
 from approvals.classifier.relays.configured import relays_of
 from approvals.classifier.relays.judge import Does, judge
-from approvals.classifier.shell.calls import Call, names
+from approvals.classifier.shell.calls import Access, Call, names
 from approvals.classifier.shell.find import read_find
 from approvals.classifier.shell.syntax import Word, is_dynamic
 from approvals.classifier.shell.walk import Step
@@ -43,6 +43,7 @@ _INSTALL_OPTIONS = names("-y --yes -q --quiet --no-install-recommends --no-cache
 _PACKAGE = re.compile(r"[a-z0-9](?:[\w.+-]*[\w+])?")  # With a `-` at its end, apt removes it.
 _NAME = re.compile(r"\w[\w.@/-]{0,200}")
 _PRIVATE = frozenset({"secret", "dotenv", "login", "gateway", "above-gateway", "disk"})
+_PRIVATE_NAME = re.compile(r"(?i)\.env\b|\.(?:key|pem|p12|pfx|tfvars|tfstate)$|secret|credential")
 
 
 def host_task(steps: Sequence[Step], site: Site) -> str:
@@ -75,7 +76,7 @@ def _task(call: Call, site: Site) -> str | None:
 
 
 def _looks(call: Call) -> bool:
-    if any(use.zones & _PRIVATE for use in call.accesses):
+    if any(_may_be_private(use, call.context.remote) for use in _files(call)):
         return False
     if call.program in _LOOKS:
         return True
@@ -90,6 +91,21 @@ def _looks(call: Call) -> bool:
     if call.program == "jq":
         return not re.search(r"(?i)env|import|include", call.verb)
     return not (call.operands and call.program in ("hostname", "uniq"))
+
+
+def _files(call: Call) -> list[Access]:
+    names_no_file = len(call.operands) == (0 if call.has("-e") else 1)
+    if call.program == "rg" and names_no_file and call.context.piped and call.stdin.text != "":
+        return []  # It reads the pipe, and not the working directory.
+    return [use for use in call.accesses if use.word != "/dev/null"]
+
+
+def _may_be_private(use: Access, remote: bool) -> bool:
+    """On another machine, a search or a wildcard may come upon a file that would ask by name."""
+    name = use.path.rpartition("/")[2]
+    sweeps = remote and (use.recursive or name.endswith("*") or bool(re.search(r"[?\[]", name)))
+    reads = use.how != "list" and (sweeps or bool(_PRIVATE_NAME.search(name)))
+    return reads or bool(use.zones & _PRIVATE)
 
 
 def _relay_reads(call: Call, site: Site) -> bool:
@@ -136,11 +152,8 @@ def _installs(call: Call) -> str | None:
 
 def _reads_folder(call: Call, site: Site) -> str | None:
     """A folder of its own inside one that is hidden for the login that lies beside it."""
-    paths = {use.path for use in call.accesses if use.word != "/dev/null"}
-    names_no_file = len(call.operands) == (0 if call.has("-e") else 1)
-    if call.program == "rg" and names_no_file and call.context.piped and call.stdin.text != "":
-        paths = set()  # It reads the pipe, and not the working directory.
-    elif call.program in ("ls", "du") and not paths:
+    paths = {use.path for use in _files(call)}
+    if call.program in ("ls", "du") and not paths:
         return None
     if any(name.startswith("--") and name != "--no-heading" for name in call.options):
         return None  # It may name a file, as `--files0-from` does.

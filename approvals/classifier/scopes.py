@@ -21,6 +21,8 @@ from approvals.classifier.shell.walk import Step
 MAX_FOLDERS = 20
 #: What these do is settled by the rule and the paths, whatever their other options.
 _ACTS_ON_PATHS = names("rm shred truncate")
+#: These add no argument of their own to the program that they start.
+_PASSES_ON = names("bundle mise nice npx pipenv pnpm poetry time timeout uv")
 _DIGEST = re.compile(r" \[[0-9a-f]{32}\]")
 
 
@@ -39,14 +41,14 @@ def scoped(finding: Finding, call: Call, step: Step) -> Finding:
         if all(_is_certain(use.path) and not is_dynamic(use.word) for use in changed):
             return structs.replace(finding, scopes=tuple(dict.fromkeys(u.path for u in changed)))
     elif step.plain and _stands_alone(call):
-        return structs.replace(finding, scopes=(_exact("step", *directories, *call.words),))
+        return structs.replace(finding, scopes=(_exact("step", *directories, *step.words),))
     return finding
 
 
 def _stands_alone(call: Call) -> bool:
     """Whether no other part of the command gives it input or arguments."""
     context = call.context
-    inside = context.launchers or context.piped or context.function
+    inside = context.function or not _PASSES_ON.issuperset(context.launchers)
     return not inside and call.stdin.text == "" and not call.known_files
 
 

@@ -31,6 +31,15 @@ TASKS = [
     ("find . -name '*.o' -delete", [], ["find . -name '*.o' -o -type f -delete"]),
     ("git checkout -- a", ["ls; git checkout -- a"], ["git checkout -- .", "git reset --hard"]),
     ("git branch -D old", [], ["git branch -D main", "cd lib && git branch -D old"]),
+    (
+        "npx wrangler deploy | tail",
+        ["make && npx wrangler deploy 2>&1 | head -3"],
+        [
+            *("npx wrangler deploy -e prod", "npx -p other wrangler deploy"),
+            *("ls | xargs npx wrangler deploy", "cat a | npx wrangler deploy"),
+            *("cat a | (npx wrangler deploy)", "ENV=prod npx wrangler deploy"),
+        ],
+    ),
     ("psql -c 'DROP TABLE t'", [], ["psql -c 'DROP TABLE users'", "psql -h db -c 'DROP TABLE t'"]),
     ("echo 'DROP TABLE t' | psql", [], ["echo 'DROP TABLE users' | psql"]),
     ("{ psql; } <<< 'DROP TABLE t'", [], ["{ psql; } <<< 'DROP TABLE users'"]),
@@ -46,10 +55,15 @@ TASKS = [
     ),
     (
         "ssh web uptime",
-        ["ssh -o BatchMode=yes web 'ls /opt; docker ps | head -3' 2>/dev/null | grep -c a"],
+        [
+            "ssh -o BatchMode=yes web 'ls /opt; docker ps | head -3' 2>/dev/null | grep -c a",
+            "ssh web 'ls -l /opt/* a.env; tail /var/log/*.log | rg a; grep -n a compose.yml'",
+        ],
         [
             *(f"ssh web '{c}'" for c in ("./deploy", "ls > a", "cat .env", "sort -o a b", "$x")),
             *(f"ssh web '{c}'" for c in ("docker rm a", "sed -n wb a", "find -fls a", "sudo ls")),
+            *(f"ssh web '{c}'" for c in ("cat .env*", "cat app.env", "cat .*", "head tls.key")),
+            *(f"ssh web '{c}'" for c in ("grep -r PASS /opt", "rg PASS /opt", "cat secrets.yml")),
             *("ssh db uptime", "ssh root@web uptime", "ssh -p 2 web uptime", "ssh web"),
             *("ssh -i ~/.ssh/root web uptime", "ssh -o StrictHostKeyChecking=no web uptime"),
             *("ssh -R 80:a:80 web uptime", "ssh web -o ProxyCommand=ls uptime", "ssh web ls > a"),
