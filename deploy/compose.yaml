@@ -18,7 +18,8 @@ services:
     security_opt:
       - no-new-privileges:true
     cap_drop: [ALL]
-    # The gateway, as uid 10000, holds none of these. `docker exec -u root` needs them.
+    # The gateway, as uid 10000, holds none of these. `docker exec -u root` needs them, though
+    # Docker 20.10 withholds them from it under no-new-privileges.
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     mem_limit: 2g
     pids_limit: 1024

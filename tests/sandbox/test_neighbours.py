@@ -143,8 +143,11 @@ async def test_a_command_that_talks_like_bubblewrap_is_not_run_again(home):
         assert await box.read("runs") == b"x\n"
 
 
-async def test_more_sockets_than_can_be_covered_are_all_closed(home, folder, listen, mechanism):
-    paths = [listen(folder / str(number)) for number in range(sockets.MAX_COVERED + 1)]
+async def test_more_sockets_than_can_be_covered_are_all_closed(
+    home, folder, listen, mechanism, monkeypatch
+):
+    monkeypatch.setattr(sockets, "MAX_COVERED", 3)  # Tests that run meanwhile see these too.
+    paths = [listen(folder / str(number)) for number in range(4)]
     async with driving(home) as box:
         assert await reach(box, *paths) == {"closed"}
 

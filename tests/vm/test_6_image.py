@@ -54,7 +54,10 @@ async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest):
             await bot.cannot_read_the_token()
             await has_the_network_only_by_a_card(bot)
             await guest.until("docker ps --filter health=healthy | grep gatehouse")
-            await guest.run("docker exec -u root gatehouse gatehouse pairing list")
+            await guest.run("docker exec gatehouse gatehouse pairing list")
+            # Under no-new-privileges, this engine gives root none of the container's capabilities.
+            as_root = "docker exec -u root gatehouse gatehouse pairing list"
+            assert "Run this as its owner" in await guest.run(as_root, status=1)
             assert await guest.run(f"find {home} ! -uid 10000") == ""
             await guest.run(f"{compose} stop")
             assert await guest.run("docker inspect -f {{.State.ExitCode}} gatehouse") == "0"
