@@ -117,6 +117,7 @@ class DiscordAdapter(Adapter):
         return await setup.diagnose(self._api)
 
     async def close(self) -> None:
+        await self._interactions.close()
         await self._api.close()
 
     async def _channel(self, chat: Chat) -> str:

@@ -45,6 +45,13 @@ class Interactions:
             noted.acknowledged = asyncio.create_task(self._call_back(key, noted))
         return noted.acknowledged if noted else None
 
+    async def close(self) -> None:
+        """An acknowledgement that outlived the adapter would sign in again, and never out."""
+        tasks = [noted.acknowledged for noted in self._recent.values() if noted.acknowledged]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     async def _call_back(self, key: str, noted: _Interaction) -> bool:
         body: Json = {"type": _NO_CHANGE}
         if not noted.is_press:  # A command must have a reply of its own.
