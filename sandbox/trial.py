@@ -29,6 +29,10 @@ async def read_the_keys(source: ConfigSource) -> Check:
     if settings.backend != "local":
         detail = f"commands run on the {settings.backend} backend, so none was tried here"
         return Check(_NAME, "ok", detail)
+    if (owner := home.root.stat().st_uid) != os.geteuid():
+        # It would show nothing of their sandbox, and leave folders that they cannot write.
+        detail = f"no test command was tried, as this home belongs to uid {owner}"
+        return Check(_NAME, "warning", detail, "Run `gatehouse setup` again as that user.")
     availability = Availability(home)
     await availability.probe()
     await availability.remember()  # A service that then lacks what was shown here has a fault.

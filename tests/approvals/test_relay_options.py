@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -10,20 +9,17 @@ import pytest
 from approvals.classifier.relays import options
 from approvals.classifier.relays.configured import relays_of
 from core.config.relays import NEW_HOME
+from tests import support
 
 pytestmark = pytest.mark.slow
 _KUBECTL = re.compile(r"^\s+(?:(-\w), )?(--[\w-]+)=(?:true|false|(.*)):$", re.MULTILINE)
 _USUAL = re.compile(r"^\s+(?:(-\w),? +)?(--[\w-]+)(=\S| \S+  )?", re.MULTILINE)
 
 
-def installed(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not installed")
-
-
 @pytest.mark.parametrize("program", ["gh", "kubectl", "helm", "docker", "systemctl", "journalctl"])
 def test_no_flag_is_listed_as_taking_a_value(program, tmp_path):
     """The judge would pass over the next word, and the program would obey it."""
-    path, relay, compared = installed(program), relays_of(NEW_HOME)[program], 0
+    path, relay, compared = support.program(program), relays_of(NEW_HOME)[program], 0
     for verb in relay.verbs:
         words = [choices[0] for choices in verb.choices[0]]
         if verb.rule.does not in ("read", "write") or words[:1] == ["compose"]:
@@ -44,7 +40,7 @@ def test_no_flag_is_listed_as_taking_a_value(program, tmp_path):
 
 
 def test_no_listed_form_of_ps_shows_the_environment():
-    path, relay = installed("ps"), relays_of(NEW_HOME)["ps"]
+    path, relay = support.program("ps"), relays_of(NEW_HOME)["ps"]
 
     def shows(args):
         env = {"CANARY": "1", "COLUMNS": "5000"}

@@ -96,6 +96,7 @@ async def test_the_image_serves_as_its_own_user_and_root_can_pair(image, home):
         ):
             done = await execute("gatehouse", *words)
             assert done.returncode == 0, done.stderr
+        assert "no test command was tried" in done.stdout
         assert (await execute(*AS_THE_IMAGES_USER, *probe)).returncode == 3
         assert "Nobody" in (await execute("gatehouse", "pairing", "list")).stdout
 
@@ -117,7 +118,7 @@ async def test_the_image_serves_as_its_own_user_and_root_can_pair(image, home):
                 in (await execute("gatehouse", "gateway", "install", "--print")).stdout
             )
             assert "uid 10000" in (await execute("gatehouse", "doctor", "--offline")).stdout
-            assert {path.lstat().st_uid for path in inside.path.rglob("*")} == {10000}
+            assert {path.lstat().st_uid for path in inside.path.parent.rglob("*")} == {10000}
         finally:
             gateway.send_signal(signal.SIGTERM)
             assert await gateway.wait() == 0

@@ -133,7 +133,8 @@ async def test_a_workspace_around_the_home_and_code_opens_neither(
     own, user_home, mechanism, monkeypatch
 ):
     code = decoy(user_home / "src/checkout/gateway.py")
-    monkeypatch.setattr(view, "gateway_code", lambda: (str(code.parent),))
+    folders = (*view.gateway_code(), str(code.parent))
+    monkeypatch.setattr(view, "gateway_code", lambda: folders)
     key = decoy(user_home / ".config/gh/hosts.yml")
     (user_home / "project").mkdir()
     async with driving(own, {"cwd": "~"}) as box:

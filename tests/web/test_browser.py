@@ -79,7 +79,9 @@ async def test_a_form_is_filled_in_and_sent(world, net):
     page = await call(world, "browser_navigate", url="http://example.com/")
     await call(world, "browser_click", ref=ref(page, "Help"))
     await until(lambda: "/help" in net.paths)
-    assert "content of /help" in await call(world, "browser_snapshot")
+    async with asyncio.timeout(120):  # The browser shows the answer some time after it asks.
+        while "content of /help" not in (page := await call(world, "browser_snapshot")):
+            assert "Title: Shop" in page
 
     shot = ("browser_screenshot", {"question": "What is there?", "send": True})
     world.model.script(Step(calls=[shot]), "A help page.", "Finished.")
