@@ -39,6 +39,7 @@ systemctl mask apparmor.service getty.target timers.target e2scrub_reap.service
 
 # The image for the tests of the docker backend.
 mkdir -p /tmp/busybox/{bin,etc,root,tmp,var/tmp}
+chmod 1777 /tmp/busybox/{tmp,var/tmp}  # A tmpfs takes the mode of the folder that it covers.
 cp /bin/busybox /tmp/busybox/bin/
 for name in $(busybox --list | grep -vx busybox); do ln -s busybox "/tmp/busybox/bin/$name"; done
 echo 'root:x:0:0::/root:/bin/sh' >/tmp/busybox/etc/passwd
