@@ -51,6 +51,10 @@ class Limits:
     prompts: bool = False  # True where a card ends in a prompt, so that nothing can follow it.
 
 
+#: Why a closed adapter is `Unavailable`. Nobody would close a connection that it opened anew.
+CLOSED = "the connection was closed"
+
+
 class SendError(Exception):
     """A failure, sorted by what the caller should do next. Its text never holds a token."""
 

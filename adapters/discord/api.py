@@ -16,6 +16,7 @@ from yarl import URL
 
 from adapters.backfill import keep
 from adapters.base import (
+    CLOSED,
     BadMarkup,
     Fatal,
     Permanent,
@@ -101,6 +102,7 @@ class Api:
         self.trace = aiohttp.TraceConfig()
         self.trace.on_request_end.append(self._forbid_retry)
         self._http: HTTPClient | None = None
+        self._closed = False
         self._logging_in = asyncio.Lock()
         self._paused_until = 0.0
         self._channels: dict[str, Channel] = {}
@@ -125,6 +127,8 @@ class Api:
 
     async def login(self) -> HTTPClient:
         async with self._logging_in:
+            if self._closed:
+                raise Unavailable(CLOSED)
             if self._http is None:
                 token = self.settings.token.strip()
                 if not (token.isascii() and token.isprintable()):
@@ -213,7 +217,9 @@ class Api:
         return await self.open_direct(chat_id)
 
     async def close(self) -> None:
-        http, self._http = self._http, None
+        self._closed = True
+        async with self._logging_in:  # A sign-in that is under way would leave its session open.
+            http, self._http = self._http, None
         if http:
             await http.close()
 

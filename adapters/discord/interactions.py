@@ -46,7 +46,7 @@ class Interactions:
         return noted.acknowledged if noted else None
 
     async def close(self) -> None:
-        """An acknowledgement that outlived the adapter would sign in again, and never out."""
+        """No acknowledgement outlives the adapter."""
         tasks = [noted.acknowledged for noted in self._recent.values() if noted.acknowledged]
         for task in tasks:
             task.cancel()

@@ -11,6 +11,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from adapters.backfill import keep
 from adapters.base import (
+    CLOSED,
     BadMarkup,
     Fatal,
     Permanent,
@@ -94,6 +95,7 @@ class Api:
         self.bot = ""
         self.bot_id = ""  # What Slack calls the app's bot, apart from its user.
         self._session: aiohttp.ClientSession | None = None
+        self._closed = False
         self._direct: dict[str, str] = {}
 
     def client(self, session: aiohttp.ClientSession | None = None) -> AsyncWebClient:
@@ -109,6 +111,8 @@ class Api:
         token = token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise Fatal(bad_token)
+        if self._closed:
+            raise Unavailable(CLOSED)
         if self._session is None:
             self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(CALL_SECONDS))
         headers = {"Authorization": f"Bearer {token}"}
@@ -163,6 +167,7 @@ class Api:
         return self._direct[chat_id]
 
     async def close(self) -> None:
+        self._closed = True
         session, self._session = self._session, None
         if session:
             await session.close()

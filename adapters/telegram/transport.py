@@ -9,7 +9,7 @@ import aiohttp
 import msgspec
 from telegram.request import BaseRequest, RequestData
 
-from adapters.base import Fatal
+from adapters.base import CLOSED, Fatal, Unavailable
 
 CONNECT_SECONDS = 10.0
 
@@ -19,6 +19,7 @@ class Transport(BaseRequest):
         self._base_url = base_url
         self._proxy = proxy
         self._session: aiohttp.ClientSession | None = None
+        self._closed = False
 
     @property
     def read_timeout(self) -> None:
@@ -26,6 +27,8 @@ class Transport(BaseRequest):
 
     @property
     def session(self) -> aiohttp.ClientSession:
+        if self._closed:
+            raise Unavailable(CLOSED)
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 proxy=self._chosen_proxy(),
@@ -49,6 +52,7 @@ class Transport(BaseRequest):
         """The session opens on first use."""
 
     async def shutdown(self) -> None:
+        self._closed = True
         session, self._session = self._session, None
         if session:
             await session.close()

@@ -7,7 +7,7 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from adapters.base import BadMarkup, Fatal, Permanent, RetryAfter, SendError, Unavailable
+from adapters.base import CLOSED, BadMarkup, Fatal, Permanent, RetryAfter, SendError, Unavailable
 from core.config.platforms import WhatsappSettings
 
 CALL_SECONDS = 30
@@ -41,6 +41,7 @@ class Api:
     def __init__(self, settings: WhatsappSettings) -> None:
         self._settings = settings
         self._session: aiohttp.ClientSession | None = None
+        self._closed = False
         #: Set when a call finds that the token no longer works.
         self.refused = asyncio.Event()
 
@@ -48,6 +49,8 @@ class Api:
         self, method: str, path: str, answer: type[T], seconds: float = CALL_SECONDS, **request: Any
     ) -> T:
         settings = self._settings
+        if self._closed:
+            raise Unavailable(CLOSED)
         self._session = self._session or aiohttp.ClientSession()
         try:
             async with self._session.request(
@@ -89,6 +92,7 @@ class Api:
         return BadMarkup(said) if problem.code in _BAD_FORM else Permanent(said)
 
     async def close(self) -> None:
+        self._closed = True
         if self._session:
             await self._session.close()
             self._session = None
