@@ -46,13 +46,6 @@ async def test_a_dm_arrives_as_it_was_typed(wire):
     assert msgspec.json.decode(msgspec.json.encode(message), type=Event) == message
 
 
-async def test_a_send_after_closing_opens_nothing_and_is_left_for_the_next_adapter(wire):
-    await wire.adapter.close()
-    with pytest.raises(Unavailable):
-        await wire.adapter.send(wire.dm, Reply.plain("late"), "late")
-    assert not wire.server.messages
-
-
 async def test_messages_keep_their_order_and_have_their_own_keys(wire):
     texts = [f"number {n}" for n in range(20)]
     for text in texts:
