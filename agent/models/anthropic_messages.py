@@ -54,6 +54,8 @@ class AnthropicMessages(Dialect):
                 }
                 for tool in request.tools
             ]
+            if not request.may_call:
+                body["tool_choice"] = {"type": "none"}
         return body
 
     def feed(self, event: Json) -> str:
@@ -98,6 +100,7 @@ class AnthropicMessages(Dialect):
         """Each figure is a running total."""
         self._usage |= {key: n for key, n in (usage or {}).items() if isinstance(n, int) and n}
         self.input_tokens = sum(self._usage.get(key, 0) for key in _INPUT)
+        self.cached_tokens = self._usage.get("cache_read_input_tokens", 0)
         self.output_tokens = self._usage.get("output_tokens", 0)
 
     def thinking(self) -> list[Json]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from core.errors import GatehouseError
 
@@ -22,6 +23,10 @@ class PassingFault(ModelError):
 
 class ContextOverflow(ModelError):
     """The request is larger than the model's context."""
+
+
+class UnexplainedRefusal(ModelError):
+    """The request was called invalid, in words that we do not know. It may be an overflow."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -43,6 +48,10 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     images: tuple[Image, ...] = ()  # On user and tool entries.
     thinking: tuple[dict[str, Any], ...] = ()  # The provider's own blocks, to hand back unchanged.
 
+    def without_thinking(self) -> "Entry":
+        """Thinking is bound to all that came before it, so it must go when any of that changes."""
+        return replace(self, thinking=()) if self.thinking else self
+
 
 @dataclass(frozen=True)
 class ToolSpec:
@@ -57,6 +66,9 @@ class Completion:
     input_tokens: int
     output_tokens: int
     truncated: bool = False  # It ran out of room, so the entry has no calls.
+    cached_tokens: int = 0  # The part of `input_tokens` that was read from the provider's cache.
+    #: The earlier thinking was refused and left out. This entry's is valid only if it stays out.
+    thinking_refused: bool = False
 
 
 class Model(Protocol):
@@ -69,8 +81,11 @@ class Model(Protocol):
         entries: Sequence[Entry],
         tools: Sequence[ToolSpec] = (),
         on_text: Callable[[str], None] | None = None,
+        *,
+        may_call: bool = True,
     ) -> Completion:
         """Stream one answer, passing each new piece of text to `on_text`.
 
+        Without `may_call` the tools are still described, which keeps the provider's cache valid.
         Raises `ModelError` unless the stream ended properly.
         """

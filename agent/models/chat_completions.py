@@ -25,6 +25,8 @@ class ChatCompletions(Dialect):
             body["stream_options"] = {"include_usage": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+            if not request.may_call:
+                body["tool_choice"] = "none"
             if Quirk.NO_REASONING in request.quirks:
                 body["reasoning_effort"] = "none"
         if request.max_tokens:
@@ -75,6 +77,13 @@ class ChatCompletions(Dialect):
     def feed(self, event: Json) -> str:
         if usage := event.get("usage"):
             self.input_tokens = int(usage.get("prompt_tokens") or 0)
+            # DeepSeek and Kimi each have a name of their own for it.
+            self.cached_tokens = int(
+                (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+                or usage.get("prompt_cache_hit_tokens")
+                or usage.get("cached_tokens")
+                or 0
+            )
             self.output_tokens = int(usage.get("completion_tokens") or 0)
         if not event.get("choices"):
             return ""

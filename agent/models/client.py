@@ -57,13 +57,15 @@ class Client:
         entries: Sequence[Entry],
         tools: Sequence[ToolSpec] = (),
         on_text: Callable[[str], None] | None = None,
+        *,
+        may_call: bool = True,
     ) -> Completion:
         if not self._named:
             await self._find_name()
         endpoint, quirks = self.connection.endpoint, set(self._quirks)
         while True:  # Each further round adds a quirk, so this ends.
             history = list(_acceptable(entries, quirks))
-            request = Request(self.name, system, history, tools, self._max_tokens, quirks)
+            request = Request(self.name, system, history, tools, self._max_tokens, quirks, may_call)
             dialect = _DIALECTS[endpoint.api](request)
             try:
                 return await self._ask(dialect, on_text)
@@ -115,7 +117,8 @@ class Client:
             )
         request = dialect.request
         try:
-            calls = tuple(_calls(dialect)) if request.tools and not dialect.truncated else ()
+            wanted = request.tools and request.may_call and not dialect.truncated
+            calls = tuple(_calls(dialect)) if wanted else ()
             thinking = () if dialect.truncated else tuple(dialect.thinking())
         except (TypeError, AttributeError):
             raise self.connection.garbled() from None
@@ -126,6 +129,8 @@ class Client:
             or estimate_tokens(request.entries, request.system + repr(request.tools)),
             dialect.output_tokens or estimate_tokens([entry]),
             dialect.truncated,
+            dialect.cached_tokens,
+            Quirk.NO_THINKING in request.quirks,
         )
 
 
@@ -163,7 +168,7 @@ def _acceptable(entries: Sequence[Entry], quirks: set[Quirk]) -> Iterator[Entry]
         if entry.images and Quirk.NO_IMAGES in quirks:
             entry = replace(entry, text=f"{entry.text}\n{IMAGE_NOTE}".strip(), images=())
         if entry.thinking and Quirk.NO_THINKING in quirks:
-            entry = replace(entry, thinking=())
+            entry = entry.without_thinking()
         if entry.calls and not all(_CALL_ID.fullmatch(call.id) for call in entry.calls):
             calls = tuple(replace(call, id=_portable(call.id)) for call in entry.calls)
             entry = replace(entry, calls=calls)

@@ -35,6 +35,7 @@ class Request:
     tools: Sequence[ToolSpec]
     max_tokens: int | None
     quirks: Set[Quirk]
+    may_call: bool = True
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Dialect(ABC):
         self.truncated = False
         self.refused = False  # A safety filter stopped the answer.
         self.input_tokens = 0
+        self.cached_tokens = 0
         self.output_tokens = 0
 
     @abstractmethod

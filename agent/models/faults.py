@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from agent.models.base import ContextOverflow, ModelError, PassingFault
+from agent.models.base import ContextOverflow, ModelError, PassingFault, UnexplainedRefusal
 from agent.models.endpoints import Endpoint
 
 MAX_QUOTE = 300  # Characters of the server's own explanation that reach the chat.
@@ -68,6 +68,7 @@ class Refusal(Exception):
         elif self.status >= 500 or self.status in (408, 409):
             fault, words = PassingFault, f"{host} is overloaded or down (HTTP {self.status})."
         else:
+            fault = UnexplainedRefusal if self.status in (400, 422) else ModelError
             words = (
                 f"{host} refused the request (HTTP {self.status}). If /new does not help, check "
                 f"the {section} settings."

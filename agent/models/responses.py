@@ -29,6 +29,8 @@ class Responses(Dialect):
             body["tools"] = [
                 {"type": "function", **vars(tool), "strict": False} for tool in request.tools
             ]
+            if not request.may_call:
+                body["tool_choice"] = "none"
         if request.max_tokens:
             body["max_output_tokens"] = request.max_tokens
         return body
@@ -52,6 +54,8 @@ class Responses(Dialect):
                     response.get("incomplete_details") or {},
                 )
                 self.input_tokens = int(usage.get("input_tokens") or 0)
+                cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+                self.cached_tokens = int(cached or 0)
                 self.output_tokens = int(usage.get("output_tokens") or 0)
                 self.complete = True
                 self.truncated = ending == "response.incomplete"

@@ -104,6 +104,15 @@ async def test_no_call_comes_back_when_no_tool_was_offered(model, server):
     assert (await model.complete("", HELLO)).entry.calls == ()
 
 
+async def test_tools_can_be_described_without_being_offered(model, server):
+    server.script(run("ls"), run("ls"))
+    assert (await model.complete("", HELLO, TOOLS)).entry.calls
+    assert not (await model.complete("", HELLO, TOOLS, may_call=False)).entry.calls
+    offered, described = server.requests
+    assert described.pop("tool_choice") in ("none", {"type": "none"})
+    assert described == offered
+
+
 async def test_a_silent_stream_is_given_up(model, server, monkeypatch):
     monkeypatch.setattr(connection, "IDLE_SECONDS", 0.05)
     server.hold()
