@@ -22,6 +22,8 @@ class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
     chat: Chat
     sender: Person
     sent_at: float
+    in_private_thread: bool = False  # Not everyone in its channel can read it.
+    shared: str = ""  # Set by the gateway, never by an adapter: see `Conversation.shared`.
 
     @property
     def is_direct(self) -> bool:
@@ -29,7 +31,7 @@ class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
 
     @property
     def conversation(self) -> Conversation:
-        return Conversation(self.chat, self.sender.id)
+        return Conversation(self.chat, self.sender.id, self.shared)
 
 
 class Message(_Event, frozen=True, kw_only=True):

@@ -49,12 +49,21 @@ class Chat(Struct, frozen=True, omit_defaults=True):
         return cls(platform, user)
 
 
-class Conversation(Struct, frozen=True):
-    """The unit of history, ordering, grants and YOLO."""
+class Conversation(Struct, frozen=True, omit_defaults=True):
+    """One person in one chat: the unit of ordering, grants, YOLO and background commands."""
 
     chat: Chat
     user: str
+    #: The name of the shared thread or channel that this is a part of, if any.
+    shared: str = ""
 
     @property
     def key(self) -> str:
-        return f"{self.chat.key}:{quote(self.user, safe='')}"
+        """A person's part in a shared thread has nothing in common with their separate one."""
+        key = f"{self.chat.key}:{quote(self.user, safe='')}"
+        return f"{key}@{self.shared}" if self.shared else key
+
+    @property
+    def history_key(self) -> str:
+        """Names what the model is shown, which in a shared thread is the same for everyone."""
+        return self.shared or self.key
