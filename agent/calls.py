@@ -17,6 +17,7 @@ from agent.models.base import Entry, ToolCall
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Undo
 from approvals.classifier.policy import Assessment
+from approvals.execution import Ending
 from approvals.gate import Gate, Judge
 from approvals.requests import sql
 from approvals.requests.refusals import BLOCKED, DENIED, Refused
@@ -155,10 +156,14 @@ class Calls:
         except Refused as refusal:
             self._note(action, refusal)
             raise
-        self.listener.working(grant.action)
-        async with self.recording.around(grant.action):
-            with self.gate.watchers.following(context.caller.turn, self.listener):
-                return await tool.run(grant, context)
+        with grant.run:
+            self.listener.working(grant.action)
+            async with self.recording.around(grant.action):
+                with self.gate.watchers.following(context.caller.turn, self.listener):
+                    result = await tool.run(grant, context)
+                if result.failed:
+                    grant.run.end(Ending.FAILED)
+                return result
 
     async def _undo(self, seen: Assessment) -> Undo:
         if not self.has_model():

@@ -14,15 +14,18 @@ from approvals.classifier import policy
 from approvals.classifier.policy import Assessment
 from approvals.classifier.quorum import quorum_for
 from approvals.decision import Decision, Facts, decide, forbidden, may_yolo, reasons, wants_undo
+from approvals.execution import Execution
 from approvals.grant import Grant
 from approvals.requests import audit, sql
 from approvals.requests.broker import Broker
 from approvals.requests.refusals import INTERRUPTED, UNKNOWN, Refused, refusal_for
 from approvals.requests.request import Choice, Question, Request, State
+from approvals.requests.results import Results, approval_of
 from approvals.scanners import smart
 from approvals.scanners.tirith import Tirith
 from approvals.standing import grants, host_grants, job_grants, saved
 from approvals.watching import Watcher, Watchers
+from core.audit import head
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
@@ -47,6 +50,10 @@ class Gate:
     watchers: Watchers = field(default_factory=Watchers)
     judge_fault: str = ""
     card_facts: Gather | None = None
+    results: Results = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.results = Results(self.store)
 
     async def grant_for(
         self,
@@ -87,11 +94,11 @@ class Gate:
             )
             question = structs.replace(_question(facts, decision, config), facts=shown)
             return await self._ask(call, question, site, watcher)
-        if not await self.store.write(self._commit, call, facts, decision):
+        if not (run := await self.commit(facts, decision, call)):
             raise Refused(UNKNOWN, INTERRUPTED)
         if decision.effect is Effect.BLOCK:
             raise Refused(decision.outcome, decision.reason)
-        return Grant(seen.action, caller, host_query=decision.host_query)
+        return Grant(seen.action, caller, host_query=decision.host_query, run=run)
 
     async def admit(self, caller: Caller, action: Action, site: Site, why: str) -> Grant:
         """For what the gateway itself does and no model chose, such as saving an attachment.
@@ -103,8 +110,28 @@ class Gate:
             await self.store.write(self._record_decision, caller, seen.action, block)
             raise Refused(block.outcome, block.reason)
         action = structs.replace(action, place=site.place)
-        await self.store.write(self._record, caller, action, "allowed", why=why)
-        return Grant(action, caller)
+
+        def allow(db: Db, runs: Callable[[int], None]) -> None:
+            self._record(db, caller, action, "allowed", why=why)
+            runs(head(db).id)
+
+        _, run = await self.results.begin(allow)
+        return Grant(action, caller, run=run)
+
+    async def commit(self, facts: Facts, decision: Decision, call: str = "") -> Execution | None:
+        """Store a decision that needed no card. None if this call has had its Grant already."""
+        allowed = decision.effect is Effect.ALLOW
+
+        def record(db: Db, runs: Callable[[int], None]) -> bool:
+            if allowed and call and not sql.claim(db, call, time.time()):
+                return False
+            self.note(db, facts, decision)
+            if allowed and _has_result(facts.assessment.action):
+                runs(head(db).id)
+            return True
+
+        is_first, run = await self.results.begin(record)
+        return run if is_first else None
 
     def is_yolo(self, caller: Caller) -> bool:
         by_default = self.source.current.approvals.yolo
@@ -144,12 +171,12 @@ class Gate:
         if watcher:
             watcher.waiting(False)
         if request.state is State.APPROVED:
-            request = await self._claim(request, site())
+            request, run = await self._claim(request, site())
             if request.state is State.CLAIMED:
-                return Grant(request.question.action, question.caller)
+                return Grant(request.question.action, question.caller, run=run)
         raise refusal_for(request)
 
-    async def _claim(self, request: Request, site: Site) -> Request:
+    async def _claim(self, request: Request, site: Site) -> tuple[Request, Execution | None]:
         """The policy or the backend may have changed while the card was open."""
         config = self.source.current
         seen = await _assess(request.question.action, site, config)
@@ -161,10 +188,17 @@ class Gate:
         elif quorum_for(seen.action, config) > len(self.store.peek(sql.votes, request.id)):
             why = "It now needs more approvers."
         if why:
-            return await self.store.write(self.broker.cancel, request, why, time.time())
+            return await self.store.write(self.broker.cancel, request, why, time.time()), None
         if request.choice is Choice.ALWAYS:
             await self._save(request)
-        return await self.store.write(self.broker.claim, request, time.time())
+
+        def claim(db: Db, runs: Callable[[int], None]) -> Request:
+            claimed = self.broker.claim(db, request, time.time())
+            if claimed.state is State.CLAIMED and _has_result(claimed.question.action):
+                runs(approval_of(db, claimed))
+            return claimed
+
+        return await self.results.begin(claim)
 
     async def _save(self, request: Request) -> None:
         from core.config.editing import add_to_list
@@ -180,13 +214,6 @@ class Gate:
         except (GatehouseError, OSError) as error:
             log.error("Always could not be saved, so it counts as Once", error=str(error))
             await self.store.write(self.broker.narrow, request, "Always could not be saved.")
-
-    def _commit(self, db: Db, call: str, facts: Facts, decision: Decision) -> bool:
-        """False if this call has had its Grant already."""
-        if decision.effect is Effect.ALLOW and not sql.claim(db, call, time.time()):
-            return False
-        self.note(db, facts, decision)
-        return True
 
     def note(self, db: Db, facts: Facts, decision: Decision) -> None:
         """Record a decision that needed no card."""
@@ -210,6 +237,11 @@ class Gate:
     ) -> None:
         config = self.source.current
         audit.record(db, config, caller, action, outcome, time.time(), event="decision", **details)
+
+
+def _has_result(action: Action) -> bool:
+    """One yes can cover many connections, and each has an entry of its own when it closes."""
+    return action.kind is not Kind.CONNECT
 
 
 async def _assess(action: Action, site: Site, config: Config) -> Assessment:

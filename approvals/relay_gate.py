@@ -58,10 +58,10 @@ class RelayGate:
                     facts, decision = self._judge(command, origin, action, site())
                     if decision.effect is Effect.ASK:
                         return await self._raise_card(command, facts, origin, action, site)
-        await self._gate.store.write(self._gate.note, facts, decision)
-        return Verdict(
-            decision.effect is Effect.ALLOW, decision.reason, facts.assessment.host_query
-        )
+        run = await self._gate.commit(facts, decision)
+        if run and decision.effect is Effect.ALLOW:
+            return Verdict(True, reads=facts.assessment.host_query, run=run)
+        return Verdict(False, decision.reason)
 
     def _judge(
         self, command: _Command, origin: Origin, action: Action, site: Site
@@ -90,14 +90,15 @@ class RelayGate:
                 if origin.in_background
                 else gate.watchers.card_open(origin.caller.turn)
             ):
-                (await gate.grant_for(call, origin.caller, action, site)).spend()
+                grant = await gate.grant_for(call, origin.caller, action, site)
         except Refused as refusal:
             command.refusals += 1
             return Verdict(False, refusal.why)
         except asyncio.CancelledError:
             await asyncio.shield(gate.store.write(self._withdraw, call))
             raise
-        return Verdict(True, reads=facts.assessment.host_query)
+        grant.spend()
+        return Verdict(True, reads=facts.assessment.host_query, run=grant.run)
 
     def _withdraw(self, db: Db, call: str) -> None:
         if request := sql.for_call(db, call):

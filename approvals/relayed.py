@@ -1,11 +1,12 @@
 """What the sandbox asks about a relayed call."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from approvals.actions import Site
 from approvals.connections import Origin
+from approvals.execution import Execution
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Verdict:
     allowed: bool
     why: str = ""  # Of a refusal.
     reads: bool = False  # Whether it is a listed read.
+    run: Execution = field(default_factory=Execution)  # The caller ends it, if it is allowed.
 
 
 class RelayPolicy(Protocol):

@@ -81,8 +81,8 @@ def record(
     outcome: str = "",
     rules: Sequence[str] = (),
     details: Mapping[str, object] | None = None,
-) -> None:
-    """Append an entry inside the caller's transaction. The caller has masked any secrets."""
+) -> int:
+    """Append an entry in the caller's transaction, and return its id. The caller masks secrets."""
     previous = head(db)
     # A row planted past the head is for `verify` to report; it must not stop the log.
     number = 1 + max(previous.id, db.execute("SELECT max(id) FROM audit").fetchone()[0] or 0)
@@ -107,6 +107,12 @@ def record(
     )
     for rule in rules:
         db.execute("REPLACE INTO audit_rules VALUES (?, ?, ?, ?, ?, ?)", (rule, *shared))
+    return number
+
+
+def get(db: Db, number: int) -> Entry | None:
+    row = db.execute(f"SELECT {_COLUMNS} FROM audit WHERE id = ?", (number,)).fetchone()
+    return entry(row) if row else None
 
 
 def head(db: Db) -> Head:

@@ -45,3 +45,15 @@ def _csv_line(cells: Iterable[object]) -> str:
     line = io.StringIO()
     csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
     return line.getvalue()
+
+
+def result_summary(entry: Entry) -> str:
+    """Of a closing entry, such as `exit 0, 1.2 s, decision 41, approved by Ana (telegram:1)`."""
+    forms = {
+        "exit": "exit {}",
+        "seconds": "{} s",
+        "decision": "decision {}",
+        "by": "approved by {}",
+    }
+    details = entry.details
+    return ", ".join(form.format(details[name]) for name, form in forms.items() if name in details)

@@ -63,11 +63,18 @@ class Store:
 
         If it raises, nothing of it is kept. Cancelling the caller does not cancel the write.
         """
-        if self._closed:
-            raise StoreError("The gateway is stopping.")
+        return await self.submit(work, *args, **kwargs)
+
+    def submit(
+        self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        """As `write`, for a caller that cannot wait. Writes happen in the order of these calls."""
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.put(_Job(lambda: work(self._writer, *args, **kwargs), future))
-        return await future
+        if self._closed:
+            future.set_exception(StoreError("The gateway is stopping."))
+        else:
+            self._jobs.put(_Job(lambda: work(self._writer, *args, **kwargs), future))
+        return future
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         """From inside `write`: call this on the event loop if that work is committed."""

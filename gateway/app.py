@@ -251,7 +251,7 @@ class Gateway:
     async def _start(self, stack: AsyncExitStack) -> None:
         """The stack unwinds from the bottom up: tasks end first, and the store closes last."""
         parts = self.store, self.models, self.platforms, self.backends, self.processes, self.agent
-        for part in parts:
+        for part in (self.gate.results, *parts):
             stack.push_async_callback(part.close)
         for_services = await stack.enter_async_context(AsyncExitStack())
         stack.push_async_callback(self.tasks.close)
@@ -266,6 +266,7 @@ class Gateway:
             if line not in self.source.current.warnings:  # Those are logged as they are read.
                 log.warning(line)
         await self.store.write(self.connections.withdraw_orphans, self._serves)
+        await self.gate.results.settle()
         await self.recovery.recover()
         self.reconciler.start()
         for name, loop in self._loops.items():

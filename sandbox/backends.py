@@ -249,6 +249,7 @@ class Backends:
                 raise BackendError(f"{error} Not run. {note}".strip()) from error
             raise
         running = Running(process, script, Output(config), timeout, conclude, passage)
+        running.report_to(grant.run)
         self._running.add(running)
         running.ended.add_done_callback(lambda _: self._running.discard(running))
         running.ended.add_done_callback(lambda _: give_back())

@@ -17,6 +17,7 @@ from agent.files.read import MAX_FILE_BYTES
 from agent.tools.base import ToolError
 from approvals.actions import Action, Kind, Site
 from approvals.classifier import policy
+from approvals.execution import Ending
 from approvals.requests import sql
 from approvals.requests.refusals import Refused
 from core.redaction import MASK, mask
@@ -43,10 +44,12 @@ class Bridge:
         config = self._context.config
         action = await asyncio.to_thread(permissions.action_for, call, site, guard, config)
         try:
-            granted = (await self.turn.grant_for(action)).spend()
+            grant = await self.turn.grant_for(action)
         except Refused:
             return False
-        return granted.place is site.place
+        permitted = grant.spend().place is site.place
+        grant.run.end(Ending.HANDED_OVER if permitted else Ending.NOT_STARTED)
+        return permitted
 
     async def read(self, path: str, line: int | None, limit: int | None) -> str | None:
         """None if there is no such file."""
@@ -65,13 +68,14 @@ class Bridge:
     async def _unmasked(self, path: str) -> str | None:
         target = await self._backends.target(self._workspace, path)
         grant = await self.turn.grant_for(target.action("read_file", "read"))
-        async with self._backends.files(grant, self._workspace) as files:
-            with explained(target.path, MAX_FILE_BYTES):
-                try:
-                    data = await files.read(MAX_FILE_BYTES)
-                except FileNotFoundError:
-                    return None
-                return await asyncio.to_thread(decode, data)
+        with grant.run:
+            async with self._backends.files(grant, self._workspace) as files:
+                with explained(target.path, MAX_FILE_BYTES):
+                    try:
+                        data = await files.read(MAX_FILE_BYTES)
+                    except FileNotFoundError:
+                        return None
+                    return await asyncio.to_thread(decode, data)
 
     async def _write(self, path: str, content: str) -> None:
         tool, context = WriteFileTool(self._backends), self._context
@@ -80,7 +84,9 @@ class Bridge:
         after_a_no = self.turn.store.peek(sql.refused_in, context.caller.turn)
         if action.findings or seen.host_reason or seen.ask_rule or after_a_no:
             action = permissions.blocked(action, "acp-write", _NO_PROMPT)
-        await tool.run(await self.turn.grant_for(action), context)
+        grant = await self.turn.grant_for(action)
+        with grant.run:
+            await tool.run(grant, context)
 
     async def start(self, request: schema.CreateTerminalRequest) -> str:
         # Without arguments, agents send a whole shell line as the command.
@@ -101,7 +107,8 @@ class Bridge:
                 await self.turn.grant_for(action),
                 self._context.config.terminal.timeout,
             )
-            running = await self._backends.launch(grant, self._workspace, timeout=seconds)
+            with grant.run:
+                running = await self._backends.launch(grant, self._workspace, timeout=seconds)
             name = f"{self._context.caller.turn}/{next(self._numbers)}"
             self._terminals[name] = running, request.output_byte_limit
         self.turn.listener.working(action)

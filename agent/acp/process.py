@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from agent.acp.launch import Launch
+from approvals.execution import Ending, Execution
 from approvals.grant import Grant
 from sandbox.backends import Backends
 from sandbox.base.backend import LimitExceeded
@@ -24,6 +25,7 @@ class Process:
         self.ended = False
         self.fault = ""
         self.passage = Passage()
+        self._run = Execution()
         self._errors = b""
         self._buffer = bytearray()
         self._cleanup = AsyncExitStack()
@@ -52,6 +54,9 @@ class Process:
             self._stdin = asyncio.StreamWriter(pipe, protocol, None, loop)
             cleanup.callback(pipe.close)
             self._child = await launch.start(grant, backends, self.passage, stdin, errors)
+        self._run = grant.run
+        self._run.detach()
+        cleanup.callback(self._run.end, Ending.STOPPED)
         cleanup.push_async_callback(self._child.kill)
 
     async def send(self, message: dict[str, Any]) -> None:
@@ -80,8 +85,9 @@ class Process:
                 return None
             if not (piece := await self._child.read()):
                 try:
-                    await self._child.wait()
+                    self._run.end(Ending.EXITED, await self._child.wait())
                 except LimitExceeded as exceeded:
+                    self._run.end(Ending.EXITED, exceeded.status)
                     self.fault = f"The agent used too much. {exceeded}"
                 return None
             self._buffer += piece

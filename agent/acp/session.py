@@ -82,7 +82,8 @@ class Session:
     async def _open(self, turn: Turn) -> ClientSideConnection:
         directory = str(self._launch.workspace.root)
         grant = await turn.admit(self._launch.action)
-        await self._process.start(grant, self._launch, self._backends)
+        with grant.run:
+            await self._process.start(grant, self._launch, self._backends)
         await self._process.passage.renew(turn.context.caller, turn.clock)
         connection = ClientSideConnection(cast(Client, self._services), self._process)
         self._connection = connection

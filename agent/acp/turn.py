@@ -14,6 +14,7 @@ from agent.meter import Meter
 from agent.models.base import Entry, ModelError, ToolCall
 from agent.tools.base import ToolContext
 from approvals.actions import Action, Caller, Kind
+from approvals.execution import Ending
 from approvals.grant import Grant
 from approvals.requests.refusals import DENIED, Refused
 from core.clock import Clock
@@ -115,8 +116,12 @@ class Turn:
                 await self.store.write(record.withdraw, gate.broker, self._caller)
                 raise
         if action.kind is not Kind.READ:
-            await self._record(step, action, "Allowed.")
-            await self.recording.mark()
+            try:
+                await self._record(step, action, "Allowed.")
+                await self.recording.mark()
+            except BaseException:
+                grant.run.end(Ending.NOT_STARTED)
+                raise
         return grant
 
     async def end(self, failure: str) -> None:

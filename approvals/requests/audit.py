@@ -26,6 +26,7 @@ def record(
         "role": caller.role.value,
         "surface": caller.surface.value,
         "source": caller.source,
+        "turn": caller.turn,
         "command": action.detail if action.kind is Kind.CONNECT else "",
         **details,
     }

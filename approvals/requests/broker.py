@@ -172,7 +172,10 @@ class Broker:
         )
         if not may_move(request.state, state) or not sql.update(db, moved, request.state):
             return _reread(db, request)
-        self._record(db, moved, state, now, by=by, choice=moved.choice or "", why=moved.reason)
+        votes = sql.votes(db, moved.id) if state is State.APPROVED else ()
+        approvers = " ".join(each.account for each in votes if each.label in by)
+        answer = {"by": by, "approvers": approvers, "choice": moved.choice or ""}
+        self._record(db, moved, state, now, why=moved.reason, **answer)
         self._publisher.changed(db, moved)
         self._store.after_commit(lambda: self._wake(request.id))
         return moved

@@ -135,4 +135,6 @@ def _summary(entry: audit.Entry) -> str:
         text = f"{text[:SUBJECT_WIDTH]}... (+{len(text) - SUBJECT_WIDTH} characters)"
     if entry.event == "connection":
         text += f"  ({entry.details['sent']:,} bytes sent, {entry.details['received']:,} received)"
+    if entry.event == "result":
+        text += f"  ({audit_export.result_summary(entry)})"
     return f"{text}  [{', '.join(entry.rules)}]" if entry.rules else text

@@ -110,7 +110,8 @@ class Attachments:
             grant = await self._gate.admit(caller, action, site, "an attachment")
         except Refused as refusal:
             raise GatehouseError(refusal.why) from refusal
-        await self._backends.write_file(grant, workspace, content)
+        with grant.run:
+            await self._backends.write_file(grant, workspace, content)
         return path
 
     async def _transcript(

@@ -5,6 +5,7 @@ import time
 
 from agent import changes
 from approvals.actions import Action, Caller, Kind
+from approvals.execution import Ending
 from approvals.gate import Gate
 from approvals.watching import Watcher
 from core import audit
@@ -39,7 +40,9 @@ class Rollbacks:
         )
 
         async def restore() -> Rollback:
-            done = await backends.checkpoints.roll_back(grant, scope, caller.person.label)
+            with grant.run:
+                done = await backends.checkpoints.roll_back(grant, scope, caller.person.label)
+                grant.run.end(Ending.FAILED if done.failed else Ending.DONE)
             await self._store.write(record, done, caller.person.key, caller.conversation.key)
             return done
 

@@ -1,10 +1,12 @@
 """Which adapter serves a chat in this process, and how its platform is doing."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
 
 from adapters.base import Adapter, Limits
 from core.people import Chat
+from gateway.delivery.send_record import SendRecord
 
 
 @dataclass
@@ -14,6 +16,7 @@ class PlatformStatus:
     problem: str = ""
     #: When each recent problem was last reported. It outlasts a reconnect, so that flapping shows.
     troubles: dict[str, float] = field(default_factory=dict)
+    sends: SendRecord = field(default_factory=SendRecord)
 
 
 class AdapterRegistry:
@@ -35,6 +38,11 @@ class AdapterRegistry:
     def adapter_for(self, chat: Chat) -> Adapter | None:
         adapter, only_chat = self._adapters.get(chat.platform, (None, ""))
         return adapter if only_chat in ("", chat.id) else None
+
+    def sending(self, chat: Chat, *, upload: bool = False) -> AbstractContextManager[None]:
+        """Put this around each attempt to send or edit, so that health knows how they go."""
+        status = self.statuses.get(chat.platform)
+        return status.sends.attempt(chat, upload=upload) if status else nullcontext()
 
     def limits(self, chat: Chat) -> Limits:
         """A platform that this process does not serve may be the daemon's."""

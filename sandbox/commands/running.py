@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from approvals.execution import Ending, Execution
 from sandbox.base.backend import LimitExceeded, Process
 from sandbox.base.passage import Passage
 from sandbox.commands.output import Output
@@ -47,7 +48,7 @@ class Running:
         passage: Passage,
     ) -> None:
         self.output, self.passage = output, passage
-        self._limit = ""
+        self._limit, self._stopped = "", False
         self._process, self._script, self._conclude = process, script, conclude
         self._reading = asyncio.create_task(self._read())
         self.ended = asyncio.create_task(self._end(timeout))
@@ -65,7 +66,22 @@ class Running:
             await self.stop()
             raise
 
+    def report_to(self, run: Execution) -> None:
+        """End `run` when this ends, whether or not anybody still waits for it."""
+
+        def report(ended: asyncio.Task[Outcome]) -> None:
+            if ended.cancelled() or ended.exception():  # Such as a lost link to its backend.
+                run.end(Ending.UNKNOWN)
+            elif (status := ended.result().status) is not None:
+                run.end(Ending.EXITED, status)
+            else:
+                run.end(Ending.STOPPED if self._stopped else Ending.TIMED_OUT)
+
+        run.detach()
+        self.ended.add_done_callback(report)
+
     async def stop(self) -> None:
+        self._stopped |= not self._reading.done()
         self._reading.cancel()
         await asyncio.wait([self.ended])
 

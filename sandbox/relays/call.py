@@ -14,7 +14,8 @@ from pathlib import Path
 from approvals.actions import Site
 from approvals.classifier.relays.relay import Relay
 from approvals.connections import Origin
-from approvals.relayed import RelayedCall, RelayPolicy
+from approvals.execution import Ending
+from approvals.relayed import RelayedCall, RelayPolicy, Verdict
 from core.people import Role
 from sandbox.base import settings_files
 from sandbox.base.passage import Passage
@@ -151,7 +152,19 @@ class Call:
             setting.note(why)
             raise NotRelayed(why)
         if option := _voiding(plan.login, argv):
+            verdict.run.end(Ending.HANDED_OVER)
             raise InPlace(f"with {option}, {argv[0]} runs without its login, unless on the host")
+        with verdict.run:
+            status = await self._execute(plan, pins, verdict)
+            verdict.run.end(Ending.EXITED, status)
+        if argv[:2] == ["git", "fetch"]:
+            shallow = git_transport.shallow_commits(self._folder)
+            for start in range(0, len(shallow), wire.PIECE):
+                await self._channel.send(wire.DATA, shallow[start : start + wire.PIECE])
+        return status
+
+    async def _execute(self, plan: Plan, pins: pinning.Pins, verdict: Verdict) -> int:
+        verdict.run.on_error = Ending.NOT_STARTED
         self._settle(plan, pins, reads=verdict.reads)
         streams = self._streams[:3]
         with ExitStack() as files:
@@ -159,17 +172,13 @@ class Call:
                 streams[0] = files.enter_context(pins.stdin.open("rb")).fileno()
             if plan.login.unconfined:
                 self._program = Program([plan.program, *plan.argv[1:]], streams, env=plan.env)
-                setting.hold(self._program.pid)
+                self._setting.hold(self._program.pid)
             else:
                 self._program = await self._confined(plan, pins, streams, files)
         self._close_streams()  # A reader must see the end when the program closes its output.
+        verdict.run.on_error = Ending.STOPPED  # Its caller has gone, so it is killed.
         await self._channel.send(wire.STARTED)
-        status = await self._program.wait()
-        if argv[:2] == ["git", "fetch"]:
-            shallow = git_transport.shallow_commits(self._folder)
-            for start in range(0, len(shallow), wire.PIECE):
-                await self._channel.send(wire.DATA, shallow[start : start + wire.PIECE])
-        return status
+        return await self._program.wait()
 
     def _env(self, login: Login) -> dict[str, str]:
         source, wanted = self._equipment.env, f"{_GENERAL}|{login.variables}"

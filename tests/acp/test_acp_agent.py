@@ -320,5 +320,7 @@ async def test_starting_the_agent_is_recorded_and_a_deny_rule_stops_it(world):
     assert "not started. The operator forbids this." in await answer(world, "hello")
     world.configure(approvals={"deny": [], "ask": ["*"]})
     assert "not started" not in await answer(world, "hello")
-    starts = world.query("SELECT outcome FROM audit WHERE instr(details, 'acp agent')")
+    starts = world.query(
+        "SELECT outcome FROM audit WHERE instr(details, 'acp agent') AND event = 'decision'"
+    )
     assert starts == [("blocked",), ("allowed",)]

@@ -193,12 +193,14 @@ async def test_each_decision_is_in_the_audit_log(world):
     await world.chat.press(world.owner, card, "once")
     await world.chat.sees(world.owner, "exit 0")
     await world.chat.say(world.owner, "!echo fine")
-    await until(lambda: len(world.audit()) == 4)
+    await until(lambda: len(world.audit()) == 6)
     assert [(row.outcome, row.subject) for row in world.audit()] == [
         ("asked", job.command),
         ("approved", job.command),
         ("claimed", job.command),
+        ("exited", job.command),
         ("allowed", "echo fine"),
+        ("exited", "echo fine"),
     ]
 
 

@@ -27,8 +27,11 @@ async def test_a_shim_is_reached_from_a_line_a_loop_a_makefile_code_and_the_back
     code = f"import subprocess; subprocess.run({SIGNED_IN!r}, shell=True)"
     assert await box.says(code, kind=Kind.CODE) == LENGTH
     assert await box.says(SIGNED_IN, background=True) == LENGTH
-    rows = [row for row in box.world.audit() if "probe look" in str(row)]
+    rows = [row for row in box.world.audit(event="decision") if "probe look" in str(row)]
     assert len(rows) == 6
+    await until(lambda: not box.world.query("SELECT 1 FROM open_runs"))
+    ends = {row.details["decision"]: row.details["exit"] for row in box.world.audit(event="result")}
+    assert ends == {row.id: 0 for row in rows}
 
 
 async def test_only_the_program_has_its_login_and_it_has_nothing_of_the_callers_variables(box):

@@ -11,6 +11,7 @@ from agent.meter import Meter
 from agent.models.base import Entry, ModelError
 from agent.models.catalog import Models
 from approvals.actions import Caller, Surface
+from approvals.execution import Ending
 from approvals.gate import Gate
 from approvals.requests import sql as requests
 from approvals.requests.broker import Broker
@@ -83,9 +84,10 @@ class ClientRequests:
             if asked.purpose:
                 arguments = {**action.arguments, "purpose": asked.purpose}
                 action = structs.replace(action, arguments=arguments)
-            await self._gate.grant_for(
+            grant = await self._gate.grant_for(
                 call, caller, action, lambda: site, judge=lambda *words: self._ask(person, *words)
             )
+            grant.run.end(Ending.HANDED_OVER)
         except Refused as refusal:
             # Claimed just before a crash: the client has not heard, so it has not acted.
             if refusal.outcome != UNKNOWN:

@@ -53,6 +53,7 @@ class HistoryPage:
             facts = {
                 "entries": entries[:PAGE],
                 "older": entries[PAGE - 1].id if len(entries) > PAGE else 0,
+                "result_summary": audit_export.result_summary,
                 "days": await _days(db, start, end),
                 "rules": await _asking_rules(db, start, end),
                 "outcomes": [outcome for (outcome,) in outcomes],
