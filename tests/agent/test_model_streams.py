@@ -18,6 +18,7 @@ from agent.models.dialect import Request
 from core.config.models import AuxiliarySettings, ModelSettings
 from core.config.schema import Config
 from tests.standins.model import KEY, MODEL, ModelStandIn, Step, chunk, run, turns
+from tests.standins.model_rules import sign
 from tests.support import clean_env, serve, until
 
 TOOLS = [ToolSpec("terminal", "Run a command.", {"type": "object"})]
@@ -28,6 +29,7 @@ PHOTO = Image("image/png", b"\x89PNG")
 @pytest.fixture
 async def server():
     server = await ModelStandIn().start()
+    server.typed = True
     yield server
     await server.stop()
 
@@ -222,9 +224,10 @@ async def test_anthropic_gets_signed_thinking_first_and_two_cache_marks(server, 
     server.script(Step("Sure.", [("terminal", "")], thinking="hm"))
     entry = (await model.complete("rules", HELLO, TOOLS)).entry
     assert entry.calls[0].arguments == "{}"
-    await model.complete("rules", [*HELLO, entry, Entry("tool", "x", call_id=entry.calls[0].id)])
-    body = server.requests[1]
-    thought = {"type": "thinking", "thinking": "hm", "signature": "signed"}
+    result = Entry("tool", "x", call_id=entry.calls[0].id)
+    await model.complete("rules", [*HELLO, entry, result], TOOLS)
+    first, body = server.requests
+    thought = {"type": "thinking", "thinking": "hm", "signature": sign(first, "hm")}
     assert body["messages"][1]["content"][0] == thought
     assert (
         "cache_control" in body["system"][0]

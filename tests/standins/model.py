@@ -7,7 +7,7 @@ Unscripted, it keeps no state. To the last user text it answers `echo: TEXT`, un
     tool: NAME {json}   any call
 
 which it makes one after another, and then answers `result: ` and the results, one to a line.
-Like the real services, it refuses a history in which calls and results do not pair up.
+It refuses what the real services refuse: see `model_rules`.
 """
 
 import asyncio
@@ -15,10 +15,13 @@ import json
 import re
 import uuid
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
+from tests.standins import model_rules, model_types
+from tests.standins.model_cache import PromptCache, sizes
+from tests.standins.model_rules import digest, sign, turns
 from tests.support import serve
 
 MODEL = "stand-in"
@@ -38,43 +41,12 @@ class Step:
     truncated: bool = False  # It ends properly, for want of room.
     thinking: str = ""
     usage: tuple | None = (11, 7)  # Input and output tokens.
+    cached: int = 0  # How many of the input tokens came from the cache.
     raw: list | None = None  # Exact events (or bytes) to send instead.
 
 
 def run(command, **more):
     return Step(calls=[("terminal", {"command": command, **more})])
-
-
-def turns(body):
-    """A request in any of the formats as (kind, text or id...) tuples, oldest first."""
-    found = []
-    for message in body.get("messages") or body.get("input") or ():
-        role, content = message.get("role"), message.get("content")
-        blocks = content if isinstance(content, list) else []
-        if role == "tool":
-            found.append(("result", _text(content), message["tool_call_id"]))
-        elif message.get("type") == "function_call_output":
-            found.append(("result", _text(message["output"]), message["call_id"]))
-        elif message.get("type") == "function_call":
-            found.append(("call", message["name"], message["call_id"]))
-        for block in blocks:
-            if block["type"] == "tool_result":
-                found.append(("result", _text(block["content"]), block["tool_use_id"]))
-            elif role == "user" and block["type"] in ("text", "input_text"):
-                found.append((role, block["text"], ""))
-        if role == "user" and isinstance(content, str):
-            found.append((role, content, ""))
-        elif role == "assistant":
-            found.append((role, _text(content), ""))
-        found += [("call", b["name"], b["id"]) for b in blocks if b["type"] == "tool_use"]
-        found += [("call", c["function"]["name"], c["id"]) for c in message.get("tool_calls", ())]
-    return found
-
-
-def _text(content):
-    if isinstance(content, list):
-        return "\n".join(block["text"] for block in content if "text" in block)
-    return content or ""
 
 
 def follow_orders(body):
@@ -99,30 +71,6 @@ def follow_orders(body):
     return Step("result: " + "\n".join(results) if results else f"echo: {text}")
 
 
-def _fault_in(body, path):
-    unanswered = set()
-    for kind, _, id in turns(body):
-        if kind == "call":
-            unanswered.add(id)
-        elif kind == "result":
-            if id not in unanswered:
-                return f"the result {id} answers no call"
-            unanswered.remove(id)
-        elif unanswered:
-            break
-    if unanswered:
-        return f"no result follows the calls {sorted(unanswered)}"
-    if path.endswith("/messages"):
-        roles = [message["role"] for message in body["messages"]]
-        if roles != ["user", "assistant"] * (len(roles) // 2) + ["user"]:
-            return "roles must alternate, and begin and end with the user"
-        for message in body["messages"]:
-            blocks = message["content"]
-            if not blocks or any(b["type"] == "text" and not b["text"].strip() for b in blocks):
-                return "content must not be blank"
-    return None
-
-
 class ModelStandIn:
     def __init__(self):
         self.url = ""
@@ -133,6 +81,13 @@ class ModelStandIn:
         self.transcript = "hello from a voice note"
         self.answer = follow_orders  # Takes the body; returns what a script may hold.
         self.held = 0  # How many streams are paused now.
+        self.vendor = ""  # Whose ways chat completions have: see `model_rules`.
+        self.context_length = None  # In tokens. A longer request is refused.
+        self.measure = False  # Report the request's real size, and how much of it was cached.
+        self.thinks = False  # Every answer comes with thinking.
+        self.typed = False  # Also refuse what the SDKs' own types do not allow, which is slow.
+        self.refused = []  # The reason for each refusal that was not scripted.
+        self._cache = PromptCache()
         self._script = deque()
         self._open = asyncio.Event()
         self._open.set()
@@ -176,11 +131,19 @@ class ModelStandIn:
         self.uploads.append({"model": form["model"], "name": name, "content": content})
         return web.json_response({"text": self.transcript})
 
+    def _faults(self, body, path):
+        yield from model_rules.faults(body, path, self.vendor)
+        if self.typed:
+            yield from model_types.faults(body, path, self.vendor)
+        if self.context_length and (size := sizes(body)[-1]) > self.context_length:
+            yield _TOO_LONG[path].format(size=size, limit=self.context_length)
+
     async def _complete(self, request):
         body = await request.json()
         self.requests.append(body)
         self.headers.append(request.headers)
-        if fault := _fault_in(body, request.path):
+        if fault := next(self._faults(body, request.path), None):
+            self.refused.append(fault)
             step = Step(status=400, error=fault)
         else:
             step = self._script.popleft() if self._script else self.answer(body)
@@ -190,7 +153,12 @@ class ModelStandIn:
             error = {"type": "error", "error": {"message": step.error or "scripted fault"}}
             return web.json_response(error, status=step.status, headers={"retry-after-ms": "1"})
 
-        opening, middle, ending = _FORMATS[request.path](step)
+        if self.thinks and not step.thinking:
+            step = replace(step, thinking=f"thought {len(self.requests)}")
+        if self.measure and step.usage:
+            size, cached = self._cache.use(body, request.path)
+            step = replace(step, usage=(size, step.usage[1]), cached=cached)
+        opening, middle, ending = _FORMATS[request.path](step, body, self.vendor)
         if step.raw is not None:
             opening, middle, ending = [], step.raw, []
         elif step.error:
@@ -233,25 +201,43 @@ def chunk(finish_reason=None, **delta):
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
 
-def _chat_completions(step):
-    opening = [
-        chunk(role="assistant"),
-        *(chunk(reasoning_content=h) for h in _halves(step.thinking)),
-    ]
+def _reasoning(thought, body, vendor):
+    for half in _halves(thought):
+        if vendor == "openrouter":
+            yield chunk(
+                reasoning=half, reasoning_details=[{"type": "reasoning.text", "text": half}]
+            )
+        elif vendor != "gemini":  # It shows only a signature, on the first call.
+            yield chunk(**{"reasoning" if vendor == "ollama" else "reasoning_content": half})
+    if thought and vendor == "openrouter":
+        signed = {"type": "reasoning.text", "signature": sign(body, thought)}
+        yield chunk(reasoning_details=[signed])
+
+
+def _chat_completions(step, body, vendor):
+    opening = [chunk(role="assistant"), *_reasoning(step.thinking, body, vendor)]
     text = [chunk(content=half) for half in _halves(step.text)]
     middle = text[1:]
     for index, (id, name, arguments) in enumerate(_calls(step)):
         start = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
+        if vendor == "gemini" and not index:
+            start["extra_content"] = {"google": {"thought_signature": digest(body["model"], name)}}
+        elif vendor == "mistral":
+            start["id"] = id[-9:]
         pieces = [start, *({"function": {"arguments": half}} for half in _halves(arguments))]
         middle += [chunk(tool_calls=[{"index": index, **piece}]) for piece in pieces]
     ending = [chunk("length" if step.truncated else "tool_calls" if step.calls else "stop")]
     if step.usage:
         usage = dict(zip(("prompt_tokens", "completion_tokens"), step.usage, strict=True))
+        if vendor == "deepseek":
+            usage["prompt_cache_hit_tokens"] = step.cached
+        elif vendor != "ollama":
+            usage["prompt_tokens_details"] = {"cached_tokens": step.cached}
         ending.append({"choices": [], "usage": usage})
     return opening + text[:1], middle, [*ending, b"data: [DONE]\n\n"]
 
 
-def _anthropic_messages(step):
+def _anthropic_messages(step, body, vendor):
     def block(start, *deltas):
         index = next(indexes)
         return [
@@ -265,13 +251,18 @@ def _anthropic_messages(step):
 
     indexes = iter(range(len(step.calls) + 2))
     read, written = step.usage or (0, 0)
-    usage = {"input_tokens": read - read // 2, "cache_read_input_tokens": read // 2}
+    fresh = read - step.cached
+    usage = {
+        "input_tokens": fresh - fresh // 2,
+        "cache_creation_input_tokens": fresh // 2,
+        "cache_read_input_tokens": step.cached,
+    }
     opening = [{"type": "message_start", "message": {"usage": usage}}, {"type": "ping"}]
     if step.thinking:
         opening += block(
             {"type": "thinking", "thinking": "", "signature": ""},
             *deltas("thinking", "thinking", step.thinking),
-            {"type": "signature_delta", "signature": "signed"},
+            {"type": "signature_delta", "signature": sign(body, step.thinking)},
         )
     text = (
         block({"type": "text", "text": ""}, *deltas("text", "text", step.text)) if step.text else []
@@ -285,25 +276,36 @@ def _anthropic_messages(step):
     return opening + text[:2], middle, [{"type": "message_delta", **stop}, {"type": "message_stop"}]
 
 
-def _responses(step):
+def _responses(step, body, vendor):
     def done(**item):
         return {"type": "response.output_item.done", "item": item}
 
     opening = [{"type": "response.created", "response": {"error": None}}]
     if step.thinking:
-        opening.append(
-            done(type="reasoning", id="rs_1", summary=[], encrypted_content=step.thinking)
-        )
+        sealed = digest(body["model"]) + step.thinking
+        opening.append(done(type="reasoning", id="rs_1", summary=[], encrypted_content=sealed))
     text = [{"type": "response.output_text.delta", "delta": half} for half in _halves(step.text)]
+    if text:
+        content = [{"type": "output_text", "text": step.text, "annotations": []}]
+        phase = "commentary" if step.calls else "final_answer"
+        text.append(done(type="message", role="assistant", content=content, phase=phase))
     calls = [
         done(type="function_call", call_id=id, name=name, arguments=arguments)
         for id, name, arguments in _calls(step)
     ]
     usage = step.usage and dict(zip(("input_tokens", "output_tokens"), step.usage, strict=True))
+    if usage:
+        usage["input_tokens_details"] = {"cached_tokens": step.cached}
     kind = "response.incomplete" if step.truncated else "response.completed"
     return opening + text[:1], text[1:] + calls, [{"type": kind, "response": {"usage": usage}}]
 
 
+_TOO_LONG = {
+    "/v1/chat/completions": "This model's maximum context length is {limit} tokens. However, your "
+    "messages resulted in {size} tokens.",
+    "/v1/messages": "prompt is too long: {size} tokens > {limit} maximum",
+    "/v1/responses": "Your input exceeds the context window of this model.",
+}
 _FORMATS = {
     "/v1/chat/completions": _chat_completions,
     "/v1/messages": _anthropic_messages,
