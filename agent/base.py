@@ -1,7 +1,7 @@
 """What the gateway needs from an agent, and what an agent needs from whoever is listening."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from agent.models.base import Completion, Image, ToolCall
@@ -13,6 +13,27 @@ from sandbox.checkpoints.recording import Closing
 
 
 @dataclass(frozen=True)
+class Steer:
+    """A message that came while the turn was running."""
+
+    text: str
+    images: tuple[Image, ...]
+    taken: Callable[[Db], None]  # Runs in the transaction that puts it in the history.
+
+
+class Steering:
+    """Where a turn finds such messages. As it stands, there never are any."""
+
+    def waiting(self) -> bool:
+        """Asked before each call starts, so it must be quick. It takes nothing."""
+        return False
+
+    async def take(self) -> Sequence[Steer]:
+        """Awaited before each of the model's steps."""
+        return ()
+
+
+@dataclass(frozen=True)
 class Prompt:
     text: str
     images: tuple[Image, ...] = ()
@@ -21,6 +42,7 @@ class Prompt:
     typed: str = ""  # The part of the text that a person wrote, where references count.
     instructions: str = ""  # Added to the system prompt, or put before an outside agent's text.
     on_usage: Callable[[Completion], None] | None = None  # Hears of each model call.
+    steering: Steering = field(default_factory=Steering)
 
 
 class Listener(Protocol):

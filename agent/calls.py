@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from agent import changes, history
+from agent import arguments, changes, history
 from agent.base import Listener
 from agent.files.read import REFERENCE
 from agent.files.verifier import Verifier
-from agent.instructions import untrusted
+from agent.instructions import storable, untrusted
 from agent.models.base import Entry, ToolCall
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Undo
@@ -28,11 +28,13 @@ from sandbox.backends import Backends
 from sandbox.checkpoints.recording import Recording
 from sandbox.commands.script import absolute
 
-MAX_ARGUMENTS = 4 * 1024 * 1024
 _OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
 _SLEEP = re.compile(r"sleep[ (][\d$]")
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # It could be neither stored nor sent.
-_ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
+_TWIN = "SKIPPED: The call before this one was the same, so it was made once. See its result."
+_OVERTAKEN = (
+    "NOT RUN: The person wrote before this call began. Read their message, and make the call "
+    "again only if it is still wanted."
+)
 
 
 class _Repeats:
@@ -74,6 +76,7 @@ class Calls:
     judge: Judge | None
     recording: Recording
     has_model: Callable[[], bool]  # Without one, a typed command asks as in manual mode.
+    conversation: str  # What the history knows it by.
     last_output: str = ""
     last_failed: bool = False
     _repeats: _Repeats = field(default_factory=_Repeats)
@@ -84,14 +87,14 @@ class Calls:
         """A turn that was cut off still owes the user word of the writes that failed in it."""
         self._verifier = Verifier(self._absolute)
         store, caller = self.gate.store, self.context.caller
-        if store.peek(history.last_turn, caller.conversation.key) != caller.turn:
+        if store.peek(history.last_turn, self.conversation) != caller.turn:
             return
         calls: Iterator[ToolCall] = iter(())
-        for row in store.peek(history.turn_rows, caller.conversation.key, caller.turn):
+        for row in store.peek(history.turn_rows, self.conversation, caller.turn):
             if row.entry.role != "tool":
                 calls = iter(row.entry.calls)
-            elif call := next(calls, None):
-                self._verifier.see(call, row.entry.text)
+            elif (call := next(calls, None)) and row.entry.text != _TWIN:
+                self._verifier.see(arguments.meant(call), row.entry.text)
 
     @property
     def futile(self) -> int:
@@ -104,11 +107,18 @@ class Calls:
         unwritten = self._verifier.notes() if config.display.file_mutation_verifier else ()
         return [visible(mask(note, config)) for note in (*unwritten, *self._notes.values())]
 
+    def skip_twin(self, call: ToolCall) -> Entry:
+        return Entry("tool", _TWIN, call_id=call.id)
+
+    def hold_back(self, call: ToolCall) -> Entry:
+        """For a call that a person's message has overtaken."""
+        self._verifier.see(arguments.meant(call), _OVERTAKEN)
+        return Entry("tool", _OVERTAKEN, call_id=call.id)
+
     async def make(self, name: str, call: ToolCall) -> Entry:
-        refused = False
+        call, refused = arguments.meant(call), False
         try:
-            tool, arguments = self._read(call)
-            result = await self._run(name, tool, arguments)
+            result = await self._run(name, self._tool(call.name), arguments.read(call))
             text = result.text if call.name in _OPERATORS_WORDS else untrusted(result.text)
         except Refused as refusal:
             refused, result, text = True, ToolResult(str(refusal), failed=True), refusal.for_model
@@ -118,11 +128,11 @@ class Calls:
             text = f"ERROR: {error}"
             result = ToolResult(text, failed=True)
 
-        text = mask(_HALF_CHARACTER.sub("\ufffd", text), self.context.config)
+        text = mask(storable(text), self.context.config)
         self._verifier.see(call, text)
         if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
             self._repeats.see(call, text, refused)
-        self.last_output = _HALF_CHARACTER.sub("\ufffd", result.text)
+        self.last_output = storable(result.text)
         self.last_failed = result.failed
         return Entry("tool", text, (), call.id, result.images)
 
@@ -130,18 +140,19 @@ class Calls:
         site = self.backends.site(self.context.workspace)
         return absolute(path, site.directory, site.user_home)
 
-    def _read(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
-        if call.name not in self.tools:
-            raise ToolError(f"There is no tool {call.name!r}. Use one of: {', '.join(self.tools)}.")
-        if len(call.arguments) > MAX_ARGUMENTS:
-            raise ToolError(f"The arguments are over {MAX_ARGUMENTS:,} characters. Send less.")
-        return self.tools[call.name], _ARGUMENTS.decode(call.arguments or "{}")
+    def _tool(self, name: str) -> Tool:
+        """The model may know of more: its list is as old as the conversation's prefix."""
+        if name not in self.tools:
+            raise ToolError(
+                f"There is no tool {name[:100]!r}. Use one of: {', '.join(self.tools)}."
+            )
+        return self.tools[name]
 
-    async def _run(self, name: str, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
+    async def _run(self, name: str, tool: Tool, given: dict[str, Any]) -> ToolResult:
         context = self.context
         # After a restart, what was shown on the card stands, not what would be planned now.
         earlier = self.gate.store.peek(sql.for_call, name)
-        action = earlier.question.action if earlier else await tool.plan(arguments, context)
+        action = earlier.question.action if earlier else await tool.plan(given, context)
         await self.recording.expect(action)
         try:
             grant = await self.gate.grant_for(

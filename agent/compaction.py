@@ -1,21 +1,24 @@
-"""Fitting a conversation into the model's context."""
+"""Replacing the older part of a conversation with a summary, when the whole no longer fits."""
 
 from collections.abc import Sequence
 
-import msgspec
 import structlog
 
 from agent.history import Row, Transcript
 from agent.instructions import untrusted
 from agent.meter import Meter
 from agent.models.base import Entry, Model, ModelError
+from agent.prefix import OCCASION, Prefix
+from agent.view import clip, width
 
 log = structlog.get_logger()
-#: Bounds the cost of a message, however large the context is.
+#: These bound the cost of a message, however large the context is.
 MAX_ENTRIES = 160
+MAX_IMAGES = 20  # With more, Claude refuses large ones.
+MAX_IMAGE_BYTES = 12_000_000  # Encoded, they leave room in the 20 MB that Gemini takes.
 _BYTES_PER_TOKEN = 3
-_IMAGE_BYTES = 1500 * _BYTES_PER_TOKEN
-_UNFINISHED = "CANCELLED: The turn was stopped before this call finished."
+_IMAGE_SIZE = 1500 * _BYTES_PER_TOKEN
+_TOOL_SIZE = 700  # Roughly what describing one tool to the model takes.
 _INSTRUCTIONS = (
     "Summarise this conversation between a user and an assistant that has a shell, for the "
     "assistant to continue from. Keep goals, decisions, refusals, file paths and what is left to "
@@ -23,84 +26,72 @@ _INSTRUCTIONS = (
 )
 
 
-def room(model: Model, overhead: int) -> int:
-    """Bytes left for history beside `overhead` bytes of instructions and room for an answer."""
+def room(model: Model, prefix: Prefix) -> int:
+    """Bytes left for history beside the prefix and room for an answer."""
     whole = model.context_length * _BYTES_PER_TOKEN
+    overhead = sum(map(width, prefix.sections)) + _TOOL_SIZE * len(prefix.tools)
     return max(whole * 3 // 4 - overhead, whole // 5)
 
 
-def outgrown(transcript: Transcript, limit: int) -> bool:
-    used = len(transcript.summary) + sum(_size(row.entry) for row in transcript.rows)
-    return used > limit or len(transcript.rows) > MAX_ENTRIES
+def size(entries: Sequence[Entry]) -> int:
+    return sum(map(_size, entries))
 
 
-def entries_for(transcript: Transcript, limit: int) -> list[Entry]:
-    """What the model is sent: no entry fills the context alone, and every call has its result."""
-    entries = []
-    if transcript.summary:
-        entries.append(
-            Entry("user", f"[Summary of the earlier conversation]\n{transcript.summary}")
-        )
-    unanswered: list[str] = []
-    for row in transcript.rows:
-        entry = row.entry
-        if entry.role == "tool":
-            del unanswered[:1]
-        else:
-            entries += [Entry("tool", _UNFINISHED, call_id=each) for each in unanswered]
-            unanswered = [call.id for call in entry.calls]
-        if len(entry.text) > limit // 2:
-            entry = msgspec.structs.replace(entry, text=_clip(entry.text, limit // 2))
-        entries.append(entry)
-    return entries
+def outgrown(entries: Sequence[Entry], limit: int) -> bool:
+    return len(entries) > MAX_ENTRIES or size(entries) > limit or _image_load(entries) > 1
 
 
-async def compact(transcript: Transcript, limit: int, model: Model, meter: Meter) -> int:
-    """Replace older rows with a summary. Returns the last one's id, or 0 if none could go."""
+def occasion(rows: Sequence[Row]) -> str:
+    """Of the last message among them."""
+    return dict(note for row in rows for note in row.entry.notes).get(OCCASION, "")
+
+
+async def compact(transcript: Transcript, limit: int, model: Model, meter: Meter) -> Transcript:
+    """A copy of the conversation with a summary for its older rows, if any can go."""
     cut = _cut(transcript.rows, limit)
     old, kept = transcript.rows[:cut], transcript.rows[cut:]
     if not old:
-        return 0
-    text = "\n".join([transcript.summary, *(_line(row.entry) for row in old)])
+        return Transcript(transcript.model, transcript.summary, kept)
+    text = "\n".join([transcript.summary, *map(_line, old)])
     try:
-        summary = await meter.ask(model, _INSTRUCTIONS, Entry("user", _clip(text, limit * 2 // 3)))
+        summary = await meter.ask(model, _INSTRUCTIONS, Entry("user", clip(text, limit * 2 // 3)))
     except ModelError as error:
         log.warning("no summary could be made, so an excerpt is kept", error=str(error))
         summary = text
     # It is made from tool output too, so it must not gain the user's authority.
-    summary = untrusted(_clip(summary, min(limit // 6, 8000)))
-    for row in old:
-        if row.turn == kept[-1].turn and row.entry.role == "user":
-            summary += f"\n\nThe request being worked on:\n{_clip(row.entry.text, limit // 6)}"
-    transcript.summary, transcript.rows = summary, kept
-    return old[-1].id
+    summary = untrusted(clip(summary, min(limit // 6, 8000)))
+    asked = [row.entry for row in old if row.turn == kept[-1].turn and row.entry.role == "user"]
+    if request := "\n\n".join(entry.text for entry in asked):
+        summary += f"\n\nThe request being worked on:\n{clip(request, limit // 6)}"
+    return Transcript(transcript.model, summary, kept)
 
 
 def _cut(rows: Sequence[Row], limit: int) -> int:
     """Keep about a quarter of the room, never parting a result from its call."""
-    cut, used = 0, 0
+    cut, used, images = 0, 0, 0.0
     for index in range(len(rows) - 1, 0, -1):
-        used += _size(rows[index].entry)
-        if cut and (used > limit // 4 or len(rows) - index > MAX_ENTRIES // 4):
+        entry = rows[index].entry
+        used, images = used + _size(entry), images + _image_load([entry])
+        full = max(used / limit, (len(rows) - index) / MAX_ENTRIES, images)
+        if cut and full > 1 / 4:
             break
-        if rows[index].entry.role != "tool":
+        if entry.role != "tool" and rows[index - 1].id:  # A summary ends at a stored row.
             cut = index
     return cut
 
 
+def _image_load(entries: Sequence[Entry]) -> float:
+    """As a part of what one request may hold."""
+    sizes = [len(image.content) for entry in entries for image in entry.images]
+    return max(len(sizes) / MAX_IMAGES, sum(sizes) / MAX_IMAGE_BYTES)
+
+
 def _size(entry: Entry) -> int:
-    text = len(entry.text) if entry.text.isascii() else len(entry.text.encode(errors="replace"))
-    calls = sum(len(call.arguments) + 40 for call in entry.calls) if entry.calls else 0
-    return 12 + text + calls + len(entry.images) * _IMAGE_BYTES
+    calls = sum(width(call.arguments) + 40 for call in entry.calls) if entry.calls else 0
+    return 12 + width(entry.text) + calls + len(entry.images) * _IMAGE_SIZE
 
 
-def _line(entry: Entry) -> str:
-    calls = "".join(f"\ncalls {call.name} {_clip(call.arguments, 500)}" for call in entry.calls)
-    return f"{entry.role}: {_clip(entry.text, 2000)}{calls}"
-
-
-def _clip(text: str, length: int) -> str:
-    if len(text) <= length:
-        return text
-    half = length // 2
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+def _line(row: Row) -> str:
+    entry = row.entry
+    calls = "".join(f"\ncalls {call.name} {clip(call.arguments, 500)}" for call in entry.calls)
+    return f"{entry.role}: {clip(entry.text, 2000)}{calls}\n{occasion([row])}".rstrip()

@@ -9,8 +9,8 @@ from core.database import Db
 
 _ENTRY = msgspec.json.Decoder(Entry)
 _IMAGES = msgspec.msgpack.Decoder(tuple[Image, ...])
-#: Only this many of the newest entries are given to the model with their images.
-ENTRIES_WITH_IMAGES = 8
+#: More than a request may hold, so any that this leaves out are about to be summarised.
+MAX_LOADED_IMAGE_BYTES = 40_000_000
 
 
 @dataclass(slots=True)
@@ -30,16 +30,17 @@ class Transcript:
     rows: list[Row] = field(default_factory=list)
 
 
-def load(db: Db, conversation: str) -> Transcript:
+def load(db: Db, conversation: str, image_bytes: int = MAX_LOADED_IMAGE_BYTES) -> Transcript:
     head = db.execute("SELECT * FROM conversations WHERE key = ?", (conversation,)).fetchone()
     found = db.execute(
-        "SELECT id, turn, step, entry, images IS NOT NULL FROM history"
+        "SELECT id, turn, step, entry, length(images) FROM history"
         " WHERE conversation = ? AND id > ? ORDER BY id",
         (conversation, head["summary_end"] if head else 0),
     ).fetchall()
     rows = [Row(turn, step, _ENTRY.decode(entry), id) for id, turn, step, entry, _ in found]
-    for row, stored in zip(rows[-ENTRIES_WITH_IMAGES:], found[-ENTRIES_WITH_IMAGES:], strict=True):
-        if stored[-1]:
+    for row, stored in zip(reversed(rows), reversed(found), strict=True):
+        if stored[-1] and image_bytes > 0:
+            image_bytes -= stored[-1]
             (images,) = db.execute("SELECT images FROM history WHERE id = ?", (row.id,)).fetchone()
             row.entry = msgspec.structs.replace(row.entry, images=_IMAGES.decode(images))
     return Transcript(head["model"], head["summary"], rows) if head else Transcript(rows=rows)
@@ -90,7 +91,7 @@ def note_unanswered(db: Db, conversation: str, turn: str, text: str, now: float)
 
 def turn_rows(db: Db, conversation: str, turn: str) -> list[Row]:
     """One turn's entries, as far as they have not been summarised."""
-    return [row for row in load(db, conversation).rows if row.turn == turn]
+    return [row for row in load(db, conversation, 0).rows if row.turn == turn]
 
 
 def question_of(db: Db, conversation: str, turn: str) -> Entry | None:
@@ -110,7 +111,7 @@ def call_name(turn: str, step: int, index: int) -> str:
 
 
 def find_call(db: Db, conversation: str, name: str) -> ToolCall | None:
-    for row in load(db, conversation).rows:
+    for row in load(db, conversation, 0).rows:
         for index, call in enumerate(row.entry.calls):
             if call_name(row.turn, row.step, index) == name:
                 return call

@@ -38,6 +38,8 @@ class Meter:
         entries: Sequence[Entry],
         tools: Sequence[ToolSpec] = (),
         on_text: Callable[[str], None] | None = None,
+        *,
+        may_call: bool = True,
     ) -> Completion:
         """Raises `OverBudget` or `ModelError`."""
         if 0 < self.limits.turn_tokens <= self.spent:
@@ -59,7 +61,7 @@ class Meter:
                 on_text(piece)
 
         try:
-            completion = await model.complete(system, entries, tools, hear)
+            completion = await model.complete(system, entries, tools, hear, may_call=may_call)
         except (ModelError, asyncio.CancelledError) as error:
             said = Entry("assistant", "".join(pieces))
             written = error.wasted if isinstance(error, ModelError) else estimate_tokens([said])

@@ -1,32 +1,38 @@
 """The turn loop. Each step is committed before the next, so a turn survives a crash anywhere."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
-import msgspec
 import structlog
+from msgspec.structs import replace
 
 from agent import changes, compaction, history
+from agent.arguments import are_twins
+from agent.asking import Asking
 from agent.base import Listener, Prompt
 from agent.calls import Calls
 from agent.history import Row
-from agent.instructions import system_prompt
+from agent.instructions import occasion, system_prompt
 from agent.meter import Meter, OverBudget
-from agent.models.base import Completion, ContextOverflow, Entry, Model, ModelError, PassingFault
-from agent.models.catalog import NO_MODEL, Models
+from agent.models.base import Completion, Entry, ModelError, PassingFault
+from agent.models.catalog import Models
+from agent.prefix import OCCASION, Briefing
 from agent.tools.base import ToolContext
 from agent.tools.toolset import Toolset
 from approvals.actions import Caller, Surface
 from approvals.gate import Gate
 from core.config.schema import Config
 from core.database import Db
+from core.errors import StoreError
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
 from core.store import Store
 from sandbox.backends import Backends
 
 log = structlog.get_logger()
-_TOOL_BYTES = 700  # Roughly what describing one tool to the model takes.
+_CUT_SHORT = "The answer was cut short: the model ran out of room."
+_FRESH_SECONDS = 60  # For how long the time in a note is right.
 
 
 class Turn:
@@ -45,9 +51,10 @@ class Turn:
         self._store, self._config, self._gate = store, config, gate
         self._backends, self._models, self._toolsets = backends, models, toolsets
         self._caller, self._prompt, self._listener = caller, prompt, listener
-        self._conversation = caller.conversation.key
-        self._transcript = self._store.peek(history.load, self._conversation)
+        self._conversation = caller.conversation.history_key
+        self._name = caller.turn  # What its calls' names begin with.
         self._meter = Meter(self._store, caller.person.key, self._config.agent, prompt.on_usage)
+        self._asking = Asking(store, config, models, self._meter, self._conversation)
         workspace = backends.workspace(caller.conversation, caller.role)
         self._context = ToolContext(caller, workspace, self._config, listener.tell, self._meter.ask)
         tools = {t.spec.name: t for toolset in toolsets for t in toolset.tools(self._context)}
@@ -61,10 +68,12 @@ class Turn:
             self._judge,
             self._recording,
             self._has_model,
+            self._conversation,
         )
-        self._system = ""
+        self._briefing = Briefing((), [tool.spec for tool in tools.values()])
+        self._briefed = not prompt.use_model  # Whether the model has heard of every change.
         self._step = 0
-        self._notes: list[str] = []
+        self._answered = False  # Whether the model has answered since this object was made.
 
     async def run(self) -> None:
         await self._begin()
@@ -77,14 +86,15 @@ class Turn:
                     said = Entry("assistant", output[:200])
                     return await self._end(said, Block("code", output))
                 self._check_limits()
+                await self._take_steers()
                 closing = self._step > 0 and self._gate.has_expired(self._caller.turn)
-                completion = await self._complete(closing)
+                completion = await self._answer(may_call=not closing)
                 entry = completion.entry
                 words = Block("markdown", mask_known(entry.text, self._config))
                 if completion.truncated:
-                    self._notes.append("The answer was cut short: the model ran out of room.")
+                    self._asking.warnings.append(_CUT_SHORT)
                 if closing or not entry.calls:
-                    return await self._end(msgspec.structs.replace(entry, calls=()), words)
+                    return await self._end(replace(entry, calls=()), words)
                 self._step += 1
                 self._add(entry)
                 await self._store.write(self._save, self._step - 1, (words,))
@@ -102,16 +112,17 @@ class Turn:
         return "\nTry again with /retry." if self._caller.surface is Surface.CHAT else ""
 
     async def _begin(self) -> None:
-        rows, prompt = self._transcript.rows, self._prompt
+        rows, prompt = self._asking.rows, self._prompt
+        if prompt.use_model:
+            await self._brief()
         if rows and rows[-1].turn == self._caller.turn:
-            self._step = rows[-1].step
-            await self._recording.resume()
+            await self._resume(rows[-1])
             return
         # Stored along with the first answer: until then the inbox holds it.
         self._add(Entry("user", mask_known(prompt.text, self._config), images=prompt.images))
         if prompt.call:
             arguments = mask_known(prompt.call.arguments, self._config)
-            calls = [msgspec.structs.replace(prompt.call, arguments=arguments)]
+            calls = [replace(prompt.call, arguments=arguments)]
         else:
             calls = [call for each in self._toolsets for call in each.expand(prompt.typed)]
         if calls:
@@ -119,18 +130,55 @@ class Turn:
             self._add(Entry("assistant", calls=tuple(calls)))
             await self._store.write(self._save)
 
+    async def _brief(self) -> None:
+        sections = [s for each in self._toolsets for s in await each.sections(self._context)]
+        sections.append(mask_known(self._prompt.instructions, self._config))
+        site = self._backends.site(self._context.workspace)
+        self._briefing = Briefing(system_prompt(self._caller, site, sections), self._briefing.tools)
+
+    async def _resume(self, last: Row) -> None:
+        """After a restart, or for `/retry`."""
+        self._step = last.step
+        await self._recording.resume()
+        if last.entry.role == "user" and self._prompt.use_model:
+            age = time.time() - self._store.peek(history.last_time, self._conversation)
+            untimely = age > _FRESH_SECONDS or not compaction.occasion([last])
+            if untimely or self._asking.changes(self._briefing):
+                self._add(Entry("user", last.entry.text))  # It was sent, so its note must stay.
+
     async def _make_calls(self) -> None:
         """Give each call of the latest answer its result, unless it has one."""
-        rows, answered = self._transcript.rows, 0
+        rows, answered = self._asking.rows, 0
         while rows[-1 - answered].entry.role == "tool":
             answered += 1
         calls = rows[-1 - answered].entry.calls
         if self._prompt.call and self._step == 1:
             calls = (self._prompt.call,)  # History holds it masked, which must not be what runs.
         for index in range(answered, len(calls)):
-            name = history.call_name(self._caller.turn, self._step, index)
-            self._add(await self._calls.make(name, calls[index]))
+            call = calls[index]
+            # Otherwise a person asked for it, or it may have begun before a restart.
+            may_wait = self._answered or index > answered
+            if may_wait and self._prompt.steering.waiting():
+                self._add(self._calls.hold_back(call))
+            elif index and are_twins(calls[index - 1], call):
+                self._add(self._calls.skip_twin(call))
+            else:
+                name = history.call_name(self._name, self._step, index)
+                self._add(await self._calls.make(name, call))
             await self._store.write(self._save)
+
+    async def _take_steers(self) -> None:
+        if not (steers := await self._prompt.steering.take()):
+            return
+        for steer in steers:
+            self._add(Entry("user", mask_known(steer.text, self._config), images=steer.images))
+
+        def save(db: Db) -> None:
+            self._save(db)
+            for steer in steers:
+                steer.taken(db)
+
+        await self._store.write(save)
 
     def _check_limits(self) -> None:
         limits = self._config.agent
@@ -142,54 +190,21 @@ class Turn:
         if self._calls.futile >= limits.max_repeats:
             raise OverBudget("Stopped: the model kept repeating a call, or making refused ones.")
 
-    async def _complete(self, closing: bool) -> Completion:
-        models = self._models
-        model = models.main(self._config, self._transcript.model)
-        if model is None:
-            raise ModelError(NO_MODEL)
-        if not self._system:
-            sections = [s for each in self._toolsets for s in await each.sections(self._context)]
-            sections.append(mask_known(self._prompt.instructions, self._config))
-            site = self._backends.site(self._context.workspace)
-            self._system = system_prompt(self._caller, site, sections)
+    async def _answer(self, *, may_call: bool) -> Completion:
         try:
-            return await self._complete_with(model, closing)
-        except ModelError as error:
-            for fallback in models.fallbacks(self._config):
-                try:
-                    completion = await self._complete_with(fallback, closing)
-                except ModelError as second:
-                    log.warning("fallback failed", model=fallback.name, error=str(second))
-                    continue
-                self._notes.append(f"{fallback.name} answered, because {model.name} failed.")
-                return completion
-            raise error
-
-    async def _complete_with(self, model: Model, closing: bool) -> Completion:
-        specs = [] if closing else [tool.spec for tool in self._calls.tools.values()]
-        limit = compaction.room(model, len(self._system) + _TOOL_BYTES * len(specs))
-        retries = 2  # Sizes are estimates, and the model's stated context may be wrong.
-        while True:
-            if compaction.outgrown(self._transcript, limit):
-                await self._compact(limit, model)
-            entries = compaction.entries_for(self._transcript, limit)
-            self._stream("")
+            completion = await self._asking.answer(self._briefing, self._stream, may_call=may_call)
+        except asyncio.CancelledError:
             try:
-                return await self._meter.complete(model, self._system, entries, specs, self._stream)
-            except ContextOverflow:
-                if not retries:
-                    raise
-                retries -= 1
-                limit = max(min(limit, sum(len(entry.text) for entry in entries)) // 2, 1000)
-
-    async def _compact(self, limit: int, model: Model) -> None:
-        if last_id := await compaction.compact(self._transcript, limit, model, self._meter):
-            summary = self._transcript.summary
-            await self._store.write(history.summarise, self._conversation, summary, last_id)
+                await self._store.write(self._save)  # The next request begins with this one.
+            except StoreError as fault:
+                log.warning("a stopped turn's message was not stored", error=str(fault))
+            raise
+        self._answered = True
+        return completion
 
     def _has_model(self) -> bool:
         try:
-            return self._models.main(self._config, self._transcript.model) is not None
+            return self._asking.main_model() is not None
         except ModelError:
             return False
 
@@ -203,14 +218,20 @@ class Turn:
         self._listener.stream(self._step, piece)
 
     def _add(self, entry: Entry) -> None:
-        self._transcript.rows.append(Row(self._caller.turn, self._step, entry))
+        """A sent entry never changes, so all that the model must be told rides on a new one."""
+        if entry.role == "user" or (entry.role == "tool" and not self._briefed):
+            notes = [(OCCASION, occasion(self._caller, self._config.timezone, time.time()))]
+            if not self._briefed:
+                notes += self._asking.changes(self._briefing)
+            entry, self._briefed = replace(entry, notes=tuple(notes)), True
+        self._asking.rows.append(Row(self._caller.turn, self._step, entry))
 
     async def _end(self, entry: Entry | None, words: Block) -> None:
         if entry:
             self._add(entry if entry.text.strip() else Entry("assistant", "(no answer)"))
         if not words.text.strip():
             words = Block("plain", "The model gave no answer." + self._retry_advice)
-        notes = [*(self._calls.notes if self._prompt.use_model else ()), *self._notes]
+        notes = [*(self._calls.notes if self._prompt.use_model else ()), *self._asking.warnings]
         blocks = (words, *(Block("plain", f"⚠ {note}") for note in dict.fromkeys(notes)))
         failed = entry is None or (self._calls.last_failed and not self._prompt.use_model)
         closing = await self._recording.finish()
@@ -224,9 +245,6 @@ class Turn:
         await self._store.write(finish)
 
     def _save(self, db: Db, step: int = 0, blocks: tuple[Block, ...] = ()) -> None:
-        for row in self._transcript.rows[-2:]:
-            if not row.id:
-                row.id = history.append(db, self._conversation, row, time.time())
-        self._meter.save(db)
+        self._asking.save(db)
         if any(block.text.strip() for block in blocks):
             self._listener.say(db, step, Reply(blocks))

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from agent.models.base import Completion
 from core.database import Db
 
+_COUNTS = "calls, input_tokens, output_tokens, cached_tokens"
+
 
 @dataclass(frozen=True)
 class Usage:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0  # The part of the input that the provider read from its cache.
 
     @property
     def tokens(self) -> int:
@@ -19,26 +22,26 @@ class Usage:
 
 
 def add(db: Db, person: str, completion: Completion, now: float) -> None:
+    counts = completion.input_tokens, completion.output_tokens, completion.cached_tokens
     db.execute(
-        "INSERT INTO usage VALUES (?, ?, 1, ?, ?) ON CONFLICT DO UPDATE SET calls = calls + 1,"
+        "INSERT INTO usage VALUES (?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET calls = calls + 1,"
         " input_tokens = input_tokens + excluded.input_tokens,"
-        " output_tokens = output_tokens + excluded.output_tokens",
-        (_day(now), person, completion.input_tokens, completion.output_tokens),
+        " output_tokens = output_tokens + excluded.output_tokens,"
+        " cached_tokens = cached_tokens + excluded.cached_tokens",
+        (_day(now), person, *counts),
     )
 
 
 def today(db: Db, person: str, now: float) -> Usage:
     row = db.execute(
-        "SELECT calls, input_tokens, output_tokens FROM usage WHERE day = ? AND person = ?",
+        f"SELECT {_COUNTS} FROM usage WHERE day = ? AND person = ?",
         (_day(now), person),
     ).fetchone()
     return Usage(*row) if row else Usage()
 
 
 def everyone_today(db: Db, now: float) -> dict[str, Usage]:
-    rows = db.execute(
-        "SELECT person, calls, input_tokens, output_tokens FROM usage WHERE day = ?", (_day(now),)
-    )
+    rows = db.execute(f"SELECT person, {_COUNTS} FROM usage WHERE day = ?", (_day(now),))
     return {person: Usage(*counts) for person, *counts in rows}
 
 

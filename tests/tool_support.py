@@ -2,6 +2,7 @@
 
 import json
 
+from core.database import transaction
 from tests.standins.model import Step, turns
 from tests.support import until
 
@@ -31,7 +32,14 @@ def put(path, content="decoy-content\n"):
     return path
 
 
+def drop_prefixes(world):
+    """The next request then has the system prompt and tools that a new conversation would."""
+    with transaction(world.home) as db:
+        db.execute("DELETE FROM prefixes")
+
+
 async def system_prompt(world, user=None):
+    drop_prefixes(world)
     before = len(world.model.requests)
     await world.chat.say(user or world.owner, "hello")
     await until(lambda: len(world.model.requests) > before)

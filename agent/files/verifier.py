@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from agent.arguments import or_empty
 from agent.models.base import ToolCall
 from approvals.requests.refusals import INTERRUPTED, UNKNOWN
 from core.visible import visible_line
@@ -35,10 +36,7 @@ class Verifier:
             if (ran or unknown) and call.name not in _READERS:
                 self._touched.add(_ANY_FILE)
             return
-        try:
-            arguments = msgspec.json.decode(call.arguments, type=dict[str, Any])
-        except msgspec.MsgspecError:
-            arguments = {}
+        arguments = or_empty(call)
         path = visible_line(str(arguments.get("path", "")))[:300]
         key, marks = path and self._absolute(path), _marks(arguments)
         # A retry takes the place of the earlier attempt, and so does writing the file anew.

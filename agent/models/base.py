@@ -47,6 +47,8 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     call_id: str = ""  # The call that a tool entry answers.
     images: tuple[Image, ...] = ()  # On user and tool entries.
     thinking: tuple[dict[str, Any], ...] = ()  # The provider's own blocks, to hand back unchanged.
+    #: What the gateway adds to a user or tool entry, by topic. A model gets them in the text.
+    notes: tuple[tuple[str, str], ...] = ()
 
     def without_thinking(self) -> "Entry":
         """Thinking is bound to all that came before it, so it must go when any of that changes."""

@@ -1,6 +1,5 @@
 """Gathers a card's facts: what the action would touch, and what the person and the model said."""
 
-import json
 import re
 from collections.abc import Iterator
 
@@ -8,6 +7,7 @@ import structlog
 from msgspec import structs
 
 from agent import history
+from agent.arguments import meant, or_empty
 from agent.models.base import ToolCall
 from approvals.actions import FILE_TOOLS, Action, Caller, Kind, Surface
 from approvals.card_facts import Fact
@@ -93,7 +93,4 @@ def _said(db: Db, call: str, caller: Caller) -> tuple[str, str]:
 
 
 def _arguments(call: ToolCall) -> dict[str, object]:
-    try:
-        return dict(json.loads(call.arguments))
-    except (ValueError, TypeError):
-        return {}
+    return or_empty(meant(call))

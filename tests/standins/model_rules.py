@@ -15,7 +15,10 @@ _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 
 
 def turns(body):
-    """A request in any of the formats as (kind, text or id...) tuples, oldest first."""
+    """A request in any of the formats as (kind, text or id...) tuples, oldest first.
+
+    The gateway's notes are left out of the texts.
+    """
     found = []
     for message in body.get("messages") or body.get("input") or ():
         role, content = message.get("role"), message.get("content")
@@ -37,7 +40,7 @@ def turns(body):
             found.append((role, _text(content), ""))
         found += [("call", b["name"], b["id"]) for b in blocks if b["type"] == "tool_use"]
         found += [("call", c["function"]["name"], c["id"]) for c in message.get("tool_calls", ())]
-    return found
+    return [(kind, text.partition("\n\n<gatehouse-note>")[0], id) for kind, text, id in found]
 
 
 def _text(content):

@@ -7,7 +7,7 @@ import pytest
 from agent.mcp import servers
 from tests.standins import mcp_server
 from tests.support import program, serve, until
-from tests.tool_support import begin, call, put
+from tests.tool_support import begin, call, drop_prefixes, put
 
 ALLOWED = {"allow": ["*"]}
 
@@ -35,6 +35,7 @@ def serving(world, calls):
 
 
 async def offered(world):
+    drop_prefixes(world)
     count = len(world.model.requests)
     await world.chat.say(world.owner, "hello")
     await until(lambda: len(world.model.requests) > count)

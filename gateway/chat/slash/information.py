@@ -39,5 +39,7 @@ class InformationCommands:
         await call.reply(
             f"Today (UTC): {used.tokens:,} of {daily} tokens in {used.calls} model call(s), "
             f"{used.input_tokens:,} in and {used.output_tokens:,} out.\n"
+            f"From the provider's cache: {used.cached_tokens:,} of those in "
+            f"({used.cached_tokens / (used.input_tokens or 1):.0%}).\n"
             f"Each turn: {turn} tokens, {limits.max_turns} steps, {limits.max_repeats} repeats."
         )
