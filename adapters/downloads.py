@@ -9,6 +9,7 @@ import aiohttp
 from yarl import URL
 
 from adapters.base import Permanent, Unavailable
+from adapters.session import open_session, proxy_for
 from sandbox.network import guarded_http
 from sandbox.network.url_guard import UrlBlocked, UrlGuard
 
@@ -26,17 +27,20 @@ def guarded(guard: UrlGuard) -> Iterator[None]:
         _guard.reset(before)
 
 
-async def fetch(address: str, origins: Collection[str], limit: int, token: str = "") -> bytes:
+async def fetch(
+    address: str, origins: Collection[str], limit: int, token: str = "", *, proxy: str = ""
+) -> bytes:
     """At most `limit` bytes from one of `origins`. `token` follows no redirect."""
     if not _is_on(address, origins):
         raise Permanent("the file is not on the platform's own file host")
-    guard = _guard_for(address)
+    guard, proxy = _guard_for(address), proxy_for(address, proxy)
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
         url = await guard.check(address) if guard else URL(address)
         async with (
             asyncio.timeout(DOWNLOAD_SECONDS),
-            guarded_http.session(guard) as session,
+            # A proxy looks the name up itself, so only the name can be judged.
+            open_session(proxy) if proxy else guarded_http.session(guard) as session,
             session.get(url, headers=headers, allow_redirects=False) as response,
         ):
             if response.status != 200:

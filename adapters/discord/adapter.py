@@ -111,7 +111,9 @@ class DiscordAdapter(Adapter):
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         hosts = [self._settings.base_url] if self._settings.base_url else []
-        return await downloads.fetch(attachment.ref, [*FILE_HOSTS, *hosts], limit)
+        return await downloads.fetch(
+            attachment.ref, [*FILE_HOSTS, *hosts], limit, proxy=self._settings.proxy
+        )
 
     async def diagnose(self) -> list[Check]:
         return await setup.diagnose(self._api)

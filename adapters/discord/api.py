@@ -25,7 +25,9 @@ from adapters.base import (
     ThreadGone,
     Unavailable,
 )
+from adapters.session import proxy_for
 from core.config.platforms import DiscordSettings
+from core.proxies import through
 from core.replies import File
 
 CALL_SECONDS = 45
@@ -125,6 +127,10 @@ class Api:
             response.close()
             raise Unavailable(f"Discord is failing (HTTP {response.status})")
 
+    def way(self) -> dict[str, Any]:
+        """The arguments that lead one of the SDK's clients through the proxy, if there is one."""
+        return through(proxy_for(self.settings.base_url or _DEFAULT_API, self.settings.proxy))
+
     async def login(self) -> HTTPClient:
         async with self._logging_in:
             if self._closed:
@@ -139,7 +145,9 @@ class Api:
                     self.settings.gateway_url or _DEFAULT_GATEWAY
                 )
                 loop = asyncio.get_running_loop()
-                http = HTTPClient(loop, http_trace=self.trace, max_ratelimit_timeout=30)
+                http = HTTPClient(
+                    loop, http_trace=self.trace, max_ratelimit_timeout=30, **self.way()
+                )
                 try:
                     with translated():
                         async with asyncio.timeout(CALL_SECONDS):

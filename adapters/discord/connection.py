@@ -51,7 +51,9 @@ class Connection(discord.Client):
         )
         # Or the SDK warns of missing libraries for voice calls, which the bot never joins.
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
-        super().__init__(intents=intents, enable_debug_events=True, http_trace=api.trace)
+        super().__init__(
+            intents=intents, enable_debug_events=True, http_trace=api.trace, **api.way()
+        )
         # Nothing reads the SDK's models, and one event that it cannot parse would end the session.
         self._connection.parsers.clear()
         # The SDK's only word of a socket before it is set up. It is meant for voice calls.

@@ -69,7 +69,8 @@ class SlackAdapter(Adapter):
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         host = self._settings.base_url or FILE_HOST
-        return await downloads.fetch(attachment.ref, [host], limit, self._settings.token.strip())
+        token, proxy = self._settings.token.strip(), self._settings.proxy
+        return await downloads.fetch(attachment.ref, [host], limit, token, proxy=proxy)
 
     async def diagnose(self) -> list[Check]:
         return await setup.diagnose(self._api)

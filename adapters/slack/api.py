@@ -11,7 +11,6 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from adapters.backfill import keep
 from adapters.base import (
-    CLOSED,
     BadMarkup,
     Fatal,
     Permanent,
@@ -20,6 +19,7 @@ from adapters.base import (
     ThreadGone,
     Unavailable,
 )
+from adapters.session import Session
 from core.config.platforms import SlackSettings
 from core.replies import File
 
@@ -94,30 +94,25 @@ class Api:
         self.settings = settings
         self.bot = ""
         self.bot_id = ""  # What Slack calls the app's bot, apart from its user.
-        self._session: aiohttp.ClientSession | None = None
-        self._closed = False
+        self._url = settings.base_url or AsyncWebClient.BASE_URL
+        self.session = Session(self._url, settings.proxy, CALL_SECONDS)
         self._direct: dict[str, str] = {}
 
     def client(self, session: aiohttp.ClientSession | None = None) -> AsyncWebClient:
         """Holds no token: each call names its own."""
-        return AsyncWebClient(
-            base_url=self.settings.base_url or AsyncWebClient.BASE_URL,
-            timeout=UPLOAD_SECONDS,  # For calls without a session.
-            session=session,
-            retry_handlers=[],
-        )
+        client = AsyncWebClient(base_url=self._url, session=session, retry_handlers=[])
+        client.proxy = None  # The session has it. The SDK would take any for an HTTP proxy.
+        return client
 
     async def _request(self, method: str, token: str, bad_token: str, **options: Any) -> Any:
         token = token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise Fatal(bad_token)
-        if self._closed:
-            raise Unavailable(CLOSED)
-        if self._session is None:
-            self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(CALL_SECONDS))
         headers = {"Authorization": f"Bearer {token}"}
         with translated(bad_token):
-            return await self.client(self._session).api_call(method, headers=headers, **options)
+            return await self.client(self.session.get()).api_call(
+                method, headers=headers, **options
+            )
 
     async def post(self, method: str, **body: Any) -> Any:
         given = {key: value for key, value in body.items() if value != ""}
@@ -145,13 +140,14 @@ class Api:
 
     async def upload(self, channel: str, thread: str, file: File) -> str:
         with translated():
-            answer = await self.client().files_upload_v2(
-                token=self.settings.token.strip(),
-                channel=channel,
-                thread_ts=thread or None,
-                filename=file.name,
-                file=file.content,
-            )
+            async with self.session.another(UPLOAD_SECONDS) as session:
+                answer = await self.client(session).files_upload_v2(
+                    token=self.settings.token.strip(),
+                    channel=channel,
+                    thread_ts=thread or None,
+                    filename=file.name,
+                    file=file.content,
+                )
         return str(answer["files"][0]["id"])
 
     def note_direct(self, user: str, channel: str) -> None:
@@ -167,7 +163,4 @@ class Api:
         return self._direct[chat_id]
 
     async def close(self) -> None:
-        self._closed = True
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        await self.session.close()

@@ -34,7 +34,14 @@ class _Socket(SocketModeClient):
     def __init__(self, api: Api, on_frame: Callable[[Json], None]) -> None:
         super().__init__(api.settings.app_token, web_client=api.client())
         self.lost = asyncio.Event()
-        self._on_frame = on_frame
+        self._api, self._on_frame = api, on_frame
+
+    async def open(self, url: str) -> None:
+        """On a session of ours, since the SDK's knows neither the platform's proxy nor SOCKS."""
+        await self.aiohttp_client_session.close()
+        self.aiohttp_client_session = self._api.session.another()
+        self.wss_uri, self.proxy = url, None
+        await self.connect()  # type: ignore[no-untyped-call]
 
     async def enqueue_message(self, message: str) -> None:
         self._on_frame(json.loads(message))
@@ -56,11 +63,10 @@ class Connection:
         """Returns when Slack asks for a fresh connection, which it does every few hours."""
         url = await self._api.socket_url()  # The SDK would retry a bad app token forever.
         socket = _Socket(self._api, self._on_frame)
-        socket.wss_uri = url
         try:
             with translated():
                 async with asyncio.timeout(CONNECT_SECONDS):
-                    await socket.connect()  # type: ignore[no-untyped-call]
+                    await socket.open(url)
                 await together(
                     self._work(socket, self._in_order),
                     self._work(socket, self._urgent),

@@ -222,7 +222,8 @@ class WhatsappAdapter(Adapter):
         if str(stored.file_size).isdecimal() and int(stored.file_size) > limit:
             raise Permanent(f"it is over the limit of {round(limit / 2**20, 3):g} MB")
         origins = (_MEDIA_ORIGIN, self._settings.base_url)
-        return await downloads.fetch(stored.url, origins, limit, self._settings.token)
+        token, proxy = self._settings.token, self._settings.proxy
+        return await downloads.fetch(stored.url, origins, limit, token, proxy=proxy)
 
     async def diagnose(self) -> list[Check]:
         try:

@@ -7,7 +7,8 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from adapters.base import CLOSED, BadMarkup, Fatal, Permanent, RetryAfter, SendError, Unavailable
+from adapters.base import BadMarkup, Fatal, Permanent, RetryAfter, SendError, Unavailable
+from adapters.session import Session
 from core.config.platforms import WhatsappSettings
 
 CALL_SECONDS = 30
@@ -40,8 +41,7 @@ class _Failure(Struct):
 class Api:
     def __init__(self, settings: WhatsappSettings) -> None:
         self._settings = settings
-        self._session: aiohttp.ClientSession | None = None
-        self._closed = False
+        self._session = Session(settings.base_url, settings.proxy)
         #: Set when a call finds that the token no longer works.
         self.refused = asyncio.Event()
 
@@ -49,11 +49,9 @@ class Api:
         self, method: str, path: str, answer: type[T], seconds: float = CALL_SECONDS, **request: Any
     ) -> T:
         settings = self._settings
-        if self._closed:
-            raise Unavailable(CLOSED)
-        self._session = self._session or aiohttp.ClientSession()
+        session = self._session.get()
         try:
-            async with self._session.request(
+            async with session.request(
                 method,
                 f"{settings.base_url.rstrip('/')}/{settings.api_version}/{path}",
                 headers={"Authorization": f"Bearer {settings.token}"},
@@ -92,7 +90,4 @@ class Api:
         return BadMarkup(said) if problem.code in _BAD_FORM else Permanent(said)
 
     async def close(self) -> None:
-        self._closed = True
-        if self._session:
-            await self._session.close()
-            self._session = None
+        await self._session.close()

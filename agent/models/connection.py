@@ -18,6 +18,7 @@ from agent.models.base import ModelError, PassingFault
 from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
 from agent.models.streams import documents
+from core import proxies
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes before its first word.
@@ -26,7 +27,7 @@ LIST_SECONDS = 20
 MAX_RESPONSE_BYTES = 64 * 2**20
 RETRIES = 2
 
-NETWORK_VARIABLES = ("https_proxy", "http_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir")
+NETWORK_VARIABLES = (*proxies.VARIABLES, "ssl_cert_file", "ssl_cert_dir")
 # The SDKs add headers from os.environ, whichever host they talk to. Only these are let through.
 _HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 _JSON = {"headers": {"Content-Type": "application/json"}}
@@ -206,12 +207,15 @@ class Connection:
                 response.headers["x-should-retry"] = "false"
 
         try:
-            http = self._sdk.DefaultAioHttpClient(
+            # The SDKs' aiohttp client, which is the faster, knows only HTTP proxies.
+            socks = proxies.is_socks(self._proxy() or "")
+            http = (httpx2.AsyncClient if socks else self._sdk.DefaultAioHttpClient)(
                 trust_env=False,
                 follow_redirects=False,
                 verify=self._trust(),
                 proxy=self._proxy(),
-                limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit.
+                # Each spells "no limit" in its own way.
+                limits=httpx2.Limits(max_connections=None if socks else 0, keepalive_expiry=30),
                 event_hooks={"request": [set_headers], "response": [spare_retries]},
             )
             return make(
@@ -237,16 +241,10 @@ class Connection:
         return ssl.create_default_context(cafile=file or None, capath=folder or None)
 
     def _proxy(self) -> str | None:
-        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-        direct = {"no": self._network["no_proxy"]}
         parts = urlsplit(self.endpoint.url)
         if parts.hostname in ("localhost", "127.0.0.1", "::1"):
             return None
-        if proxy_bypass_environment(parts.netloc, direct):
-            return None
-        proxy = self._network[f"{parts.scheme}_proxy"]
-        return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+        return proxies.from_variables(self._network, parts.scheme, parts.netloc) or None
 
 
 class _Interrupted(PassingFault):

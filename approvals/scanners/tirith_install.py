@@ -8,7 +8,9 @@ import shutil
 import tarfile
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from core import proxies
 from core.errors import GatehouseError
 from core.home import Home
 
@@ -70,7 +72,9 @@ async def _download(release: str, names: list[str], folder: Path) -> None:
     import aiohttp
 
     timeout = aiohttp.ClientTimeout(total=_SECONDS, sock_connect=20)
-    async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
+    server = urlsplit(release)
+    way = proxies.through(proxies.from_variables(os.environ, server.scheme, server.netloc))
+    async with aiohttp.ClientSession(timeout=timeout, **way) as session:
         for name in names:
             body = bytearray()
             try:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from core import proxies
 from core.config.hosts import check_host
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -40,10 +41,22 @@ class PlatformSettings(Struct, frozen=True, kw_only=True):
         return ""
 
 
-class TelegramSettings(PlatformSettings, frozen=True, kw_only=True):
+class HttpSettings(PlatformSettings, frozen=True, kw_only=True):
+    """Of a platform that is reached over HTTP."""
+
+    proxy: str = ""  # HTTP or SOCKS. Unset follows HTTPS_PROXY and ALL_PROXY.
+
+    @property
+    def fault(self) -> str:
+        if self.proxy and not proxies.is_usable(self.proxy):
+            name = type(self).__name__.removesuffix("Settings").lower()
+            return f"set platforms.{name}.proxy to {proxies.WANTED}"
+        return ""
+
+
+class TelegramSettings(HttpSettings, frozen=True, kw_only=True):
     base_url: str = "https://api.telegram.org/bot"
     base_file_url: str = ""  # Unset follows `base_url`.
-    proxy: str = ""
     webhook_url: str = ""  # Unset means long polling.
     webhook_host: str = "127.0.0.1"
     webhook_port: Port = 8443
@@ -54,23 +67,22 @@ class TelegramSettings(PlatformSettings, frozen=True, kw_only=True):
 
     @property
     def fault(self) -> str:
-        for key, url in (("base_url", self.base_url), ("proxy", self.proxy)):
-            if url and not url.startswith(("http://", "https://")):
-                return f"set platforms.telegram.{key} to an http:// or https:// address"
+        if self.base_url and not self.base_url.startswith(("http://", "https://")):
+            return "set platforms.telegram.base_url to an http:// or https:// address"
         if self.webhook_url and not re.fullmatch(r"[A-Za-z0-9_-]{16,256}", self.webhook_secret):
             return (
                 "webhook mode needs a secret: set TELEGRAM_WEBHOOK_SECRET in .env to 16 to 256 "
                 "letters, digits, _ or -, such as the output of `openssl rand -hex 32`"
             )
-        return ""
+        return super().fault
 
 
-class DiscordSettings(PlatformSettings, frozen=True, kw_only=True):
+class DiscordSettings(HttpSettings, frozen=True, kw_only=True):
     gateway_url: str = ""
     auto_thread: bool = False
 
 
-class SlackSettings(PlatformSettings, frozen=True, kw_only=True):
+class SlackSettings(HttpSettings, frozen=True, kw_only=True):
     app_token: str = ""
 
 
@@ -95,7 +107,7 @@ class EmailSettings(PlatformSettings, frozen=True, kw_only=True):
         return bool(self.address) if self.enabled is None else self.enabled
 
 
-class WhatsappSettings(PlatformSettings, frozen=True, kw_only=True):
+class WhatsappSettings(HttpSettings, frozen=True, kw_only=True):
     base_url: str = "https://graph.facebook.com"
     api_version: str = "v24.0"
     phone_number_id: str = ""

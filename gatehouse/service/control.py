@@ -19,7 +19,7 @@ from gateway.services.health import client
 from gateway.services.health.report import Health
 
 WAIT_SECONDS = 60
-_MATTERS = re.compile(r"(OPENROUTER|OPENAI|ANTHROPIC)_(API_KEY|BASE_URL)|HTTPS?_PROXY", re.I)
+_MATTERS = re.compile(r"(OPENROUTER|OPENAI|ANTHROPIC)_(API_KEY|BASE_URL)|(HTTPS?|ALL)_PROXY", re.I)
 
 
 def checked(home: Home) -> Config:

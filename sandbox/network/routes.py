@@ -12,7 +12,7 @@ from pathlib import Path
 
 from approvals.classifier.hosts import is_localhost
 from approvals.connections import Reach
-from core import host_patterns, hosts
+from core import host_patterns, hosts, proxies
 from core.config.schema import Config
 from core.host_patterns import THIS_MACHINE, WEB_PORTS
 from core.hosts import Address
@@ -126,15 +126,4 @@ def _is_this_machine(address: Address) -> bool:
 
 
 def _upstream_proxy(config: Config, host: str, port: int) -> str:
-    def variable(name: str) -> str:
-        return config.env.get(name) or config.env.get(name.upper(), "")
-
-    if not (
-        url := variable("http_proxy" if port == 80 else "https_proxy") or variable("all_proxy")
-    ):
-        return ""
-    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-    if proxy_bypass_environment(f"{host}:{port}", {"no": variable("no_proxy")}):
-        return ""
-    return url if "://" in url else f"http://{url}"
+    return proxies.from_variables(config.env, "http" if port == 80 else "https", f"{host}:{port}")

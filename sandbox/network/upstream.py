@@ -14,6 +14,7 @@ from anyio.abc import ByteStream
 from anyio.streams.tls import TLSStream
 from yarl import URL
 
+from core import proxies
 from core.errors import GatehouseError
 from core.host_patterns import with_port
 from sandbox.network.http_peer import HttpPeer
@@ -39,8 +40,8 @@ class Upstream:
         self._wire: Wire | None = None
         self._earlier = (0, 0)
         self._is_tls = False
-        #: Proxies rarely tunnel to port 80. They take its requests, with the whole URL.
-        self.takes_whole_urls = bool(route.proxy) and route.port == 80
+        #: HTTP proxies rarely tunnel to port 80. They take its requests, with the whole URL.
+        self.takes_whole_urls = route.port == 80 and route.proxy.lower().startswith("http")
 
     @property
     def bytes_each_way(self) -> tuple[int, int]:
@@ -92,16 +93,26 @@ class Upstream:
         )
 
     async def _open_by_proxy(self) -> None:
+        if not proxies.is_usable(self._route.proxy):
+            raise Unreachable(f"the gateway's upstream proxy is not {proxies.WANTED}")
+        await (self._by_socks() if proxies.is_socks(self._route.proxy) else self._by_http())
+
+    async def _by_socks(self) -> None:
+        from python_socks import ProxyError
+        from python_socks.async_.asyncio import Proxy
+
+        proxy = Proxy(**proxies.socks_options(self._route.proxy))
         try:
-            proxy = URL(self._route.proxy)
-        except ValueError:
-            proxy = URL()
-        if proxy.scheme not in ("http", "https") or not proxy.raw_host:
-            raise Unreachable("the gateway's upstream proxy is not an http:// or https:// address")
+            self._adopt(await proxy.connect(self._route.host, self._route.port))
+        except (ProxyError, ValueError):
+            raise Unreachable("the upstream proxy refused it, or its password") from None
+
+    async def _by_http(self) -> None:
+        proxy = URL(self._route.proxy)
         look_up = asyncio.get_running_loop().getaddrinfo
         await self._connect([*await look_up(proxy.raw_host, proxy.port, type=socket.SOCK_STREAM)])
         if proxy.scheme == "https":
-            await self._wrap(proxy.raw_host)
+            await self._wrap(proxy.raw_host or "")
         if self.takes_whole_urls:
             return
         peer = HttpPeer(self.stream, h11.CLIENT)
@@ -116,7 +127,9 @@ class Upstream:
         self.stream = peer.rest()
 
     async def _connect(self, addresses: list[AddrInfoType]) -> None:
-        connected = await start_connection(addresses, happy_eyeballs_delay=0.25)
+        self._adopt(await start_connection(addresses, happy_eyeballs_delay=0.25))
+
+    def _adopt(self, connected: socket.socket) -> None:
         self._earlier = self.bytes_each_way
         self.stream = self._wire = Wire(connected)
 

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from agent.models import client, connection
 from agent.models.base import ContextOverflow, Entry, Image, ModelError, ToolCall, ToolSpec
@@ -19,6 +20,7 @@ from core.config.models import AuxiliarySettings, ModelSettings
 from core.config.schema import Config
 from tests.standins.model import KEY, MODEL, ModelStandIn, Step, chunk, run, turns
 from tests.standins.model_rules import sign
+from tests.standins.proxy import PASSWORD, proxying
 from tests.support import clean_env, serve, until
 
 TOOLS = [ToolSpec("terminal", "Run a command.", {"type": "object"})]
@@ -485,3 +487,12 @@ async def test_only_the_needed_sdk_is_imported_and_never_on_the_loop(home, serve
     command = [sys.executable, "-c", IMPORTS, server.url]
     out = await asyncio.to_thread(subprocess.check_output, command, env=clean_env(home))
     assert out == b"set()\nok False set()\n"
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "ALL_PROXY"])
+async def test_a_socks_proxy_looks_the_model_up_and_carries_its_answer(server, models, variable):
+    url = server.url.replace("127.0.0.1", "model.invalid")
+    async with proxying("socks5", PASSWORD) as proxy:
+        config = structs.replace(configured(server, base_url=url), env={variable: proxy.url})
+        await models.main(config).complete("", HELLO)
+        assert [host for host, _ in proxy.asked] == ["model.invalid"] and len(server.requests) == 1

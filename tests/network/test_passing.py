@@ -14,6 +14,7 @@ from core.people import Role
 from sandbox.network import gate, workspace_network
 from tests.network.judge import behind_gate, python
 from tests.network.lab import OTHER, PUBLIC, PUBLIC_V6
+from tests.standins.proxy import PASSWORD, proxying
 from tests.support import until
 
 pytestmark = pytest.mark.slow
@@ -271,3 +272,19 @@ async def test_an_idle_namespace_is_given_up_and_made_again(box, monkeypatch):
         while not (await box.output("getent hosts second.test")).startswith("127.77.0.1"):
             await asyncio.sleep(0.3)
     assert await box.output(f"{CURL} shop.test") == "content of shop.test/"
+
+
+async def test_the_upstream_proxy_may_be_socks_and_is_never_gone_round(lab, home):
+    def dial(host, port):
+        return asyncio.open_connection(PUBLIC, port)
+
+    async with (
+        proxying("socks5h", PASSWORD, dial) as proxy,
+        behind_gate(home, "*.test", env={"ALL_PROXY": proxy.url}) as box,
+    ):
+        output = await box.output(f"{CURL} http://shop.test/a https://shop.test/b")
+        assert output.startswith("content of shop.test/acontent of shop.test/b")
+        assert proxy.asked == [("shop.test", 80), ("shop.test", 443)]
+        await proxy.stop()
+        outcome = await box.run(f"{CURL} https://shop.test/c")
+    assert "content" not in outcome.output and "proxy could not be reached" in outcome.note

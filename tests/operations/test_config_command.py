@@ -15,7 +15,7 @@ from gatehouse.service import control
         ("platforms: {api_server: {enabled: true}}", "API_SERVER_KEY"),
         ("approvals: {rules: [{key: k, why: w, program: a, catches: [b]}]}", "approvals.rules"),
         ("telegram: {token: '1:a', webhook_url: 'https://127.0.0.1/x'}", "WEBHOOK_SECRET"),
-        ("telegram: {token: '1:a', proxy: 'socks5://127.0.0.1:9'}", "telegram.proxy"),
+        ("telegram: {token: '1:a', proxy: 'ftp://127.0.0.1:9'}", "telegram.proxy"),
         ("terminal: {cwd: ~/new}", "is a file"),
         ("terminal: {cwd: ~/new/below}", "is a file"),
         ("terminal: {cwd: ~/.gatehouse/work}", "inside the gatehouse home"),
