@@ -1,7 +1,7 @@
 """What the gateway needs from a platform. Authorization, retries and approvals are not here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -49,6 +49,7 @@ class Limits:
     notices: bool = True  # False where "queued" and the like would each be one more mail.
     command_prefix: str = "/"  # What to tell people to type where slash commands may not work.
     prompts: bool = False  # True where a card ends in a prompt, so that nothing can follow it.
+    shared_edit_seconds: float = 0  # The pause between edits in all chats together.
 
 
 #: Why a closed adapter is `Unavailable`. Nobody would close a connection that it opened anew.
@@ -132,6 +133,10 @@ class Adapter(ABC):
     @abstractmethod
     def split(self, reply: Reply) -> list[Reply]:
         """Parts that each fit one message and lose nothing. The last one has the buttons."""
+
+    def parts(self, reply: Reply) -> Iterator[Reply]:
+        """As `split`. Cut each part only when it is asked for, if a long reply is slow to cut."""
+        return iter(self.split(reply))
 
     @abstractmethod
     async def send(self, chat: Chat, part: Reply, key: str) -> str:

@@ -1,7 +1,7 @@
 """Cutting a reply into parts that each fit one message."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from core.replies import Block, Reply
@@ -46,12 +46,19 @@ def split(reply: Reply, limit: int, measure: Callable[[Reply], int] | None = Non
     A file gets a part to itself. The last part has the buttons. When text is appended to the
     reply, only its last part changes, provided that more text never measures less.
     """
+    return list(parts(reply, limit, measure))
+
+
+def parts(
+    reply: Reply, limit: int, measure: Callable[[Reply], int] | None = None
+) -> Iterator[Reply]:
+    """As `split`, cutting each part only when it is asked for."""
 
     def fits(blocks: tuple[Block, ...]) -> bool:
         part = Reply(blocks)
         return units(part.text) <= limit and (measure is None or measure(part) <= limit)
 
-    parts = []
+    last: tuple[Block, ...] = ()
     place = _Place(0)
     budget = limit
     while place.block < len(reply.blocks):
@@ -63,13 +70,29 @@ def split(reply: Reply, limit: int, measure: Callable[[Reply], int] | None = Non
             if budget <= 2 or (fits(brim) and (brim == blocks or fits(blocks))):
                 break
             refused, budget = budget, budget * 3 // 4
-        parts.append(Reply(blocks))
         place = after
+        if reply.buttons and place.block == len(reply.blocks):
+            last = blocks
+        else:
+            yield Reply(blocks)
         budget = refused  # Dense text tends to go on, and measuring it is costly.
-    last = [Reply(parts.pop().blocks if parts else (), reply.buttons)] if reply.buttons else []
     if reply.file:
-        parts.append(Reply(file=reply.file))
-    return parts + last or [reply]
+        yield Reply(file=reply.file)
+    if reply.buttons or not (reply.blocks or reply.file):
+        yield Reply(last, reply.buttons)
+
+
+def without_blanks(parts: Iterator[Reply], is_blank: Callable[[Reply], bool]) -> Iterator[Reply]:
+    """For a platform that refuses an empty message. If all are blank, the first is kept."""
+    blank, shown = [], False
+    for part in parts:
+        if part.buttons or part.file or not is_blank(part):
+            shown = True
+            yield part
+        else:
+            blank.append(part)
+    if not shown:
+        yield blank[0]
 
 
 def _take(

@@ -24,6 +24,11 @@ def visible_line(text: str) -> str:
     return visible(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
+def cut(text: str, limit: int) -> str:
+    """At most `limit` characters of the text, and a mark if there were more."""
+    return text if len(text) <= limit else f"{text[:limit]}… [cut at {limit:,} characters]"
+
+
 def _shown(match: re.Match[str]) -> str:
     character = match[0]
     if character.isprintable() and not _BLANK.match(character):

@@ -29,6 +29,7 @@ from gateway.access.owners import OwnerNotices
 from gateway.access.strangers import Strangers
 from gateway.cards import card_text
 from gateway.cards.answers import Answers
+from gateway.cards.arrivals import Arrivals
 from gateway.cards.facts import CardFacts
 from gateway.cards.publisher import CardPublisher
 from gateway.chat.advisory_notices import AdvisoryNotices
@@ -133,7 +134,8 @@ class Gateway:
         broker = self.broker = Broker(store, source, cards)
         gate = self.gate = Gate(store, source, broker, Tirith(source.home))
         answers = self.answers = Answers(source, adapters, inbox, cards, broker)
-        sender = self.sender = Sender(store, source, tasks, adapters, outbox, answers.undelivered)
+        arrived = Arrivals(cards, broker).note
+        sender = self.sender = Sender(store, source, tasks, adapters, outbox, arrived)
         self.strangers = Strangers(store, source, outbox, sender)
 
         # The agent, its tools, and where they run.
@@ -178,7 +180,7 @@ class Gateway:
                 store, source, adapters, gate, agent, conversations, diagnostics
             ).commands(),
             *InformationCommands(store, source).commands(),
-            *StopCommand(conversations, processes).commands(),
+            *StopCommand(conversations, processes, store, outbox).commands(),
             *ForgettingCommands(
                 store, source, gate, processes, agent, confirmations, lifetime
             ).commands(),

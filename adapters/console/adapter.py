@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Concatenate, ParamSpec, TypeVar
 
 from adapters import splitting
@@ -76,7 +76,10 @@ class ConsoleAdapter(Adapter):
         )
 
     def split(self, reply: Reply) -> list[Reply]:
-        return splitting.split(reply, self.limits.text)
+        return list(self.parts(reply))
+
+    def parts(self, reply: Reply) -> Iterator[Reply]:
+        return splitting.parts(reply, self.limits.text)
 
     async def send(self, chat: Chat, part: Reply, key: str) -> str:
         if part.file and len(part.file.content) > MAX_FILE_BYTES:

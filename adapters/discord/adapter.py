@@ -1,6 +1,7 @@
 """The gateway's view of Discord."""
 
 import hashlib
+from collections.abc import Iterator
 from functools import partial
 
 import structlog
@@ -28,7 +29,8 @@ log = structlog.get_logger()
 
 class DiscordAdapter(Adapter):
     name = PLATFORM
-    limits = Limits(text=2000, file_bytes=10 * 2**20, edit_seconds=1.2)
+    # It allows a bot 50 calls a second in all.
+    limits = Limits(text=2000, file_bytes=10 * 2**20, edit_seconds=1.2, shared_edit_seconds=0.04)
 
     def __init__(self, settings: DiscordSettings) -> None:
         self._settings = settings
@@ -57,7 +59,10 @@ class DiscordAdapter(Adapter):
             await session.receive()
 
     def split(self, reply: Reply) -> list[Reply]:
-        return splitting.split(
+        return list(self.parts(reply))
+
+    def parts(self, reply: Reply) -> Iterator[Reply]:
+        return splitting.parts(
             reply, self.limits.text, lambda part: splitting.units(markup.content(part))
         )
 

@@ -46,6 +46,7 @@ Json = dict[str, Any]
 _DEFAULT_API, _DEFAULT_GATEWAY = Route.BASE, DiscordWebSocket.DEFAULT_GATEWAY
 THREAD_TYPES = (10, 11, 12)
 _BAD_WEBHOOK_TOKEN = 50027
+_EXEMPT = ("/interactions/", "/webhooks/")  # From the global rate limit.
 
 
 class UnknownChannel(Permanent):
@@ -110,6 +111,11 @@ class Api:
         self._channels: dict[str, Channel] = {}
         self._direct: dict[str, str] = {}
 
+    @property
+    def pause(self) -> float:
+        """Positive for as many seconds as the global rate limit still holds."""
+        return self._paused_until - time.monotonic()
+
     async def _forbid_retry(self, _: Any, __: Any, ended: aiohttp.TraceRequestEndParams) -> None:
         """discord.py would sleep and try again, unseen. Raising here comes before that."""
         response = ended.response
@@ -169,8 +175,8 @@ class Api:
         **ids: str,
     ) -> Any:
         """`ids` fill `path`. discord.py picks a rate-limit bucket by their names."""
-        if (pause := self._paused_until - time.monotonic()) > 0:
-            raise RetryAfter(pause)
+        if self.pause > 0 and not path.startswith(_EXEMPT):
+            raise RetryAfter(self.pause)
         http = await self.login()
         options: Json = {"params": query}
         if file:

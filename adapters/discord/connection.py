@@ -123,7 +123,7 @@ class Connection(discord.Client):
             self._queue.put_nowait((kind, data))
         elif kind == "INTERACTION_CREATE" and data["type"] in (incoming.COMMAND, incoming.BUTTON):
             # A command keeps its place among messages, unless waiting would miss its 3 seconds.
-            if data["type"] == incoming.COMMAND and self._caught_up:
+            if data["type"] == incoming.COMMAND and self._caught_up and self._api.pause <= 0:
                 self._queue.put_nowait((kind, data))
             else:
                 await self._interact(data)

@@ -1,5 +1,7 @@
 """The gateway's view of Slack."""
 
+from collections.abc import Iterator
+
 from adapters import downloads, splitting
 from adapters.backfill import Bookmark
 from adapters.base import Adapter, Limits, Permanent, Sink
@@ -19,7 +21,8 @@ FILE_HOST = "https://files.slack.com"
 class SlackAdapter(Adapter):
     name = PLATFORM
     # Slack takes files of 1 GB, but a reply is held in memory and in the outbox.
-    limits = Limits(text=3000, file_bytes=50 * 2**20, edit_seconds=1.5, command_prefix="!")
+    # It allows about 50 edits a minute in a whole workspace.
+    limits = Limits(3000, 50 * 2**20, edit_seconds=1.5, command_prefix="!", shared_edit_seconds=2)
 
     def __init__(self, settings: SlackSettings) -> None:
         self._settings = settings
@@ -38,7 +41,10 @@ class SlackAdapter(Adapter):
             await Connection(self._api, sink, self._bookmark, self._names).receive()
 
     def split(self, reply: Reply) -> list[Reply]:
-        return splitting.split(reply, self.limits.text)
+        return list(self.parts(reply))
+
+    def parts(self, reply: Reply) -> Iterator[Reply]:
+        return splitting.parts(reply, self.limits.text)
 
     async def send(self, chat: Chat, part: Reply, key: str) -> str:
         channel = await self._api.locate(chat.id)

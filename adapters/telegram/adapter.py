@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -9,9 +10,10 @@ import structlog
 from msgspec import Struct
 from telegram import InputFile
 
+from adapters import splitting
 from adapters.base import COMMANDS, Adapter, Fatal, Limits, Permanent, SendError, Sink
 from adapters.diagnosis import misplaced_names
-from adapters.splitting import clip, split
+from adapters.splitting import clip
 from adapters.telegram import markup, receiving
 from adapters.telegram.api import TRANSFER_SECONDS, Api, Moved, NothingToDo, check_size
 from adapters.telegram.updates import PLATFORM, User, query_id
@@ -43,7 +45,13 @@ class _Stored(Struct):
 
 class TelegramAdapter(Adapter):
     name = PLATFORM
-    limits = Limits(markup.MAX_TEXT, MAX_UPLOAD_BYTES, edit_seconds=1.0, group_edit_seconds=3.0)
+    limits = Limits(
+        markup.MAX_TEXT,
+        MAX_UPLOAD_BYTES,
+        edit_seconds=1.0,
+        group_edit_seconds=3.0,
+        shared_edit_seconds=0.07,  # It allows a bot about 30 messages a second in all.
+    )
 
     def __init__(self, settings: TelegramSettings) -> None:
         self._settings = settings
@@ -76,9 +84,11 @@ class TelegramAdapter(Adapter):
             log.warning("command menu not set", platform=PLATFORM, error=str(error))
 
     def split(self, reply: Reply) -> list[Reply]:
-        parts = split(reply, markup.MAX_TEXT, markup.measure)
-        shown = [p for p in parts if p.buttons or p.file or not markup.render(p.blocks).blank]
-        return shown or parts[:1]
+        return list(self.parts(reply))
+
+    def parts(self, reply: Reply) -> Iterator[Reply]:
+        parts = splitting.parts(reply, markup.MAX_TEXT, markup.measure)
+        return splitting.without_blanks(parts, lambda part: markup.render(part.blocks).blank)
 
     async def send(self, chat: Chat, part: Reply, key: str) -> str:
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import mimetypes
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
@@ -141,7 +142,10 @@ class WhatsappAdapter(Adapter):
             await sink.receive(events)
 
     def split(self, reply: Reply) -> list[Reply]:
-        return markup.split(reply)
+        return list(self.parts(reply))
+
+    def parts(self, reply: Reply) -> Iterator[Reply]:
+        return markup.parts(reply)
 
     async def send(self, chat: Chat, part: Reply, key: str) -> str:
         if (windows := self._windows) is None:

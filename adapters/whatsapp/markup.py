@@ -5,6 +5,7 @@ literal text that could be taken for formatting.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from adapters import markdown, splitting
@@ -52,11 +53,16 @@ def _measure(part: Reply) -> int:
     return units(_render(part))
 
 
-def split(reply: Reply) -> list[Reply]:
-    parts = splitting.split(reply, MAX_TEXT, _measure)
-    if reply.buttons:
-        parts += splitting.split(parts.pop(), MAX_TEXT_WITH_BUTTONS, _measure)
-    return [part for part in parts if part.buttons or part.file or part.text.strip()] or parts[:1]
+def parts(reply: Reply) -> Iterator[Reply]:
+    return splitting.without_blanks(_cut(reply), lambda part: not part.text.strip())
+
+
+def _cut(reply: Reply) -> Iterator[Reply]:
+    for part in splitting.parts(reply, MAX_TEXT, _measure):
+        if part.buttons:
+            yield from splitting.parts(part, MAX_TEXT_WITH_BUTTONS, _measure)
+        else:
+            yield part
 
 
 def message(part: Reply) -> dict[str, Any]:

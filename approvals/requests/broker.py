@@ -14,9 +14,13 @@ from approvals.standing import grants, saved
 from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
+from core.visible import cut
 from core.wakeup import Wakeup
 
 MAX_REASON = 500
+#: How long a request waits for its first card to arrive, if `approvals.timeout` is shorter.
+DELIVERY_SECONDS = 120
+_LATE_SECONDS = 3  # A card that took longer to arrive has its deadline corrected.
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 _LONGEST_REMINDER_SECONDS = 300
 _LONGEST_SLEEP_SECONDS = 1  # So that a jump of the clock is noticed.
@@ -77,7 +81,7 @@ class Broker:
         window = self._source.current.approvals.timeout
         request_id = "".join(secrets.choice(_ID_LETTERS) for _ in range(20))
         request = Request(request_id, call, question, State.PENDING, now, now + window)
-        sql.insert(db, request, request.deadline - min(window / 5, _LONGEST_REMINDER_SECONDS))
+        sql.insert(db, request, request.deadline - _reminder_lead(window))
         self._record(db, request, "asked", now, event="request", why="; ".join(question.reasons))
         self._store.after_commit(self._wakeup.ring)
         try:
@@ -85,6 +89,18 @@ class Broker:
         except NobodyToAsk as error:
             return self.end(db, request, State.UNDELIVERABLE, now, reason=str(error))
         return request
+
+    def start_clock(self, db: Db, request: Request, now: float) -> None:
+        """A card has arrived, and the time to answer runs from now."""
+        if now >= max(request.deadline, request.created_at + DELIVERY_SECONDS):
+            self.end(db, request, State.EXPIRED, now)
+            return
+        window = self._source.current.approvals.timeout
+        request = replace(request, deadline=now + window)
+        sql.set_deadline(db, request, request.deadline - _reminder_lead(window))
+        self._store.after_commit(self._wakeup.ring)
+        if now - request.created_at > _LATE_SECONDS:
+            self._publisher.changed(db, request)
 
     def vote(
         self,
@@ -150,7 +166,8 @@ class Broker:
 
     def tick(self, db: Db, now: float) -> None:
         for request in sql.due(db, now):
-            if self.current(db, request, now).state is State.PENDING:
+            current = self.current(db, request, now)
+            if current.state is State.PENDING and current.deadline == request.deadline:
                 sql.mark_reminded(db, request.id)
                 self._publisher.remind(db, request, now)
 
@@ -159,16 +176,20 @@ class Broker:
         request = _reread(db, request)
         if not request.overdue(now):
             return request
-        if request.state is State.PENDING and not self._publisher.reached_someone(db, request):
+        if request.state is not State.PENDING or self._publisher.reached_someone(db, request):
+            return self.end(db, request, State.EXPIRED, now)
+        waiting = replace(request, deadline=request.created_at + DELIVERY_SECONDS)
+        if waiting.overdue(now):
             return self.end(db, request, State.UNDELIVERABLE, now, reason="No card arrived.")
-        return self.end(db, request, State.EXPIRED, now)
+        sql.set_deadline(db, waiting, waiting.deadline)
+        return waiting
 
     def end(
         self, db: Db, request: Request, state: State, now: float, *, by: str = "", reason: str = ""
     ) -> Request:
         """Make a move, with its audit row and its cards, if it is still legal."""
         moved = replace(
-            request, state=state, decided_at=now, decided_by=by, reason=reason[:MAX_REASON]
+            request, state=state, decided_at=now, decided_by=by, reason=cut(reason, MAX_REASON)
         )
         if not may_move(request.state, state) or not sql.update(db, moved, request.state):
             return _reread(db, request)
@@ -202,6 +223,10 @@ class Broker:
         self._wakeup.ring()
         for waiter in self._waiters.values():
             waiter.set()
+
+
+def _reminder_lead(window: float) -> float:
+    return min(window / 5, _LONGEST_REMINDER_SECONDS)
 
 
 def _reread(db: Db, request: Request) -> Request:

@@ -114,6 +114,11 @@ def next_due(db: Db) -> float | None:
     return None if row[0] is None else float(row[0])
 
 
+def set_deadline(db: Db, request: Request, remind_at: float) -> None:
+    query = "UPDATE requests SET deadline = ?, due = ? WHERE id = ?"
+    db.execute(query, (request.deadline, remind_at, request.id))
+
+
 def mark_reminded(db: Db, request_id: str) -> None:
     db.execute("UPDATE requests SET due = deadline WHERE id = ?", (request_id,))
 

@@ -51,7 +51,9 @@ def command(target: str, text: str, markdown: bool, wait: float | None) -> None:
             raise GatehouseError("There is no owner yet. Run `gatehouse setup` to name one.")
         if not chats:
             raise GatehouseError(f"{target!r} names no chat. Write PLATFORM:CHAT.")
-        queued = [outbox.put(db, chat, reply, now) for chat in chats]
+        queued = [
+            outbox.put(db, chat, reply, now, reader=outbox.only_reader(chat)) for chat in chats
+        ]
         audit.record(db, "send", now=now, person="terminal:cli", subject=target, outcome="queued")
     if lock.holder(home) is None:
         click.echo("Queued. It goes out once `gatehouse gateway run` is running.", err=True)

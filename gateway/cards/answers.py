@@ -186,21 +186,6 @@ class Answers:
             return "Counted. It still needs another approver."
         return card_text.outcome(request)
 
-    def undelivered(self, db: Db, message: int, reason: str) -> None:
-        """The sender has given up on this message. Deny at once if too few cards can arrive."""
-        card = sql.of_message(db, message)
-        request = requests.get(db, card.request) if card and card.person else None
-        if request is None or request.state is not State.PENDING:
-            return
-        receipts = [
-            outbox.receipt(db, c.message) for c in sql.of_request(db, request.id) if c.person
-        ]
-        hopeful = sum(receipt.delivered or not receipt.failure for receipt in receipts)
-        audience = self._cards.audience(db, request)
-        if hopeful < audience.quorum and not self._cards.console_suffices(audience):
-            why = f"The card could not be sent: {reason}"
-            self._broker.end(db, request, State.UNDELIVERABLE, time.time(), reason=why)
-
     def listing(self, db: Db, message: Message, heading: str) -> Reply:
         """`heading`, then what this person may answer, or is waiting on, as seen from this chat."""
         found = {

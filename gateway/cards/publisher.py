@@ -17,7 +17,7 @@ from gateway.cards import card_text, sql
 from gateway.cards.audience import Approver, Audience, audience_for
 from gateway.cards.sql import SentCard
 from gateway.delivery import outbox
-from gateway.delivery.outbox import Outbox
+from gateway.delivery.outbox import Lane, Outbox
 from gateway.delivery.registry import AdapterRegistry
 from gateway.runtime.tasks import for_each
 
@@ -84,7 +84,7 @@ class CardPublisher:
         for card in sql.of_request(db, request.id):
             receipt = outbox.receipt(db, card.message)
             if card.person and card.person not in answered and receipt.delivered:
-                self._outbox.put(db, receipt.chat, reply, card.reminder_tag)
+                self._outbox.put(db, receipt.chat, reply, card.reminder_tag, lane=Lane.NOTICE)
 
     def reached_someone(self, db: Db, request: Request) -> bool:
         cards = [card for card in sql.of_request(db, request.id) if card.person]
@@ -150,12 +150,12 @@ class CardPublisher:
             )
         tag = f"card/{request.id}/{person}"
         is_new = not outbox.has(db, tag)
-        message = self._outbox.put(db, chat, reply, tag)
+        message = self._outbox.put(db, chat, reply, tag, lane=Lane.CARD)
         if is_new:
             sent = SentCard(message, request.id, person, may_always)
             sql.add(db, sent)
             if details:  # A message of its own, so that its failure cannot cost the card.
-                self._outbox.put(db, chat, Reply(details), sent.details_tag)
+                self._outbox.put(db, chat, Reply(details), sent.details_tag, lane=Lane.NOTICE)
 
 
 def _unasked(db: Db, request: Request, audience: Audience) -> list[Approver]:

@@ -15,7 +15,7 @@ from gateway.access.authorization import _is_user_authorized
 from gateway.chat.interruptions import Interruptions
 from gateway.delivery import inbox
 from gateway.delivery.inbox import Item
-from gateway.delivery.outbox import Outbox
+from gateway.delivery.outbox import Lane, Outbox
 from gateway.delivery.registry import AdapterRegistry
 
 
@@ -48,9 +48,14 @@ class Invocation:
         await self._store.write(self.finish, reply)
 
     def put(self, db: Db, reply: Reply | str, tag: str | None = None) -> None:
-        """From inside `Store.write`: say something in its chat, and leave the message open."""
+        """From inside `Store.write`: say something ahead of queued text, and leave it open."""
         reply = Reply.plain(reply) if isinstance(reply, str) else reply
-        self._outbox.put(db, self.message.chat, reply, tag)
+        self._outbox.put(db, self.message.chat, reply, tag, lane=Lane.NOTICE)
+
+    def say(self, db: Db, reply: Reply, tag: str | None = None, lane: Lane = Lane.TEXT) -> None:
+        """As `put`, for what a turn says. It keeps its order, and `/stop` drops it."""
+        reader = "" if reply.buttons else self.caller.person.key  # Undo outlasts a stop.
+        self._outbox.put(db, self.message.chat, reply, tag, lane=lane, reader=reader)
 
     async def post(self, reply: Reply | str, tag: str | None = None) -> None:
         """As `put`, in a transaction of its own."""

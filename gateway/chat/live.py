@@ -18,6 +18,7 @@ from core.store import Store
 from core.visible import visible_line
 from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
+from gateway.delivery.outbox import Lane
 from gateway.delivery.registry import AdapterRegistry
 from gateway.runtime.tasks import Tasks
 from sandbox.checkpoints.recording import Closing
@@ -26,6 +27,8 @@ log = structlog.get_logger()
 #: A reply that is ready sooner costs the platform one call.
 _FIRST_SIGN_SECONDS = 0.3
 _TYPING_SECONDS = 4.5
+#: Each draft is cut into messages anew, so the rest of a longer reply comes at its end.
+MAX_DRAFT = 20_000
 PROGRESS_AFTER_SECONDS = 5
 _PROGRESS_EVERY_SECONDS = 3
 
@@ -116,20 +119,22 @@ class LiveReply:
         self._call.finish(db)
 
     async def tell(self, reply: Reply) -> None:
-        await self._call.post(reply)
+        await self._store.write(self._call.say, reply)
 
-    def _put(self, db: Db, name: str, reply: Reply) -> None:
-        self._call.put(db, reply, f"{self._call.caller.turn}/{name}")
+    def _put(self, db: Db, name: str, reply: Reply, lane: Lane = Lane.TEXT) -> None:
+        self._call.say(db, reply, f"{self._call.caller.turn}/{name}", lane)
 
     def _draft(self) -> None:
         step, text = self._step, "".join(self._pieces)
         config, self._drafted = self._source.current, True
+        if len(text) > MAX_DRAFT:
+            return
         # The last word may be half of something that will be masked once it is whole.
         whole = text.rsplit(None, 1)[0] if " " in text and text[-1].isascii() else text
 
         def put(db: Db) -> None:
             if step > self._said and not self._finished and whole.strip():
-                self._put(db, str(step), Reply.markdown(mask_known(whole, config)))
+                self._put(db, str(step), Reply.markdown(mask_known(whole, config)), Lane.DRAFT)
 
         self._tasks.spawn(self._store.write(put))
 
@@ -144,7 +149,7 @@ class LiveReply:
         def put(db: Db) -> None:
             if not self._finished:
                 self._has_progress = True
-                self._put(db, "progress", reply)
+                self._put(db, "progress", reply, Lane.DRAFT)
 
         self._tasks.spawn(self._store.write(put))
 

@@ -8,15 +8,34 @@ import asyncio
 import json
 import time
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
 from core.database import Db
-from core.people import Chat
+from core.people import Chat, Person
 from core.replies import Reply
 from core.store import Store
 
 _REPLY = msgspec.msgpack.Decoder(Reply)
+_encode = msgspec.msgpack.encode
+
+
+class Lane(IntEnum):
+    """A message overtakes those of the later lanes, even between their parts."""
+
+    CARD = 0
+    NOTICE = 1  # The gateway's own answer to what someone just did.
+    TEXT = 2
+    DRAFT = 3  # What a later revision will replace.
+
+
+class Queued(NamedTuple):
+    id: int
+    lane: int
+    revision: int
 
 
 @dataclass
@@ -28,6 +47,7 @@ class Outgoing:
     shown: list[tuple[str, str]]  # For each part sent: its message id and a digest.
     thread_gone: bool
     queued_at: float
+    lane: int
 
 
 @dataclass(frozen=True)
@@ -48,23 +68,68 @@ class Outbox:
         #: The chats that have something new to send, until the sender has seen them.
         self.news: asyncio.Queue[Chat] = asyncio.Queue()
 
-    def put(self, db: Db, chat: Chat, reply: Reply, tag: str | None = None) -> int:
+    def put(
+        self,
+        db: Db,
+        chat: Chat,
+        reply: Reply,
+        tag: str | None = None,
+        *,
+        lane: Lane = Lane.TEXT,
+        reader: str = "",
+    ) -> int:
         """From inside `Store.write`: queue a message, or revise the one that has this tag."""
         self._store.after_commit(lambda: self.news.put_nowait(chat))
-        return put(db, chat, reply, time.time(), tag)
+        return put(db, chat, reply, time.time(), tag, lane=lane, reader=reader)
+
+    def put_result(self, db: Db, chat: Chat, reply: Reply) -> None:
+        """Queue what a job or a webhook has to say. In a DM, `/stop` drops it."""
+        self.put(db, chat, reply, reader=only_reader(chat))
 
     async def post(self, chat: Chat, reply: Reply, tag: str | None = None) -> None:
         """As `put`, in a transaction of its own."""
         await self._store.write(self.put, chat, reply, tag)
 
+    def drop(self, db: Db, chat: Chat, reader: str) -> int:
+        """Give up this reader's unsent text in a chat and its threads. Returns how many went."""
+        dropped = db.execute(
+            "UPDATE outbox SET reply = NULL, failure = 'its reader sent /stop'"
+            " WHERE platform = ? AND chat = ? AND reader = ? AND reply IS NOT NULL"
+            " RETURNING thread, lane",
+            (chat.platform, chat.id, reader),
+        ).fetchall()
+        for thread in {thread for thread, _ in dropped}:
+            self._store.after_commit(
+                partial(self.news.put_nowait, Chat(chat.platform, chat.id, thread))
+            )
+        return sum(lane == Lane.TEXT for _, lane in dropped)
 
-def put(db: Db, chat: Chat, reply: Reply, now: float, tag: str | None = None) -> int:
-    """Queue a message or, if `tag` has been used before, revise that one. Returns its id."""
+
+def only_reader(chat: Chat) -> str:
+    """A DM has its person's id, so this names nobody in a group."""
+    return Person(chat.platform, chat.id).key
+
+
+def put(
+    db: Db,
+    chat: Chat,
+    reply: Reply,
+    now: float,
+    tag: str | None = None,
+    *,
+    lane: Lane = Lane.TEXT,
+    reader: str = "",
+) -> int:
+    """Queue a message or, if `tag` has been used before, revise that one. Returns its id.
+
+    `reader` is the person whose `/stop` drops it while it is unsent.
+    """
     (row,) = db.execute(
-        "INSERT INTO outbox (tag, platform, chat, thread, reply, queued_at)"
-        " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (tag) DO UPDATE SET reply = excluded.reply,"
-        " revision = revision + 1, queued_at = excluded.queued_at, failure = '' RETURNING id",
-        (tag, chat.platform, chat.id, chat.thread, msgspec.msgpack.encode(reply), now),
+        "INSERT INTO outbox (tag, platform, chat, thread, reply, queued_at, lane, reader)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tag) DO UPDATE SET reply = excluded.reply,"
+        " revision = revision + 1, queued_at = excluded.queued_at, failure = '',"
+        " lane = excluded.lane, reader = excluded.reader RETURNING id",
+        (tag, chat.platform, chat.id, chat.thread, _encode(reply), now, lane, reader),
     ).fetchall()
     return int(row[0])
 
@@ -79,17 +144,41 @@ def message_ids(db: Db, tag: str) -> list[str]:
     return receipt(db, row[0]).message_ids if row else []
 
 
-def next_for(db: Db, chat: Chat) -> Outgoing | None:
+def queued_for(db: Db, chat: Chat, limit: int) -> list[Queued]:
+    """In the order of sending."""
+    rows = db.execute(
+        "SELECT id, lane, revision FROM outbox WHERE platform = ? AND chat = ? AND thread = ?"
+        " AND reply IS NOT NULL ORDER BY lane, id LIMIT ?",
+        (chat.platform, chat.id, chat.thread, limit),
+    )
+    return [Queued(*row) for row in rows]
+
+
+def card_waits_beside(db: Db, chat: Chat) -> bool:
+    """Whether the chat's oldest unsent card is in another of its threads."""
     row = db.execute(
-        "SELECT id, reply, revision, shown, thread_gone, queued_at FROM outbox WHERE platform = ?"
-        " AND chat = ? AND thread = ? AND reply IS NOT NULL ORDER BY id LIMIT 1",
-        (chat.platform, chat.id, chat.thread),
+        "SELECT thread FROM outbox WHERE platform = ? AND chat = ? AND lane = ?"
+        " AND reply IS NOT NULL AND delivered_at IS NULL ORDER BY id LIMIT 1",
+        (chat.platform, chat.id, Lane.CARD),
     ).fetchone()
-    if row is None:
+    return row is not None and row[0] != chat.thread
+
+
+def get(db: Db, outgoing_id: int) -> Outgoing | None:
+    """None if nothing of it is left to send."""
+    query = "SELECT * FROM outbox WHERE id = ? AND reply IS NOT NULL"
+    if (row := db.execute(query, (outgoing_id,)).fetchone()) is None:
         return None
-    id, reply, revision, shown, thread_gone, queued_at = row
-    parts = [(message_id, digest) for message_id, digest in json.loads(shown)]
-    return Outgoing(id, chat, _REPLY.decode(reply), revision, parts, bool(thread_gone), queued_at)
+    return Outgoing(
+        outgoing_id,
+        Chat(row["platform"], row["chat"], row["thread"]),
+        _REPLY.decode(row["reply"]),
+        row["revision"],
+        [(message_id, digest) for message_id, digest in json.loads(row["shown"])],
+        bool(row["thread_gone"]),
+        row["queued_at"],
+        row["lane"],
+    )
 
 
 def waiting_chats(db: Db) -> list[Chat]:
@@ -104,11 +193,15 @@ def note_progress(db: Db, outgoing: Outgoing) -> None:
     )
 
 
-def close(db: Db, outgoing: Outgoing, sent_at: float, failure: str = "") -> None:
-    """This revision has arrived, or never will. A newer one stays queued."""
-    db.execute(
+def close(db: Db, outgoing: Outgoing, sent_at: float, failure: str = "") -> bool:
+    """This revision has arrived, or never will. A newer one stays queued.
+
+    Returns whether it is the first to arrive.
+    """
+    rows = db.execute(
         "UPDATE outbox SET shown = ?, thread_gone = ?, delivered_at = ifnull(delivered_at, ?),"
-        " failure = ?, reply = CASE WHEN revision = ? THEN NULL ELSE reply END WHERE id = ?",
+        " failure = ?, reply = CASE WHEN revision = ? THEN NULL ELSE reply END WHERE id = ?"
+        " RETURNING delivered_at",
         (
             json.dumps(outgoing.shown),
             outgoing.thread_gone,
@@ -117,7 +210,8 @@ def close(db: Db, outgoing: Outgoing, sent_at: float, failure: str = "") -> None
             outgoing.revision,
             outgoing.id,
         ),
-    )
+    ).fetchall()
+    return any(row[0] == sent_at for row in rows)
 
 
 def forget_shown(db: Db, outgoing_id: int) -> None:

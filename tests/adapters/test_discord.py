@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters import backfill
-from adapters.base import COMMANDS, Fatal, Permanent, ThreadGone, Unavailable
+from adapters.base import COMMANDS, Fatal, Permanent, RetryAfter, ThreadGone, Unavailable
 from adapters.discord import DiscordAdapter, connection, markup
 from core.config.platforms import DiscordSettings
 from core.events import Attachment, Press
@@ -123,6 +123,20 @@ async def test_a_press_is_acknowledged_only_after_its_commit(wire):
     await until(lambda: not wire.sink.failures)
     second = await wire.server.press(wire.user, card, "once")
     await until(lambda: wire.server.acknowledged == [second])
+
+
+async def test_interactions_are_answered_under_the_global_rate_limit(wire):
+    server = wire.server
+    (card,) = await wire.send(CARD)
+    server.limited_until = time.monotonic() + 3600
+    with pytest.raises(RetryAfter):
+        await wire.send(CARD)
+    await server.say(wire.user, "hello", chat=server.group, thread=server.new_thread())
+    await server.say(wire.user, "/stop")  # The message before it waits for the limit to end.
+    await server.press(wire.user, card, "once")
+    await until(lambda: len(server.acknowledged) == 2)
+    await wire.adapter.answer(await wire.heard(lambda event: isinstance(event, Press)), "Denied.")
+    assert server.toasts == [(wire.user, "Denied.")]
 
 
 async def test_a_press_can_be_answered_while_it_is_being_received(wire):

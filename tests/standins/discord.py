@@ -62,6 +62,7 @@ class DiscordStandIn(SocketStandIn):
 
     def __init__(self):
         super().__init__()
+        self.limited_until = 0  # By the global rate limit.
         self.content_intent = True  # As set in the Developer Portal.
         self.permissions = (1 << 50) - 1 - 8
         self.heartbeat_ms = 41250
@@ -287,6 +288,10 @@ class DiscordStandIn(SocketStandIn):
         try:
             authorized = request.headers.get("Authorization") == f"Bot {self.token}"
             require(authorized and not self.revoked, 401, 0, "401: Unauthorized")
+            pause = self.limited_until - time.monotonic()
+            if pause > 0 and not path.startswith(("interactions/", "webhooks/")):
+                headers = {"Retry-After": str(pause), "X-RateLimit-Global": "true"}
+                return reply({"retry_after": pause, "global": True}, 429, **headers)
             result = await self._route(request.method, path.split("/"), request.query, body, file)
         except Refusal as refusal:
             return refusal.response

@@ -3,12 +3,14 @@
 import html
 import itertools
 import json
+import math
 import re
 import time
 
 import yaml
 from aiohttp import web
 
+from core.pacing import RateWindow
 from tests.standins.chat import BotMessage
 from tests.standins.sockets import ANSWER_SECONDS, SocketStandIn
 from tests.support import ROOT
@@ -51,6 +53,7 @@ class SlackStandIn(SocketStandIn):
 
     def __init__(self):
         super().__init__()
+        self.edits_a_minute, self._edits = 50, RateWindow(60)  # In the whole workspace.
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
         self.unacknowledged = {}  # Envelope id -> an event that is retried on the next connection.
         self.acknowledged = []  # Ids from `say` and `press` that were answered in time.
@@ -274,6 +277,9 @@ class SlackStandIn(SocketStandIn):
                 )
                 return {}
             case "chat.update":
+                seconds = math.ceil(self._edits.wait(self.edits_a_minute, time.monotonic()))
+                require(not seconds, "ratelimited", retry_after=seconds)
+                self._edits.note(time.monotonic())
                 require(body["ts"] in self.said[channel], "message_not_found")
                 require(len(body["text"].encode()) <= 4000, "msg_too_long")
                 self._show(next(m for m in self.messages if m.id == body["ts"]), body).edits += 1

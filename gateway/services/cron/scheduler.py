@@ -158,7 +158,7 @@ class Scheduler:
     def _deliver(self, db: Db, job: Job, chats: list[Chat], reply: Reply) -> None:
         title = Block("plain", f"⏰ {visible_line(self._source.mask(job.name))}")
         for chat in chats:
-            self._outbox.put(db, chat, Reply((title, *reply.blocks)))
+            self._outbox.put_result(db, chat, Reply((title, *reply.blocks)))
 
     def _back_off(self, db: Db, job: Job, acted: bool, now: float) -> None:
         """A run that did nothing is tried again. One that used a tool never is."""

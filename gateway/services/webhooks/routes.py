@@ -117,7 +117,7 @@ class WebhookRuns:
         note = " (something was refused)" if result.outcome == "blocked" else ""
         reply = Reply((Block("plain", f"Webhook {run.source}{note}:"), *result.reply.blocks))
         for chat in chats:
-            self._outbox.put(db, chat, reply)
+            self._outbox.put_result(db, chat, reply)
         return None
 
     def cut_off(self, db: Db, run: Run) -> None:

@@ -100,7 +100,7 @@ class Receiver:
                 self._source.mask(text) if text.strip() else f"Webhook {name}: (empty)"
             )
             for chat in chats:
-                self._outbox.put(db, chat, reply)
+                self._outbox.put_result(db, chat, reply)
         else:
             routes.queue(db, name, key, text, now)
             self._store.after_commit(self._runs_changed.ring)
