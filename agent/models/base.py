@@ -47,6 +47,8 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     call_id: str = ""  # The call that a tool entry answers.
     images: tuple[Image, ...] = ()  # On user and tool entries.
     thinking: tuple[dict[str, Any], ...] = ()  # The provider's own blocks, to hand back unchanged.
+    #: OpenAI's label for each message that the text is made of, with that message's length.
+    phases: tuple[tuple[str, int], ...] = ()
     #: What the gateway adds to a user or tool entry, by topic. A model gets them in the text.
     notes: tuple[tuple[str, str], ...] = ()
 
@@ -88,6 +90,7 @@ class Model(Protocol):
     ) -> Completion:
         """Stream one answer, passing each new piece of text to `on_text`.
 
+        An empty piece means that the answer starts over.
         Without `may_call` the tools are still described, which keeps the provider's cache valid.
         Raises `ModelError` unless the stream ended properly.
         """

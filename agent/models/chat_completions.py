@@ -2,10 +2,25 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from agent.models.base import Entry, Image
-from agent.models.dialect import Call, Dialect, Json, Quirk, Request, data_url, sound_arguments
+from agent.models.dialect import (
+    Call,
+    Dialect,
+    Json,
+    Request,
+    data_url,
+    sealed_length,
+    sound_arguments,
+)
 from agent.models.faults import Refusal
+from agent.models.mending import alternating
+from agent.models.quirks import Quirk
+
+_REASONING = ("reasoning_content", "reasoning")  # DeepSeek's name for it, and Ollama's.
+#: Gemini's documented signature for a call that it did not make.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 class ChatCompletions(Dialect):
@@ -14,7 +29,7 @@ class ChatCompletions(Dialect):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._by_index: dict[int | None, Call] = {}
-        self._reasoning: list[str] = []  # DeepSeek and Kimi want theirs back,
+        self._reasoning: dict[str, list[str]] = {}  # Most servers want this back, by its name,
         self._details: list[Json] = []  # OpenRouter these,
         self._signature: Json | None = None  # and Gemini this, on the first call.
 
@@ -32,46 +47,43 @@ class ChatCompletions(Dialect):
         if request.max_tokens:
             new = Quirk.NEW_TOKEN_LIMIT in request.quirks
             body["max_completion_tokens" if new else "max_tokens"] = request.max_tokens
-        if request.model.startswith("anthropic/") and Quirk.NO_CACHING not in request.quirks:
-            body["cache_control"] = {
-                "type": "ephemeral"
-            }  # Through OpenRouter, Claude must be asked.
+        if Quirk.ASK_FOR_CACHING in request.quirks and Quirk.NO_CACHING not in request.quirks:
+            body["cache_control"] = {"type": "ephemeral"}
         return body
 
     def _messages(self) -> Iterator[Json]:
         if self.request.system:
             yield {"role": "system", "content": self.request.system}
-        images: list[Image] = []  # A tool message cannot hold them, so they follow the results.
-        for entry in self.request.entries:
-            if images and entry.role != "tool":
-                yield _with_images("The images from the tool results:", images)
-                images = []
+        for entry in alternating(_images_apart(self.request.entries)):
             if entry.role == "tool":
-                images += entry.images
                 yield {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text}
-            elif entry.calls:
-                yield self._with_calls(entry)
+            elif entry.role == "assistant":
+                yield self._assistant(entry)
             elif entry.images:
                 yield _with_images(entry.text, entry.images)
             else:
-                yield {"role": entry.role, "content": entry.text}
-        if images:
-            yield _with_images("The images from the tool results:", images)
+                yield {"role": "user", "content": entry.text}
 
-    def _with_calls(self, entry: Entry) -> Json:
-        calls: list[Json] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": sound_arguments(call)},
-            }
-            for call in entry.calls
-        ]
-        message = {"role": "assistant", "content": entry.text, "tool_calls": calls}
+    def _assistant(self, entry: Entry) -> Json:
+        quirks = self.request.quirks
+        message: Json = {"role": "assistant", "content": entry.text}
+        if Quirk.ALWAYS_REASONING in quirks:
+            message["reasoning_content"] = " " if Quirk.PADDED_REASONING in quirks else ""
+        signature = _UNSIGNED if Quirk.SIGNED_CALLS in quirks else {}
         for kept in entry.thinking:
             if kept.get("type") == "chat_completions" and kept["model"] == self.request.model:
                 message |= kept["message"]
-                calls[0] |= kept["call"]
+                signature = kept["call"] or signature
+        if entry.calls:
+            message["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": sound_arguments(call)},
+                }
+                for call in entry.calls
+            ]
+            message["tool_calls"][0] |= signature
         return message
 
     def feed(self, event: Json) -> str:
@@ -91,19 +103,32 @@ class ChatCompletions(Dialect):
         delta = choice.get("delta") or choice.get("message") or {}
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
-        if reasoning := delta.get("reasoning_content"):
-            self._reasoning.append(reasoning)
-        self._details += delta.get("reasoning_details") or ()
+        self._add_reasoning(delta)
         if reason := choice.get("finish_reason"):
             if reason in ("error", "abort", "insufficient_system_resource"):
-                raise Refusal(200, choice.get("error"))
+                busy = {"code": 503} if reason == "insufficient_system_resource" else None
+                raise Refusal(200, choice.get("error") or busy)
             self.complete = True
             self.truncated |= reason in ("length", "model_length", "max_tokens")
             self.refused |= reason == "content_filter"
         text = delta.get("content") or delta.get("refusal") or ""
         if isinstance(text, list):
+            self.length += sum(len(str(part["thinking"])) for part in text if "thinking" in part)
             return "".join(part["text"] for part in text if part.get("type") == "text")
         return str(text)
+
+    def _add_reasoning(self, delta: Json) -> None:
+        """A server may send the same words under several names. They count, and go back, once."""
+        details = delta.get("reasoning_details") or ()
+        self._details += details
+        length = sum(
+            len(each.get("text") or each.get("summary") or "") + sealed_length(each.get("data"))
+            for each in details
+        )
+        if name := next((name for name in _REASONING if delta.get(name)), None):
+            self._reasoning.setdefault(name, []).append(str(delta[name]))
+            length = max(length, len(self._reasoning[name][-1]))
+        self.length += length
 
     def _add_to_call(self, piece: Json) -> None:
         self.complete = False  # A call that goes on after the ending needs another ending.
@@ -117,6 +142,7 @@ class ChatCompletions(Dialect):
         call.id, call.name = call.id or id, call.name or name
         if arguments := function.get("arguments"):
             call.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+            self.arguments_length += len(call.pieces[-1])
         self._signature = self._signature or piece.get("extra_content")
 
     def thinking(self) -> list[Json]:
@@ -130,10 +156,12 @@ class ChatCompletions(Dialect):
                 last |= {key: value for key, value in piece.items() if value} | {"text": text}
             else:
                 details.append(dict(piece))
-        fields = {"reasoning_content": "".join(self._reasoning), "reasoning_details": details}
-        message = {key: value for key, value in fields.items() if value}
+        message: Json = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+        if details:
+            message.pop("reasoning", None)
+            message["reasoning_details"] = details
         call = {"extra_content": self._signature} if self._signature else {}
-        if not (self.calls and (message or call)):
+        if not (message or call):
             return []
         model = self.request.model
         return [{"type": "chat_completions", "model": model, "message": message, "call": call}]
@@ -147,6 +175,15 @@ def _closed(call: Call) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _images_apart(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A tool message cannot hold images, so they follow the results as the user's."""
+    for are_results, group in groupby(entries, lambda entry: entry.role == "tool"):
+        run = list(group)
+        yield from run
+        if are_results and (images := tuple(image for entry in run for image in entry.images)):
+            yield Entry("user", "The images from the tool results:", images=images)
 
 
 def _with_images(text: str, images: Iterable[Image]) -> Json:

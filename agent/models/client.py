@@ -1,45 +1,37 @@
 """One model: asks it, adapts to what its server refuses, and accepts only a whole answer."""
 
-import hashlib
+import asyncio
+import dataclasses
+import random
 import re
-import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import structlog
-from msgspec.structs import replace
 
+from agent.models import quirks
+from agent.models.answer import Answer
 from agent.models.anthropic_messages import AnthropicMessages
-from agent.models.base import Completion, Entry, ModelError, PassingFault, ToolCall, ToolSpec
+from agent.models.base import Completion, Entry, ModelError, ToolSpec
 from agent.models.chat_completions import ChatCompletions
-from agent.models.connection import Connection, encode
-from agent.models.dialect import MAX_CALLS, Dialect, Json, Quirk, Request
+from agent.models.connection import RETRIES, Connection
+from agent.models.dialect import Dialect, Request, encode
 from agent.models.endpoints import Choice
 from agent.models.faults import Refusal
+from agent.models.mending import paired
+from agent.models.quirks import Quirk
 from agent.models.responses import Responses
+from agent.models.schemas import shaped
+from agent.models.tokens import estimate_tokens as estimate_tokens
 
 log = structlog.get_logger()
 
-MAX_ANSWER = 1_000_000  # Characters of text, and likewise of one call's arguments.
-IMAGE_NOTE = "[An image was left out here, because this model could not take it.]"
-NO_RESULT = "No result was recorded for this call."
-_CHARACTERS_PER_TOKEN = 4
-_TOKENS_PER_IMAGE = 1500
-
+BACKOFF_SECONDS = 0.5  # Doubled each time, as the SDKs do for a fault in the status line.
 _DIALECTS: dict[str, type[Dialect]] = {
     "chat_completions": ChatCompletions,
     "anthropic_messages": AnthropicMessages,
     "codex_responses": Responses,
 }
-# What a refusal says, and so how to ask from now on.
-_LASTING = {
-    Quirk.NO_USAGE: r"stream_options|include_usage",
-    Quirk.NO_CACHING: r"cache_control",
-    Quirk.NO_REASONING: r"reasoning_effort",
-    Quirk.NEW_TOKEN_LIMIT: r"max_completion_tokens",
-    Quirk.NO_IMAGES: r"image input is not supported|support image input|not a multimodal model",
-}
 _STALE_THINKING = re.compile(r"thinking|signature|reasoning|encrypted", re.IGNORECASE)
-_CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)  # What every provider accepts.
 
 
 class Client:
@@ -48,8 +40,9 @@ class Client:
         self.context_length = choice.context_length
         self.connection = connection
         self._named = bool(choice.name)
+        self._provider = choice.provider
         self._max_tokens = choice.max_tokens
-        self._quirks: set[Quirk] = set()
+        self._learned: set[Quirk] = set()
 
     async def complete(
         self,
@@ -62,23 +55,48 @@ class Client:
     ) -> Completion:
         if not self._named:
             await self._find_name()
-        endpoint, quirks = self.connection.endpoint, set(self._quirks)
-        while True:  # Each further round adds a quirk, so this ends.
-            history = list(_acceptable(entries, quirks))
-            request = Request(self.name, system, history, tools, self._max_tokens, quirks, may_call)
-            dialect = _DIALECTS[endpoint.api](request)
+        ways = self._learned | quirks.known(self.connection.endpoint.api, self._provider, self.name)
+        request = Request(self.name, system, entries, tools, self._max_tokens, ways, may_call)
+        tries: list[Answer] = []
+        try:
+            completion = await self._persist(request, on_text, tries)
+        except (ModelError, asyncio.CancelledError) as error:
+            if any(answer.began for answer in tries):
+                error.wasted = sum(each.written for each in tries)  # type: ignore[union-attr]
+            raise
+        written = completion.output_tokens + sum(each.written for each in tries[:-1])
+        dropped = Quirk.NO_THINKING in tries[-1].dialect.request.quirks
+        refused = dropped and any(entry.thinking for entry in entries)
+        return dataclasses.replace(completion, output_tokens=written, thinking_refused=refused)
+
+    async def _persist(
+        self, request: Request, on_text: Callable[[str], None] | None, tries: list[Answer]
+    ) -> Completion:
+        """Each further round uses up a retry or adds a quirk, so this ends."""
+        connection, retries = self.connection, 0
+        lessons: set[Quirk] = set()
+        while True:
+            dialect = _DIALECTS[connection.endpoint.api](_acceptable(request))
+            tries.append(answer := Answer(dialect, on_text, connection.garbled))
             try:
-                return await self._ask(dialect, on_text)
-            except ModelError as error:
-                raise _with_cost(error, dialect) from None
+                await connection.stream(dialect.path, encode(dialect.body()), answer)
+                self._learned |= lessons  # Only now, since a refusal's words can mislead.
+                return answer.completion()
             except Refusal as refusal:
-                quirk = _remedy(refusal, request)
-                if quirk is None:
-                    raise _with_cost(refusal.explain(endpoint), dialect) from None
-                log.info("asking the model another way", model=self.name, quirk=quirk.name)
-                quirks.add(quirk)
-                if quirk in _LASTING and re.search(_LASTING[quirk], refusal.text):
-                    self._quirks.add(quirk)
+                if retries < RETRIES and refusal.overloaded:
+                    await asyncio.sleep(BACKOFF_SECONDS * 2**retries * random.uniform(0.75, 1))
+                    retries += 1
+                elif retries < RETRIES and (room := refusal.room_below(request.max_tokens)):
+                    request, retries = dataclasses.replace(request, max_tokens=room), retries + 1
+                    if not refusal.unpaid:  # Credit comes and goes; a model's ceiling stays.
+                        self._max_tokens = room
+                elif quirk := _remedy(refusal, dialect.request):
+                    log.info("asking the model another way", model=self.name, quirk=quirk.name)
+                    request = dataclasses.replace(request, quirks={*request.quirks, quirk})
+                    lessons |= {quirk}.intersection(quirks.asked_for(refusal.text))
+                else:
+                    raise refusal.explain(connection.endpoint) from None
+            answer.take_back()
 
     async def _find_name(self) -> None:
         try:
@@ -90,129 +108,28 @@ class Client:
         if names := [name for name in names if "embed" not in name]:
             self.name, self._named = names[0], True
 
-    async def _ask(self, dialect: Dialect, on_text: Callable[[str], None] | None) -> Completion:
-        pieces: list[str] = []
 
-        def feed(event: Json) -> bool:
-            try:
-                text = dialect.feed(event)
-            except (LookupError, TypeError, AttributeError, ValueError):
-                raise self.connection.garbled() from None
-            dialect.began = True
-            dialect.length += len(text)
-            if dialect.length > MAX_ANSWER or len(dialect.calls) > MAX_CALLS:
-                raise _too_much()
-            if text:
-                pieces.append(text)
-                if on_text:
-                    on_text(text)
-            return dialect.complete
-
-        await self.connection.stream(dialect.path, encode(dialect.body()), feed)
-        if not dialect.complete:
-            raise PassingFault("The model's answer was cut off.")
-        if dialect.refused:
-            raise ModelError(
-                "The provider's safety filter stopped the answer. Reword it, or /undo."
-            )
-        request = dialect.request
-        try:
-            wanted = request.tools and request.may_call and not dialect.truncated
-            calls = tuple(_calls(dialect)) if wanted else ()
-            thinking = () if dialect.truncated else tuple(dialect.thinking())
-        except (TypeError, AttributeError):
-            raise self.connection.garbled() from None
-        entry = Entry("assistant", "".join(pieces), calls, thinking=thinking)
-        return Completion(
-            entry,
-            dialect.input_tokens
-            or estimate_tokens(request.entries, request.system + repr(request.tools)),
-            dialect.output_tokens or estimate_tokens([entry]),
-            dialect.truncated,
-            dialect.cached_tokens,
-            Quirk.NO_THINKING in request.quirks,
-        )
-
-
-def _with_cost(error: ModelError, dialect: Dialect) -> ModelError:
-    if dialect.began:
-        arguments = sum(len(str(piece)) for call in dialect.calls for piece in call.pieces)
-        error.wasted = _tokens_in(dialect.length + arguments)
-    return error
-
-
-def _too_much() -> ModelError:
-    return ModelError(
-        f"The model's answer passed {MAX_ANSWER:,} characters or {MAX_CALLS} tool calls, so it was "
-        "dropped. Ask for less at a time."
+def _acceptable(request: Request) -> Request:
+    ways = request.quirks
+    tools = request.tools if request.may_call or Quirk.NO_TOOL_CHOICE not in ways else ()
+    return dataclasses.replace(
+        request,
+        entries=list(paired(request.entries, ways)),
+        tools=[shaped(tool, ways) for tool in tools],
     )
-
-
-def _calls(dialect: Dialect) -> Iterator[ToolCall]:
-    taken = {call.id for entry in dialect.request.entries for call in entry.calls}
-    for call in dialect.calls:
-        # Some servers give no ids, or the same ones in every answer.
-        usable = _CALL_ID.fullmatch(call.id) and call.id not in taken
-        id = call.id if usable else f"call_{secrets.token_hex(12)}"
-        taken.add(id)
-        arguments = "".join(call.pieces)
-        if len(arguments) > MAX_ANSWER:
-            raise _too_much()
-        yield ToolCall(id, call.name or "unnamed", arguments if arguments.strip() else "{}")
-
-
-def _acceptable(entries: Sequence[Entry], quirks: set[Quirk]) -> Iterator[Entry]:
-    """The history as servers demand it: nothing blank, and one result right after each call."""
-    unanswered: dict[str, None] = {}
-    for entry in entries:
-        if entry.images and Quirk.NO_IMAGES in quirks:
-            entry = replace(entry, text=f"{entry.text}\n{IMAGE_NOTE}".strip(), images=())
-        if entry.thinking and Quirk.NO_THINKING in quirks:
-            entry = entry.without_thinking()
-        if entry.calls and not all(_CALL_ID.fullmatch(call.id) for call in entry.calls):
-            calls = tuple(replace(call, id=_portable(call.id)) for call in entry.calls)
-            entry = replace(entry, calls=calls)
-        if entry.role == "tool":
-            if entry.call_id not in unanswered:
-                entry = replace(entry, call_id=_portable(entry.call_id))
-            if entry.call_id in unanswered:
-                del unanswered[entry.call_id]
-                yield entry
-        elif entry.calls or entry.images or (entry.text and not entry.text.isspace()):
-            yield from (Entry("tool", NO_RESULT, call_id=id) for id in unanswered)
-            unanswered = dict.fromkeys(call.id for call in entry.calls)
-            yield entry
-    yield from (Entry("tool", NO_RESULT, call_id=id) for id in unanswered)
-
-
-def _portable(id: str) -> str:
-    """Not every call in a history was made by a model."""
-    return id if _CALL_ID.fullmatch(id) else f"call_{hashlib.sha256(id.encode()).hexdigest()[:24]}"
 
 
 def _remedy(refusal: Refusal, request: Request) -> Quirk | None:
     if refusal.status not in (400, 404, 413, 415, 422, 500) or refusal.unpaid:
         return None
-    for quirk, sign in _LASTING.items():
-        if quirk not in request.quirks and re.search(sign, refusal.text) and not refusal.overflow:
+    for quirk in () if refusal.overflow else quirks.asked_for(refusal.text):
+        if quirk not in request.quirks:
             return quirk
-    # A thinking block is void after compaction or a change of model.
-    if _STALE_THINKING.search(refusal.text) and any(entry.thinking for entry in request.entries):
+    # Thinking is void once anything before it has changed.
+    if _STALE_THINKING.search(refusal.text) and any(each.thinking for each in request.entries):
         return Quirk.NO_THINKING
-    # Servers refuse images in too many ways to list, and one bad image says nothing of the next.
+    # Images are refused in too many ways to list, and one bad image says nothing of the next.
     too_many_tokens = refusal.overflow and refusal.status != 413
     if not too_many_tokens and any(entry.images for entry in request.entries):
         return Quirk.NO_IMAGES
     return None
-
-
-def estimate_tokens(entries: Sequence[Entry], more: str = "") -> int:
-    characters, images = len(more), 0
-    for entry in entries:
-        characters += len(entry.text) + sum(len(c.name) + len(c.arguments) for c in entry.calls)
-        images += len(entry.images)
-    return _tokens_in(characters) + images * _TOKENS_PER_IMAGE
-
-
-def _tokens_in(characters: int) -> int:
-    return characters // _CHARACTERS_PER_TOKEN + 1

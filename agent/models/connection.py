@@ -7,14 +7,16 @@ typed request and response layers cost more than the rest of a turn.
 import asyncio
 import json
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
+from agent.models.answer import Answer
 from agent.models.base import ModelError, PassingFault
+from agent.models.dialect import encode
 from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
 from agent.models.streams import documents
@@ -23,6 +25,7 @@ from core import proxies
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes before its first word.
 LINGER_SECONDS = 1.0  # For the usage figures and a clean close, once the answer is complete.
+REQUEST_SECONDS = 1800  # However steadily the answer comes.
 LIST_SECONDS = 20
 MAX_RESPONSE_BYTES = 64 * 2**20
 RETRIES = 2
@@ -35,13 +38,6 @@ _JSON = {"headers": {"Content-Type": "application/json"}}
 
 def network_settings(env: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(env.get(name) or env.get(name.upper(), "") for name in NETWORK_VARIABLES)
-
-
-def encode(value: Any) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # Half of a surrogate pair.
-        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
 def _decode(data: bytes) -> Any:
@@ -70,26 +66,33 @@ class Connection:
         if client is not None:
             await client.close()
 
-    async def stream(self, path: str, body: bytes, feed: Callable[[Any], bool]) -> None:
-        """Pass each event to `feed`, which returns whether the answer is now complete."""
+    async def stream(self, path: str, body: bytes, answer: Answer) -> None:
+        """Feed each event to `answer`. One that adds nothing to it counts as silence."""
         await self.open()
-        clock, complete = asyncio.get_running_loop().time, False
+        clock = asyncio.get_running_loop().time
         try:
-            with self._translated(IDLE_SECONDS):
-                async with asyncio.timeout(IDLE_SECONDS) as idle:
-                    response = await self._client.post(
-                        path, cast_to=self._response, content=body, options=_JSON, stream=True
-                    )
-                    async with aclosing(response):
-                        async for data in documents(self._pieces(response), response.request):
-                            event = self._parse(data)
-                            if event.get("type") != "ping":  # Signs of life are not progress.
-                                complete = feed(event)
-                                seconds = LINGER_SECONDS if complete else IDLE_SECONDS
-                                idle.reschedule(clock() + seconds)
+            async with asyncio.timeout(REQUEST_SECONDS):
+                with self._translated(IDLE_SECONDS):
+                    async with asyncio.timeout(IDLE_SECONDS) as idle:
+                        response = await self._client.post(
+                            path, cast_to=self._response, content=body, options=_JSON, stream=True
+                        )
+                        async with aclosing(response):
+                            async for data in documents(self._pieces(response), response.request):
+                                was_complete = answer.complete
+                                grew = answer.feed(self._parse(data))
+                                if grew or answer.complete != was_complete:
+                                    seconds = LINGER_SECONDS if answer.complete else IDLE_SECONDS
+                                    idle.reschedule(clock() + seconds)
         except _Interrupted:
-            if not complete:
+            if not answer.complete:
                 raise
+        except TimeoutError:
+            if not answer.complete:
+                raise PassingFault(
+                    f"{self.endpoint.host} had not finished its answer after {REQUEST_SECONDS:g} s."
+                    f" Ask for less at a time, or set {self.endpoint.section}.max_tokens."
+                ) from None
 
     async def names(self) -> list[str]:
         await self.open()
@@ -179,6 +182,7 @@ class Connection:
         self._response = httpx2.Response
         self._broken = (httpx2.HTTPError, aiohttp.ClientError, OSError)
         headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+        headers |= endpoint.headers
         kept = _HEADERS
         self._sdk: Any
         if endpoint.api == "anthropic_messages":

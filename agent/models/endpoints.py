@@ -54,6 +54,7 @@ class Endpoint:
     key: str = field(repr=False)
     key_setting: str  # Where the operator puts the key, for messages.
     section: str  # The part of config.yaml that chose this endpoint, likewise.
+    headers: tuple[tuple[str, str], ...] = ()  # Those that go with the key.
 
     @property
     def host(self) -> str:

@@ -10,10 +10,23 @@ MAX_QUOTE = 300  # Characters of the server's own explanation that reach the cha
 
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|exceed_context|(prompt|input) is too long"
-    r"|too many (input )?tokens|maximum (number of tokens|prompt length|model length)",
+    r"|too many (input )?tokens|maximum (number of tokens|prompt length|model length)"
+    r"|(model|input|prompt) token limit|range of input length"
+    r"|input (length|token count).{0,40}exceed"
+    r"|reduce the length of|prompt (too long|exceeds max)|too large for model",
     re.IGNORECASE,
 )
 _UNPAID = re.compile(r"insufficient_quota|credit balance|billing_error", re.IGNORECASE)
+_OVERLOADED = re.compile(
+    r"overload|rate_limit|(api|server|timeout)_error|unavailable|^(429|5\d\d)$"
+)
+#: How long an answer may be: by the account's credit at OpenRouter, or by the model.
+_ROOM = re.compile(
+    r"can only afford (\d{1,9})|max_tokens: \d+ > (\d{1,9})|at most (\d{1,9}) completion tokens"
+    r"|range of max_tokens (?:is|should be) \[1, (\d{1,9})\]",
+    re.IGNORECASE,
+)
+_LEAST_ROOM = 16  # OpenAI refuses a lower limit.
 _NO_TOOLS = re.compile(r"support tool|--jinja|enable-auto-tool-choice", re.IGNORECASE)
 _KEY_LIKE = re.compile(r"\b(sk-|Bearer )[\w*.-]+")  # Some servers quote part of the key.
 
@@ -24,8 +37,11 @@ class Refusal(Exception):
     def __init__(self, status: int, body: Any) -> None:
         super().__init__(status)
         self.status = status
-        error = body.get("error", body) if isinstance(body, dict) else body
+        body = body[0] if isinstance(body, list) and body else body  # As Gemini wraps it.
+        error = (body.get("error") or body) if isinstance(body, dict) else body
+        self._codes: list[str] = []
         if isinstance(error, dict):
+            self._codes = [str(error.get(key)).lower() for key in ("type", "code", "status")]
             self.message = str(error.get("message") or error.get("detail") or "")
         else:
             self.message = str(error or "")
@@ -39,6 +55,18 @@ class Refusal(Exception):
     def overflow(self) -> bool:
         return self.status == 413 or (self.status != 429 and bool(_OVERFLOW.search(self.text)))
 
+    @property
+    def overloaded(self) -> bool:
+        """A passing fault inside a stream, where the SDK's own retries do not reach."""
+        passing = self.status == 200 and any(map(_OVERLOADED.search, self._codes))
+        return passing and not (self.overflow or self.unpaid)
+
+    def room_below(self, asked: int | None) -> int | None:
+        """The lower limit on the answer's tokens that the server says it would accept."""
+        found = _ROOM.search(self.text)
+        room = int(found[found.lastindex or 0]) if found else 0
+        return room if room >= _LEAST_ROOM and (asked is None or room < asked) else None
+
     def explain(self, endpoint: Endpoint) -> ModelError:
         host, section = endpoint.host, endpoint.section
         if self.overflow:
@@ -49,6 +77,8 @@ class Refusal(Exception):
         fault = ModelError
         if self.unpaid:
             words = f"The account at {host} is out of credit. Add some, or switch with /model."
+        elif "anthropic-workspace-id" in self.text:
+            words = f"{host} needs the key's workspace. Set ANTHROPIC_WORKSPACE_ID in .env."
         elif self.status == 401:
             problem = "refused the key" if endpoint.key else "wants a key"
             return ModelError(f"{host} {problem}. Set {endpoint.key_setting}.")

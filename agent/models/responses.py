@@ -3,8 +3,18 @@
 from collections.abc import Iterator
 
 from agent.models.base import Entry
-from agent.models.dialect import Call, Dialect, Json, Request, data_url, sound_arguments
+from agent.models.dialect import (
+    Call,
+    Dialect,
+    Json,
+    Request,
+    data_url,
+    sealed_length,
+    sound_arguments,
+)
 from agent.models.faults import Refusal
+from agent.models.mending import alternating
+from agent.models.quirks import Quirk
 
 
 class Responses(Dialect):
@@ -13,13 +23,17 @@ class Responses(Dialect):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._reasoning: list[Json] = []
+        self._unlabelled = 0  # Characters of text since the last message ended.
+        self._streamed = 0  # Characters of arguments since the last call ended.
 
     def body(self) -> Json:
         request = self.request
         body: Json = {
             "model": request.model,
             "instructions": request.system,
-            "input": [item for entry in request.entries for item in _items(entry)],
+            "input": [
+                item for entry in alternating(request.entries) for item in _items(entry, request)
+            ],
             "store": False,
             "include": ["reasoning.encrypted_content"],
             "stream": True,
@@ -38,13 +52,15 @@ class Responses(Dialect):
     def feed(self, event: Json) -> str:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
+                self._unlabelled += len(event["delta"])
                 return str(event["delta"])
+            case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
+                self.length += len(event["delta"])
+            case "response.function_call_arguments.delta":
+                self._streamed += len(event["delta"])
+                self.arguments_length += len(event["delta"])
             case "response.output_item.done":
-                item = event["item"]
-                if item["type"] == "function_call":
-                    self.calls.append(Call(str(item["call_id"]), item["name"], [item["arguments"]]))
-                elif item["type"] == "reasoning" and item.get("encrypted_content"):
-                    self._reasoning.append(item)
+                self._add(event["item"])
             case "response.failed":
                 raise Refusal(200, event["response"].get("error"))
             case "response.completed" | "response.incomplete" as ending:
@@ -62,13 +78,25 @@ class Responses(Dialect):
                 self.refused = details.get("reason") == "content_filter"
         return ""
 
+    def _add(self, item: Json) -> None:
+        if item["type"] == "function_call":
+            self.calls.append(Call(str(item["call_id"]), item["name"], [item["arguments"]]))
+            self.arguments_length += max(len(item["arguments"]) - self._streamed, 0)
+            self._streamed = 0
+        elif item["type"] == "reasoning" and item.get("encrypted_content"):
+            self._reasoning.append(item | {"model": self.request.model})
+            self.length += sealed_length(item["encrypted_content"])
+        elif item["type"] == "message" and item.get("phase") and self._unlabelled:
+            self.phases.append((str(item["phase"]), self._unlabelled))
+            self._unlabelled = 0
+
     def thinking(self) -> list[Json]:
         return self._reasoning if self.calls else []
 
 
-def _items(entry: Entry) -> Iterator[Json]:
+def _items(entry: Entry, request: Request) -> Iterator[Json]:
     for block in entry.thinking:
-        if block.get("type") == "reasoning":
+        if block.get("type") == "reasoning" and block.get("model", request.model) == request.model:
             # With its id, the server would look for the stored item that followed it.
             yield {
                 key: block[key] for key in ("type", "summary", "encrypted_content") if key in block
@@ -82,6 +110,8 @@ def _items(entry: Entry) -> Iterator[Json]:
         ]
     if entry.role == "tool":
         yield {"type": "function_call_output", "call_id": entry.call_id, "output": content}
+    elif entry.phases and Quirk.NO_PHASE not in request.quirks:
+        yield from _by_phase(entry)
     elif content:
         yield {"type": "message", "role": entry.role, "content": content}
     for call in entry.calls:
@@ -92,3 +122,13 @@ def _items(entry: Entry) -> Iterator[Json]:
             "name": call.name,
             "arguments": arguments,
         }
+
+
+def _by_phase(entry: Entry) -> Iterator[Json]:
+    """The messages that the text came as. If it has changed since, the last label covers it."""
+    whole = sum(length for _, length in entry.phases) == len(entry.text)
+    start = 0
+    for phase, length in entry.phases if whole else [(entry.phases[-1][0], len(entry.text))]:
+        if text := entry.text[start : start + length]:
+            yield {"type": "message", "role": "assistant", "content": text, "phase": phase}
+        start += length

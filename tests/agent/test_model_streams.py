@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from agent.models import client, connection
+from agent.models import answer as answers
+from agent.models import connection, mending
 from agent.models.base import ContextOverflow, Entry, Image, ModelError, ToolCall, ToolSpec
 from agent.models.catalog import Models
 from agent.models.chat_completions import ChatCompletions
@@ -190,7 +191,7 @@ async def test_refused_images_are_replaced_by_a_note_for_that_request_only(model
     assert (await model.complete("", history)).entry.text == "sighted"
     sent = [json.dumps(body) for body in server.requests]
     assert [body.count("iVBORw==") for body in sent] == [2, 0, 2]
-    assert sent[1].count(client.IMAGE_NOTE) == 2
+    assert sent[1].count(mending.IMAGE_NOTE) == 2
 
 
 async def test_a_damaged_history_is_mended_before_it_is_sent(model, server):
@@ -207,7 +208,7 @@ async def test_a_damaged_history_is_mended_before_it_is_sent(model, server):
         Entry("user", "three"),
     ]
     assert (await model.complete("", history, TOOLS)).entry.text == "echo: three"
-    assert ("result", client.NO_RESULT, "a") in turns(server.requests[0])
+    assert ("result", mending.NO_RESULT, "a") in turns(server.requests[0])
     sent = json.dumps(server.requests[0])
     assert "kept" in sent and "broken" not in sent and "b:1" not in sent
 
@@ -250,7 +251,7 @@ async def test_missing_usage_is_estimated(model, server):
     "step", [Step("x" * 101), Step(calls=[("t", "x" * 101)]), Step(calls=[("t", {})] * 129)]
 )
 async def test_an_answer_over_the_limits_is_dropped(model, server, monkeypatch, step):
-    monkeypatch.setattr(client, "MAX_ANSWER", 100)
+    monkeypatch.setattr(answers, "MAX_ANSWER", 100)
     server.script(step)
     with pytest.raises(ModelError, match="Ask for less"):
         await model.complete("", HELLO, TOOLS)
@@ -350,12 +351,12 @@ def test_arguments_are_whole_however_they_are_cut(arguments, size):
 
 async def test_two_hundred_chats_stream_at_once(compatible, server):
     server.hold()
-    answers = asyncio.gather(
+    streams = asyncio.gather(
         *(compatible.complete("", [Entry("user", str(n))]) for n in range(200))
     )
     await until(lambda: server.held == 200)
     server.release()
-    assert [done.entry.text for done in await answers] == [f"echo: {n}" for n in range(200)]
+    assert [done.entry.text for done in await streams] == [f"echo: {n}" for n in range(200)]
 
 
 @pytest.mark.parametrize("api_mode", ["chat_completions", "anthropic_messages"])

@@ -36,6 +36,7 @@ class Step:
     calls: list = field(default_factory=list)  # Of (name, arguments as a dict or as raw text).
     status: int = 200
     error: str = ""  # With status 200, it comes inside the stream, after the text.
+    code: dict = field(default_factory=dict)  # The `type` or `code` of an error in the stream.
     cut: bool = False  # The stream stops before its ending, with valid HTTP framing.
     drop: bool = False  # The same, but the connection breaks.
     truncated: bool = False  # It ends properly, for want of room.
@@ -162,7 +163,7 @@ class ModelStandIn:
         if step.raw is not None:
             opening, middle, ending = [], step.raw, []
         elif step.error:
-            ending = [{"type": "error", "error": {"message": step.error}}]
+            ending = [{"type": "error", "error": {"message": step.error, **step.code}}]
         elif step.cut or step.drop:
             ending = []
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
