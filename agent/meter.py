@@ -9,7 +9,7 @@ import structlog
 
 from agent import usage
 from agent.models.base import Completion, Entry, Model, ModelError, ToolSpec
-from agent.models.client import estimate_tokens
+from agent.models.tokens import estimate_tokens
 from core.config.turns import AgentSettings
 from core.database import Db
 from core.errors import GatehouseError, StoreError
@@ -64,7 +64,7 @@ class Meter:
             completion = await model.complete(system, entries, tools, hear, may_call=may_call)
         except (ModelError, asyncio.CancelledError) as error:
             said = Entry("assistant", "".join(pieces))
-            written = error.wasted if isinstance(error, ModelError) else estimate_tokens([said])
+            written = getattr(error, "wasted", estimate_tokens([said]))
             if written is not None:  # The provider bills these too.
                 asked = estimate_tokens(entries, system + repr(tools))
                 self._count(Completion(said, asked, written))

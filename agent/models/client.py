@@ -21,7 +21,6 @@ from agent.models.mending import paired
 from agent.models.quirks import Quirk
 from agent.models.responses import Responses
 from agent.models.schemas import shaped
-from agent.models.tokens import estimate_tokens as estimate_tokens
 
 log = structlog.get_logger()
 
