@@ -29,6 +29,11 @@ def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… [cut at {limit:,} characters]"
 
 
+def shortened(text: str, limit: int) -> str:
+    """As `cut`, for a line in a list."""
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
 def _shown(match: re.Match[str]) -> str:
     character = match[0]
     if character.isprintable() and not _BLANK.match(character):

@@ -1,5 +1,6 @@
 """A home as one archive: a consistent copy of `state.db`, and the files that people wrote."""
 
+import itertools
 import os
 import sqlite3
 import tarfile
@@ -51,7 +52,7 @@ def stamp() -> str:
 
 def make_folder(home: Home) -> Path:
     if not home.backups.exists():
-        home.backups.mkdir(mode=0o700)
+        home.backups.mkdir(mode=0o700, exist_ok=True)
         home.hand_over(home.backups)
     return home.backups
 
@@ -62,21 +63,26 @@ def create(home: Home, target: Path | None = None) -> Backup:
         raise GatehouseError(f"There is nothing to back up in {home.path}.")
     with homes.explained("No backup was made"):
         target = target or make_folder(home)
+        taken = GatehouseError(f"{target} exists already. Name a new file, or a folder.")
         if target.is_dir():
-            target = _free_name(target, f"gatehouse-{home.profile}-{stamp()}")
+            folder, names = target, _numbered(target, f"gatehouse-{home.profile}-{stamp()}")
         elif os.path.lexists(target):
-            raise GatehouseError(f"{target} exists already. Name a new file, or a folder.")
-        elif not target.parent.is_dir():
+            raise taken
+        elif target.parent.is_dir():
+            folder, names = target.parent, iter([target])
+        else:
             raise GatehouseError(f"There is no folder {target.parent}. Make it first.")
         paths = list(_contents(home.path))
         if len(paths) > MAX_FILES:
             raise GatehouseError(f"{home.path} holds over {MAX_FILES:,} files. Move some out.")
-        with tempfile.TemporaryDirectory(".tmp", dir=target.parent) as scratch:
+        with tempfile.TemporaryDirectory(".tmp", dir=folder) as scratch:
             draft = Path(scratch, "archive")
             _write(home, [path for path in paths if path.is_file()], draft)
             if target.is_relative_to(home.root):
                 home.hand_over(draft)
-            draft.rename(target)
+            if (target := next(filter(_reserve, names), None)) is None:
+                raise taken
+            draft.replace(target)
     return Backup(target, [path for path in paths if not path.is_file()])
 
 
@@ -90,12 +96,19 @@ def other_profile(home: Home, archive: Path) -> str:
     return "" if profile == home.profile else profile
 
 
-def _free_name(folder: Path, stem: str) -> Path:
-    path, number = folder / f"{stem}.tar.gz", 1
-    while os.path.lexists(path):
-        number += 1
-        path = folder / f"{stem}-{number}.tar.gz"
-    return path
+def _numbered(folder: Path, stem: str) -> Iterator[Path]:
+    yield folder / f"{stem}.tar.gz"
+    for number in itertools.count(2):
+        yield folder / f"{stem}-{number}.tar.gz"
+
+
+def _reserve(path: Path) -> bool:
+    """Take a name in one step, since another backup may want the same one."""
+    try:
+        path.touch(0o600, exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
 
 
 def _contents(folder: Path, top: bool = True) -> Iterator[Path]:

@@ -13,6 +13,7 @@ from approvals.actions import Caller
 from approvals.grant import Grant
 from core.errors import GatehouseError
 from core.replies import Block, Reply
+from core.visible import shortened
 from sandbox.backends import Backends
 from sandbox.base.backend import Workspace
 from sandbox.checkpoints.recording import Recording, about
@@ -74,7 +75,7 @@ class Processes:
                 f"Too many background commands: at most {MAX_PER_CONVERSATION} in a conversation "
                 f"and {MAX_RUNNING} in all. Stop one first."
             )
-        command = self._backends.mask(grant.action.text)[:SHOWN_COMMAND]
+        command = shortened(self._backends.mask(grant.action.text), SHOWN_COMMAND)
         # It outlasts its turn, so its changes are recorded as a turn of their own.
         described = about(secrets.token_hex(12), caller, f"In the background: {command}")
         folder = self._backends.local_folder(workspace)

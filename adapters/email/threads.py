@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from adapters.email.screening import Headers
 from core.replies import Reply
+from core.visible import shortened
 
 MAX_REFERENCES = 20
 MAX_SUBJECT = 200
@@ -42,7 +43,7 @@ def locate(headers: Headers, key: str, now: float) -> tuple[str, Thread]:
     ours = (match[1] for id in reversed(chain) if (match := _OUR_ID.match(id)))
     name = next(ours, None) or digest(chain[0] if chain else key)
     references = chain[:1] + chain[1:][1 - MAX_REFERENCES :]
-    return name, Thread(headers.subject[:MAX_SUBJECT], references, now)
+    return name, Thread(shortened(headers.subject, MAX_SUBJECT), references, now)
 
 
 def compose(

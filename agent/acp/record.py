@@ -12,6 +12,7 @@ from approvals.actions import Caller
 from approvals.requests import sql
 from approvals.requests.broker import Broker
 from core.database import Db
+from core.visible import cut
 
 #: Stands in the history for a request that only the agent itself can make again.
 OWN_TOOL = "acp"
@@ -49,7 +50,7 @@ def recap(rows: list[Row], known_turn: str) -> str:
     lines, room = [], RECAP_CHARACTERS
     for row in reversed(rows):
         text = " ".join([row.entry.text, *(call.arguments for call in row.entry.calls)]).strip()
-        line = f"{row.entry.role}: {text[:_ENTRY_CHARACTERS]}"
+        line = f"{row.entry.role}: {cut(text, _ENTRY_CHARACTERS)}"
         if row.turn == known_turn or (room := room - len(line)) < 0:
             break
         lines.append(line)

@@ -22,7 +22,7 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.redaction import mask, mask_known
 from core.replies import Block, Reply
-from core.visible import visible
+from core.visible import cut, visible
 from sandbox.checkpoints.spans import Work
 
 MAX_CHARACTERS = 200_000  # That the agent may say in one turn.
@@ -129,7 +129,7 @@ class Turn:
         lines = [failure] * bool(failure) + [f"⚠ {note}" for note in notes]
         if not (words or lines or self._step):
             lines = ["The agent gave no answer."]
-        blocks = [Block("plain", visible(mask(line, self._config))[:2000]) for line in lines]
+        blocks = [Block("plain", cut(visible(mask(line, self._config)), 2000)) for line in lines]
         closing = await self.recording.finish()
 
         def finish(db: Db) -> None:

@@ -17,6 +17,7 @@ from agent.models.base import ToolSpec
 from agent.tools.base import ToolError
 from core.config.schema import Config
 from core.config.web import McpServer, McpTools
+from core.visible import cut
 
 if TYPE_CHECKING:
     from mcp import types
@@ -93,7 +94,9 @@ class Servers:
                 if len(name) > _MAX_NAME or name in offered:
                     digest = hashlib.sha256(f"{server}:{tool.name}".encode()).hexdigest()[:8]
                     name = f"{name[: _MAX_NAME - 9]}_{digest}"
-                spec = ToolSpec(name, (tool.description or "")[:MAX_DESCRIPTION_CHARACTERS], schema)
+                spec = ToolSpec(
+                    name, cut(tool.description or "", MAX_DESCRIPTION_CHARACTERS), schema
+                )
                 offered[name] = McpTool(spec, server, tool.name, self._config, self._call)
         return list(offered.values()), left_out
 

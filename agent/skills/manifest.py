@@ -7,6 +7,7 @@ from typing import Any
 
 from core.errors import GatehouseError
 from core.textfiles import TextError, decode, guess_encoding
+from core.visible import cut
 
 MANIFEST = "SKILL.md"
 MAX_MANIFEST_BYTES = 100_000
@@ -62,7 +63,7 @@ def parse(data: bytes, folder_name: str) -> Manifest:
         raise SkillError(f"{MANIFEST} names a credential file, but not in UTF-8. Save it as UTF-8.")
     return Manifest(
         name,
-        description[:MAX_DESCRIPTION],
+        cut(description, MAX_DESCRIPTION),
         body,
         tuple(dict.fromkeys(variables)),
         credential_files,

@@ -17,12 +17,14 @@ from approvals.connections import Origin
 from approvals.grant import Grant
 from core.redaction import mask_known
 from core.replies import File, Reply
+from core.visible import cut
 from sandbox.network.url_guard import UrlBlocked
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator
 
 MAX_TYPED_CHARACTERS = 10_000
+MAX_PAGE_SHOWN = 500
 _LOAD_SECONDS = 10  # One slow advertisement must not hide the rest of a page.
 _FRAME_SECONDS = 3
 _ALLOWED_LATE = "[A host was allowed after the page had stopped waiting, so open it again.]"
@@ -111,8 +113,13 @@ class _BrowserTool:
         exact["page"] = session.page.url
         verb = name.removeprefix("browser_")
         if not isinstance(step, _Click):
-            return Action(Kind.READ, name, f"{verb} {exact['page'][:500]}", arguments=exact)
-        text, typed = f"{verb} {step.ref} on {exact['page'][:500]}", exact.get("text", "")
+            return Action(
+                Kind.READ, name, f"{verb} {cut(exact['page'], MAX_PAGE_SHOWN)}", arguments=exact
+            )
+        text, typed = (
+            f"{verb} {step.ref} on {cut(exact['page'], MAX_PAGE_SHOWN)}",
+            exact.get("text", ""),
+        )
         if mask_known(typed, context.config) != typed:
             raise ToolError("The text holds a secret, so it was not typed.")
         return Action(Kind.EXTERNAL, name, text, detail=typed, arguments=exact)

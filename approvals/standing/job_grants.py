@@ -15,6 +15,7 @@ from core import audit
 from core.config.schema import Config
 from core.database import Db
 from core.redaction import mask
+from core.visible import cut
 
 #: Ungranted ones, for each job. So a job that words its command anew each time falls silent.
 MAX_REFUSALS = 10
@@ -51,7 +52,7 @@ def note_refusal(
         "UPDATE job_grants SET turn = ?1, why = ?2, told = told AND grantable = ?3, grantable = ?3"
         " WHERE job = ?4 AND digest = ?5"
     )
-    why = mask(why, config)[:MAX_CHARACTERS]
+    why = cut(mask(why, config), MAX_CHARACTERS)
     if db.execute(again, (caller.turn, why, grantable, caller.job, digest)).rowcount:
         return
     if sum(not each.granted_by for each in of_job(db, caller.job)) < MAX_REFUSALS:

@@ -18,6 +18,7 @@ from core.config.schema import Config
 from core.database import transaction
 from core.home import Home
 from core.redaction import mask
+from core.visible import shortened
 
 MAX_EXAMPLES = 3
 MAX_EXAMPLE_CHARACTERS = 200
@@ -154,4 +155,4 @@ def _glob(report: Report) -> str:
 
 def _example(assessment: Assessment, config: Config) -> str:
     text = mask(assessment.action.text, config, always=True)
-    return text if len(text) <= MAX_EXAMPLE_CHARACTERS else text[:MAX_EXAMPLE_CHARACTERS] + "…"
+    return shortened(text, MAX_EXAMPLE_CHARACTERS)

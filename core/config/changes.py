@@ -9,6 +9,7 @@ from core.config import keys
 from core.config.schema import Config
 from core.config.secrets import mask
 from core.secret_shapes import MASK
+from core.visible import shortened
 
 MAX_SHOWN_CHARS = 400
 
@@ -160,7 +161,7 @@ def _between(before: dict[str, Any], after: dict[str, Any], old: Config, new: Co
 
     def text(key: str, value: Any) -> str:
         written = json.dumps(shown(key, value, old, new), ensure_ascii=False)
-        return written if len(written) <= MAX_SHOWN_CHARS else f"{written[:MAX_SHOWN_CHARS]}…"
+        return shortened(written, MAX_SHOWN_CHARS)
 
     for key in {**before, **after}:
         was, now = (None if v == {} else v for v in (before.get(key), after.get(key)))

@@ -9,7 +9,7 @@ import click
 
 from core.errors import GatehouseError
 from core.home import Home
-from core.visible import visible_line
+from core.visible import shortened, visible_line
 from gatehouse.listing import echo_table
 
 if TYPE_CHECKING:
@@ -38,7 +38,11 @@ def list_(as_json: bool) -> None:
         echo_table(
             ("NAME", "ASKS FOR", "DESCRIPTION"),
             (
-                (m.name, ", ".join(m.variables + m.credential_files) or "-", m.description[:80])
+                (
+                    m.name,
+                    ", ".join(m.variables + m.credential_files) or "-",
+                    shortened(m.description, 80),
+                )
                 for m, _ in skills
             ),
         )

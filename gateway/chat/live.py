@@ -15,7 +15,7 @@ from core.database import Db
 from core.redaction import mask_known
 from core.replies import Block, Reply
 from core.store import Store
-from core.visible import visible_line
+from core.visible import shortened, visible_line
 from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
 from gateway.delivery.outbox import Lane
@@ -79,7 +79,7 @@ class LiveReply:
 
     def working(self, action: Action) -> None:
         self._actions += 1
-        self._doing = visible_line(self._source.mask(action.text[:2000]))[:200]
+        self._doing = shortened(visible_line(self._source.mask(action.text[:2000])), 200)
         if self._pace is not None:
             wait = _PROGRESS_EVERY_SECONDS if self._has_progress else PROGRESS_AFTER_SECONDS
             self._soon("progress", wait, self._progress)

@@ -14,7 +14,7 @@ from approvals.actions import FILE_TOOLS, Action, Caller, Kind, Site, Undo
 from approvals.classifier.policy import Assessment
 from core.errors import GatehouseError
 from core.replies import Block, Button, Reply
-from core.visible import visible_line
+from core.visible import shortened, visible_line
 from sandbox.checkpoints import coverage, scratch, spans
 from sandbox.checkpoints.engine import Engine
 from sandbox.checkpoints.entries import CheckpointError, Scope
@@ -34,7 +34,7 @@ def undo_button(key: str) -> Button:
 
 
 def about(key: str, caller: Caller, masked_request: str) -> About:
-    label = visible_line(" ".join(masked_request.split())[:LABEL_CHARS])
+    label = visible_line(shortened(" ".join(masked_request.split()), LABEL_CHARS))
     return About(key, visible_line(caller.person.label), label, caller.conversation.key)
 
 

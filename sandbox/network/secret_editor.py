@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import h11
 
+from core.visible import cut
 from sandbox.network import secrets
 from sandbox.network.http_relay import Editor, Head, with_headers, without
 from sandbox.network.masking import Inflater, Mask
@@ -34,7 +35,9 @@ class SecretEditor(Editor):
                 why = "a secret is not sent with a WebSocket, whose answers cannot be masked"
                 raise UrlBlocked("network-secret-upgrade", why)
             if (method := _method(request)) not in ("GET", "HEAD"):
-                await self._permit(tuple(names), method, request.target[:MAX_PATH_SHOWN].decode())
+                await self._permit(
+                    tuple(names), method, cut(request.target.decode(), MAX_PATH_SHOWN)
+                )
         values = self._values()  # A card may have been open for long.
         if not self._known.issuperset(values.values()):
             self._known.update(values.values())

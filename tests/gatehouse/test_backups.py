@@ -4,6 +4,7 @@ import shutil
 import tarfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -99,6 +100,22 @@ def test_a_clients_request_and_the_consoles_message_and_link_end_with_a_restore(
         assert not transcript.unheard(db) and not clients.pending(db)
         assert [line.reply.text for line in transcript.since(db, 0)] == ["deploy"]
         assert links.spend(db, secret, now, not_before=0, person=person.key) is None
+
+
+def test_backups_made_together_each_get_an_archive(used, monkeypatch):
+    monkeypatch.setattr(backups, "stamp", lambda: "20260101-000000")
+    with ThreadPoolExecutor(8) as pool:
+        paths = {backup.path for backup in pool.map(backups.create, [used] * 8)}
+    assert paths == set(used.backups.iterdir())
+    assert len(paths) == 8 and all(map(tarfile.is_tarfile, paths))
+
+
+def test_a_named_archive_that_appears_meanwhile_is_not_replaced(used, tmp_path, monkeypatch):
+    target, write = tmp_path / "mine.tar.gz", backups._write
+    monkeypatch.setattr(backups, "_write", lambda *a: target.write_text("first") and write(*a))
+    with pytest.raises(GatehouseError, match="exists already"):
+        backups.create(used, target)
+    assert target.read_text() == "first"
 
 
 def test_a_missing_folder_does_not_become_the_archives_name(used, tmp_path):

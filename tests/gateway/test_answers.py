@@ -165,6 +165,13 @@ async def test_yolo_is_an_owners_and_belongs_to_one_conversation(world):
     await world.ask()
 
 
+async def test_a_long_reason_is_marked_as_cut_for_the_person_and_the_model(world):
+    await world.ask()
+    await world.chat.say(world.owner, "/deny " + "because " * 75)
+    await world.chat.sees(world.owner, "[cut at 500 characters]")
+    await until(lambda: "[cut at 500 characters]" in str(world.model.requests[-1]))
+
+
 async def test_a_deny_rule_added_while_the_card_is_open_still_wins(world):
     job, card = await world.ask()
     world.configure(approvals={"deny": ["rm *"]})

@@ -11,6 +11,7 @@ from agent.skills.manifest import SkillError
 from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
+from core.visible import shortened
 from gateway.chat.confirmations import Confirmations
 from gateway.chat.invocation import Invocation
 from gateway.chat.slash.base import Command
@@ -39,7 +40,7 @@ class ContextCommands:
         library = await asyncio.to_thread(find, source.home, source.current)
         if not arguments.strip():
             lines = [
-                f"{name}: {each.manifest.description[:100]}"
+                f"{name}: {shortened(each.manifest.description, 100)}"
                 for name, each in library.skills.items()
             ]
             await call.reply(

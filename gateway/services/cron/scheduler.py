@@ -16,7 +16,7 @@ from core.errors import GatehouseError, StoreError
 from core.people import Chat, Person
 from core.replies import Block, Reply
 from core.store import Store
-from core.visible import visible_line
+from core.visible import cut, visible_line
 from core.wakeup import Wakeup
 from gateway.delivery.outbox import Outbox
 from gateway.delivery.registry import AdapterRegistry
@@ -125,7 +125,7 @@ class Scheduler:
             except GatehouseError as error:
                 outcome, text = "failed", str(error)
         job.last_run_at, job.last_outcome = now, outcome
-        job.last_output = self._source.mask(text)[:KEPT_OUTPUT]
+        job.last_output = cut(self._source.mask(text), KEPT_OUTPUT)
         for entry in refused:
             if not entry.told:
                 self._notices.blocked(db, job, entry)

@@ -12,6 +12,7 @@ from core.database import Db
 from core.errors import ConfigError
 from core.people import Chat, Conversation, Person, Role
 from core.replies import Block, Reply
+from core.visible import cut
 from gateway.access import targets
 from gateway.access.targets import TargetError
 from gateway.delivery.outbox import Outbox
@@ -125,7 +126,7 @@ class WebhookRuns:
 
     def _fail(self, db: Db, run: Run, acted: bool, why: str, chats: list[Chat]) -> None:
         why = self._source.mask(why)
-        record(db, run.source, "failed", why[:_AUDITED_CHARS], time.time())
+        record(db, run.source, "failed", cut(why, _AUDITED_CHARS), time.time())
         advice = "It may have used a tool, so a resend of this delivery is ignored."
         if not acted:
             forget = "DELETE FROM webhook_deliveries WHERE route = ? AND key = ?"
