@@ -85,7 +85,7 @@ class Asking:
     def save(self, db: Db) -> None:
         """Store whatever is new."""
         if self._summary_end:
-            prefix.drop(db, self._conversation)
+            history.drop_prefix(db, self._conversation)
             history.summarise(db, self._conversation, self._transcript.summary, self._summary_end)
         for row in self.rows:
             row.id = row.id or history.append(db, self._conversation, row, time.time())

@@ -4,7 +4,7 @@ import hashlib
 import time
 from functools import cache
 
-from agent import history
+from agent import history, sessions
 from agent.history import Row
 from agent.instructions import untrusted
 from agent.models.base import Entry
@@ -12,6 +12,7 @@ from agent.tools.base import ToolContext
 from approvals.actions import Caller, Undo
 from approvals.classifier.policy import Assessment
 from core.database import Db
+from core.people import history_key_of
 from core.store import Store
 from sandbox.backends import Backends
 from sandbox.checkpoints.recording import Recording, about
@@ -28,7 +29,7 @@ def recording(store: Store, backends: Backends, caller: Caller, request: str) ->
     @cache
     def described() -> About:
         # With its time, since a turn's name comes again in a home that was restored.
-        began = store.peek(history.began_at, caller.conversation.key, caller.turn)
+        began = store.peek(history.began_at, caller.conversation.history_key, caller.turn)
         name = f"{caller.conversation.key} {caller.turn} {began!r}"
         key = hashlib.sha256(name.encode()).hexdigest()[:24]
         return about(key, caller, backends.mask(caller.source or request))
@@ -40,8 +41,8 @@ def recording(store: Store, backends: Backends, caller: Caller, request: str) ->
 async def undo(
     store: Store, backends: Backends, context: ToolContext, recording: Recording, seen: Assessment
 ) -> Undo:
-    """What was made before `/new` is no longer this conversation's."""
-    since = store.peek(history.first_at, context.caller.conversation.key)
+    """What was made before `/new` or `/resume` is no longer this conversation's."""
+    since = store.peek(sessions.unbroken_since, context.caller.conversation.history_key)
     return await recording.undo(seen, backends.site(context.workspace), since or time.time())
 
 
@@ -56,13 +57,14 @@ def note_rollback(db: Db, done: Rollback, asked_in: str = "") -> None:
         "[From the gateway] A person rolled back an earlier turn's changes to files. Read those "
         f"files again before you rely on them, and do not redo it unasked.\n{untrusted(facts)}"
     )
-    for conversation in {about.conversation, asked_in} - {""} if done.restored.total else ():
+    histories = {history_key_of(key) for key in (about.conversation, asked_in) if key}
+    for conversation in histories if done.restored.total else ():
         db.execute("INSERT INTO rollback_notes VALUES (?, ?, ?)", (conversation, text, now))
 
 
 async def tell_of_rollbacks(store: Store, caller: Caller) -> None:
     """Between two turns is the only safe place in a history, so the notes wait until now."""
-    key = caller.conversation.key
+    key = caller.conversation.history_key
 
     def waiting(db: Db) -> list[str]:
         query = "SELECT text FROM rollback_notes WHERE conversation = ? ORDER BY rowid"

@@ -11,6 +11,8 @@ _ENTRY = msgspec.json.Decoder(Entry)
 _IMAGES = msgspec.msgpack.Decoder(tuple[Image, ...])
 #: More than a request may hold, so any that this leaves out are about to be summarised.
 MAX_LOADED_IMAGE_BYTES = 40_000_000
+#: Of all conversations together. What people sent stays in their `received/` folder.
+MAX_STORED_IMAGE_BYTES = 64 * 2**20
 
 
 @dataclass(slots=True)
@@ -54,7 +56,34 @@ def append(db: Db, conversation: str, row: Row, now: float) -> int:
         " VALUES (?, ?, ?, ?, ?, ?)",
         (conversation, row.turn, row.step, entry, now, images),
     )
+    if images:
+        _drop_oldest_images(db)
     return inserted.lastrowid or 0
+
+
+def drop_prefix(db: Db, conversation: str) -> None:
+    """For whoever changes a row that is still sent. The next request starts a new prefix."""
+    db.execute(
+        "DELETE FROM prefixes WHERE entry = (SELECT min(id) FROM history WHERE conversation = ?1"
+        " AND id > ifnull((SELECT summary_end FROM conversations WHERE key = ?1), 0))",
+        (conversation,),
+    )
+
+
+def drop_images(db: Db, conversation: str) -> None:
+    query = "UPDATE history SET images = NULL WHERE conversation = ? AND images IS NOT NULL"
+    if db.execute(query, (conversation,)).rowcount:
+        drop_prefix(db, conversation)
+
+
+def _drop_oldest_images(db: Db) -> None:
+    """Most conversations just fall silent, and would keep their images for ever."""
+    query = "SELECT id, conversation, length(images) FROM history WHERE images IS NOT NULL"
+    total = 0
+    for id, conversation, size in db.execute(f"{query} ORDER BY id DESC").fetchall():
+        if (total := total + size) > MAX_STORED_IMAGE_BYTES:
+            db.execute("UPDATE history SET images = NULL WHERE id = ?", (id,))
+            drop_prefix(db, conversation)
 
 
 def last_turn(db: Db, conversation: str) -> str | None:
@@ -82,10 +111,10 @@ def first_at(db: Db, conversation: str) -> float | None:
     return began
 
 
-def note_unanswered(db: Db, conversation: str, turn: str, text: str, now: float) -> None:
+def note_unanswered(db: Db, conversation: str, turn: str, asked: Entry, now: float) -> None:
     """Keep a turn that ended before its first step, so that `/retry` and `/undo` mean this one."""
     if last_turn(db, conversation) != turn:
-        for entry in (Entry("user", text), Entry("assistant", "(Stopped before I answered.)")):
+        for entry in (asked, Entry("assistant", "(Stopped before I answered.)")):
             append(db, conversation, Row(turn, 0, entry), now)
 
 
@@ -123,6 +152,13 @@ def summarise(db: Db, conversation: str, summary: str, last_id: int) -> None:
         "INSERT INTO conversations (key, summary, summary_end) VALUES (?, ?, ?) ON CONFLICT"
         " DO UPDATE SET summary = excluded.summary, summary_end = excluded.summary_end",
         (conversation, summary, last_id),
+    )
+    # The model will not see these again, unless /retry repeats the last turn's question.
+    db.execute(
+        "UPDATE history SET images = NULL WHERE conversation = ?1 AND id <= ?2"
+        " AND images IS NOT NULL AND id !="
+        " (SELECT min(id) FROM history WHERE conversation = ?1 AND turn = ?3)",
+        (conversation, last_id, last_turn(db, conversation)),
     )
 
 

@@ -90,15 +90,6 @@ def save(db: Db, rows: Sequence[Row], prefix: Prefix) -> None:
     db.execute("REPLACE INTO prefixes VALUES (?, ?)", (rows[0].id, msgspec.json.encode(prefix)))
 
 
-def drop(db: Db, conversation: str) -> None:
-    """For whoever changes a row that is still sent. The next request starts a new prefix."""
-    db.execute(
-        "DELETE FROM prefixes WHERE entry = (SELECT min(id) FROM history WHERE conversation = ?1"
-        " AND id > ifnull((SELECT summary_end FROM conversations WHERE key = ?1), 0))",
-        (conversation,),
-    )
-
-
 def _by_heading(sections: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for section in sections:

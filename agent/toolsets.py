@@ -51,7 +51,8 @@ class ContextTools(Toolset):
     def tools(self, context: ToolContext) -> Iterable[Tool]:
         # A webhook's payload or a fetched page must not leave notes while nobody is watching.
         watched = context.caller.surface in (Surface.CHAT, Surface.SINGLE_QUERY)
-        return (*self._tools, self._memory) if watched else self._tools
+        shared = context.caller.conversation.shared
+        return (*self._tools, self._memory) if watched and not shared else self._tools
 
     async def sections(self, context: ToolContext) -> list[str]:
         return [await each.section(context) for each in (self._files, self._skills, self._memory)]

@@ -5,6 +5,9 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
+#: In place of a person's id, in the name of a shared history. No quoted id can equal it.
+SHARED = "+shared"
+
 
 class Role(StrEnum):
     OWNER = "owner"
@@ -67,3 +70,8 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     def history_key(self) -> str:
         """Names what the model is shown, which in a shared thread is the same for everyone."""
         return self.shared or self.key
+
+
+def history_key_of(key: str) -> str:
+    """`Conversation.history_key`, where only `Conversation.key` was kept."""
+    return key.rpartition("@")[2]

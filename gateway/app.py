@@ -12,6 +12,8 @@ from agent.builtin import BuiltinAgent
 from agent.configured import ConfiguredAgent
 from agent.mcp.servers import Servers
 from agent.models.catalog import Models
+from agent.past import index
+from agent.past.tool import PastTools
 from agent.toolsets import ContextTools, FileTools, McpTools, ShellTools, WebTools
 from approvals.actions import Caller, Surface
 from approvals.classifier import policy
@@ -37,11 +39,13 @@ from gateway.chat.attachments import Attachments
 from gateway.chat.buttons import Buttons, OnPress
 from gateway.chat.confirmations import Confirmations
 from gateway.chat.conversations import Conversations
+from gateway.chat.floor import Floor
 from gateway.chat.intake import Intake
 from gateway.chat.interruptions import Interruptions
 from gateway.chat.invocation import Invocations
 from gateway.chat.live import LiveReply
 from gateway.chat.recovery import Recovery
+from gateway.chat.resets import Resets
 from gateway.chat.revocations import Revocations
 from gateway.chat.rollbacks import Rollbacks
 from gateway.chat.router import Router
@@ -53,6 +57,8 @@ from gateway.chat.slash.information import InformationCommands
 from gateway.chat.slash.mcp import McpCommand
 from gateway.chat.slash.model import ModelCommand
 from gateway.chat.slash.retry import RetryCommand
+from gateway.chat.slash.sessions import SessionCommands
+from gateway.chat.slash.sharing import ShareCommand
 from gateway.chat.slash.stop import StopCommand
 from gateway.chat.slash.table import CommandTable
 from gateway.chat.turns import Turns
@@ -147,6 +153,7 @@ class Gateway:
         mcp_servers = Servers(lambda: source.current, source.home.path / "mcp")
         toolsets = (
             ContextTools(store, source.home, backends),
+            PastTools(store),
             FileTools(backends, lambda chat: adapters.limits(chat).file_bytes),
             McpTools(store, source, mcp_servers),
             ShellTools(backends, processes),
@@ -175,15 +182,16 @@ class Gateway:
         changes = ChangeCommands(
             store, source, inbox, backends, conversations, confirmations, self.rollbacks
         )
+        resets = Resets(store, gate, processes, agent)
         commands = (
             *StatusCommand(
                 store, source, adapters, gate, agent, conversations, diagnostics
             ).commands(),
             *InformationCommands(store, source).commands(),
             *StopCommand(conversations, processes, store, outbox).commands(),
-            *ForgettingCommands(
-                store, source, gate, processes, agent, confirmations, lifetime
-            ).commands(),
+            *ForgettingCommands(store, source, resets, confirmations, lifetime).commands(),
+            *SessionCommands(store, confirmations, resets).commands(),
+            *ShareCommand(store, conversations, resets).commands(),
             *changes.commands(),
             *RetryCommand(store, turns).commands(),
             *ModelCommand(store, source, models, agent).commands(),
@@ -211,6 +219,7 @@ class Gateway:
             Waiting(store, answers, conversations),
             turns,
             self._advisories,
+            Floor(store, outbox, conversations, interruptions),
         )
         intake = Intake(store, source, inbox, self.strangers, table.names)
         self.platforms = Platforms(store, source, tasks, adapters, intake, conversations, announce)
@@ -233,6 +242,7 @@ class Gateway:
             "The sender": sender.serve,
             "The approvals' clock": broker.keep_time,
             "The upkeep of checkpoints": self._checkpoint_upkeep.keep_up,
+            "The index of past conversations": partial(index.keep_up, store),
             "Retention": retention.keep_pruning,
         }
         self.services = Services(self) if daemon else None

@@ -146,7 +146,9 @@ class Backends:
         return trouble + found + self._network.warnings(bubblewrap=self._has_bubblewrap)
 
     def workspace(self, conversation: Conversation, role: Role) -> Workspace:
-        return self._in_force.workspaces.get(conversation, role, self._in_force.setup.folders)
+        setup = self._in_force.setup
+        keeps = setup.leases.backend.keeps_folders() if setup.leases else True
+        return self._in_force.workspaces.get(conversation, role, setup.folders, keeps_folders=keeps)
 
     async def reset(self, conversation: Conversation) -> None:
         """Forget where `cd` ended and what skills asked for. Files stay."""

@@ -44,7 +44,8 @@ NO_CONTENT_INTENT = (
 
 Json = dict[str, Any]
 _DEFAULT_API, _DEFAULT_GATEWAY = Route.BASE, DiscordWebSocket.DEFAULT_GATEWAY
-THREAD_TYPES = (10, 11, 12)
+PRIVATE_THREAD = 12
+THREAD_TYPES = (10, 11, PRIVATE_THREAD)
 _BAD_WEBHOOK_TOKEN = 50027
 _EXEMPT = ("/interactions/", "/webhooks/")  # From the global rate limit.
 
@@ -66,6 +67,7 @@ class Channel:
     parent: str = ""  # Empty unless this is a thread.
     is_bots: bool = False  # A thread that the bot started, or that hangs from its message.
     has_threads: bool = False
+    is_private: bool = False  # A thread that only those invited can read.
 
 
 @contextmanager
@@ -197,7 +199,8 @@ class Api:
         channel = Channel(found.get("guild_id", ""), has_threads=found["type"] in (0, 5))
         if found["type"] in THREAD_TYPES:
             is_bots = found.get("owner_id") == self.bot["id"] or await self._wrote_starter(found)
-            channel = Channel(channel.guild, found["parent_id"], is_bots)
+            private = found["type"] == PRIVATE_THREAD
+            channel = Channel(channel.guild, found["parent_id"], is_bots, is_private=private)
         return keep(self._channels, channel_id, channel)
 
     async def _wrote_starter(self, thread: Json) -> bool:

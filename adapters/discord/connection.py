@@ -13,7 +13,15 @@ from discord.gateway import DiscordWebSocket
 from adapters.backfill import MAX_MISSED, Bookmark, patiently, read_all, together
 from adapters.base import Permanent, Sink, Unavailable
 from adapters.discord import incoming
-from adapters.discord.api import CALL_SECONDS, THREAD_TYPES, Api, Channel, Json, translated
+from adapters.discord.api import (
+    CALL_SECONDS,
+    PRIVATE_THREAD,
+    THREAD_TYPES,
+    Api,
+    Channel,
+    Json,
+    translated,
+)
 from adapters.discord.interactions import Interactions
 from core.events import Message
 
@@ -148,7 +156,9 @@ class Connection(discord.Client):
     async def _interact(self, raw: Json) -> None:
         place = raw.get("channel") or {}
         parent = place.get("parent_id") if place.get("type") in THREAD_TYPES else ""
-        event = incoming.interaction(raw, Channel(raw.get("guild_id", ""), parent or ""))
+        private = place.get("type") == PRIVATE_THREAD
+        channel = Channel(raw.get("guild_id", ""), parent or "", is_private=private)
+        event = incoming.interaction(raw, channel)
         self._interactions.note(raw)
         await self._sink.receive([event])
         self._interactions.acknowledge(event.key)

@@ -35,6 +35,7 @@ def message(
     return Message(
         key=raw["id"],
         chat=chat,
+        in_private_thread=channel.is_private,
         sender=sender,
         sent_at=datetime.fromisoformat(raw["timestamp"]).timestamp(),
         text=text,
@@ -62,6 +63,7 @@ def interaction(raw: Json, channel: Channel) -> Event:
         return Press(
             key=raw["id"],
             chat=chat,
+            in_private_thread=channel.is_private,
             sender=sender,
             sent_at=sent_at,
             message_id=raw["message"]["id"],
@@ -71,6 +73,7 @@ def interaction(raw: Json, channel: Channel) -> Event:
     return Message(
         key=raw["id"],
         chat=chat,
+        in_private_thread=channel.is_private,
         sender=sender,
         sent_at=sent_at,
         text=" ".join(words),

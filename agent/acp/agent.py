@@ -79,7 +79,7 @@ class AcpAgent:
             launch = Launch.plan(config, turn.context.workspace, caller.person)
         except GatehouseError as error:
             return await self._fail(caller, listener, str(error))
-        earlier = self._store.peek(record.recent, key, caller.turn)
+        earlier = self._store.peek(record.recent, caller.conversation.history_key, caller.turn)
         session = self._sessions.get(key)
         if not (session and session.continues(launch, earlier)):
             self._end(key)

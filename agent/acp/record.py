@@ -8,6 +8,7 @@ from agent import history
 from agent.history import Row
 from agent.instructions import untrusted
 from agent.models.base import Entry
+from agent.prefix import OCCASION
 from approvals.actions import Caller
 from approvals.requests import sql
 from approvals.requests.broker import Broker
@@ -35,7 +36,8 @@ def recent(db: Db, conversation: str, before_turn: str) -> list[Row]:
 
 def add(db: Db, caller: Caller, step: int, *entries: Entry) -> None:
     for entry in entries:
-        history.append(db, caller.conversation.key, Row(caller.turn, step, entry), time.time())
+        row = Row(caller.turn, step, entry)
+        history.append(db, caller.conversation.history_key, row, time.time())
 
 
 def withdraw(db: Db, broker: Broker, caller: Caller) -> None:
@@ -50,7 +52,8 @@ def recap(rows: list[Row], known_turn: str) -> str:
     lines, room = [], RECAP_CHARACTERS
     for row in reversed(rows):
         text = " ".join([row.entry.text, *(call.arguments for call in row.entry.calls)]).strip()
-        line = f"{row.entry.role}: {cut(text, _ENTRY_CHARACTERS)}"
+        by = dict(row.entry.notes).get(OCCASION)
+        line = f"{row.entry.role}{f' [{by}]' if by else ''}: {cut(text, _ENTRY_CHARACTERS)}"
         if row.turn == known_turn or (room := room - len(line)) < 0:
             break
         lines.append(line)

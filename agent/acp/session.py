@@ -102,7 +102,7 @@ class Session:
 
     def _blocks(self, turn: Turn, prompt: Prompt, earlier: list[Row]) -> list[Any]:
         news = self._of_network and f"[From the gateway, on your last turn: {self._of_network}]"
-        asked = "\n\n".join(filter(None, (news, prompt.instructions, prompt.text)))
+        asked = "\n\n".join(filter(None, (news, prompt.instructions, turn.speaker, prompt.text)))
         text = record.recap(earlier, self._last_turn) + mask_known(asked, turn.context.config)
         blocks: list[Any] = [schema.TextContentBlock(type="text", text=text)]
         if prompt.images and not self._takes_images:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import time
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 
@@ -10,8 +11,10 @@ from agent import changes, history
 from agent.acp import record
 from agent.base import Listener, Prompt
 from agent.builtin import BuiltinAgent
+from agent.instructions import occasion
 from agent.meter import Meter
 from agent.models.base import Entry, ModelError, ToolCall
+from agent.prefix import OCCASION
 from agent.tools.base import ToolContext
 from approvals.actions import Action, Caller, Kind
 from approvals.execution import Ending
@@ -46,10 +49,17 @@ class Turn:
         self.clock = Clock()
         self._pause = ExitStack()
 
-    async def begin(self, prompt: Prompt) -> None:
+    @property
+    def speaker(self) -> str:
+        """Named only where several people have one history."""
         caller = self._caller
-        if self.store.peek(history.last_turn, caller.conversation.key) != caller.turn:  # `/retry`
-            asked = Entry("user", mask_known(prompt.text, self._config), images=prompt.images)
+        return caller.conversation.shared and occasion(caller, self._config.timezone, time.time())
+
+    async def begin(self, prompt: Prompt) -> None:
+        caller, key = self._caller, self._caller.conversation.history_key
+        if self.store.peek(history.last_turn, key) != caller.turn:  # `/retry`
+            text, by = mask_known(prompt.text, self._config), self.speaker
+            asked = Entry("user", text, images=prompt.images, notes=((OCCASION, by),) if by else ())
             await self.store.write(record.add, caller, 0, asked)
         # An outside agent can write at any moment, and need not say so.
         await self.recording.begin(Work.COMMAND)

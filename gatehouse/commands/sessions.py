@@ -22,7 +22,7 @@ def command() -> None:
 @command.command("list")
 @_JSON
 def list_(as_json: bool) -> None:
-    """Show each conversation, latest first. It is named PLATFORM:CHAT:THREAD:USER."""
+    """Show each conversation, latest first. It is named PLATFORM:CHAT:THREAD:USER[#N]."""
     from agent import sessions
 
     with reading(Home.find()) as db:
@@ -65,8 +65,10 @@ def show(session: str, as_json: bool) -> None:
 def delete(session: str, yes: bool) -> None:
     """Delete a conversation's history and end its Session grants. The audit log stays."""
     from agent import history
+    from agent.past import index
     from approvals.standing import grants
     from core import audit
+    from gateway.chat import shares
 
     home = Home.find()
     with reading(home) as db:
@@ -81,8 +83,14 @@ def delete(session: str, yes: bool) -> None:
             )
         db.execute("PRAGMA secure_delete = ON")
         history.forget(db, key)
-        grants.end_session(db, key)
+        for each in (key, *(member.key for member in shares.members(db, key))):
+            grants.end_session(db, each)
         audit.record(db, "session", now=time.time(), conversation=key, outcome="deleted")
+    unfinished = True
+    while unfinished:  # In steps, between which a running gateway can write.
+        with transaction(home) as db:
+            db.execute("PRAGMA secure_delete = ON")
+            unfinished = index.compact(db)
     click.echo(f"Deleted {visible_line(key)}.")
 
 
@@ -95,10 +103,12 @@ def _has_open_turn(db: Db, key: str) -> bool:
 
 def _find(db: Db, typed: str) -> str:
     from agent import sessions
+    from agent.origins import ENDED
 
     found = [key for key in sessions.keys(db) if typed and key.startswith(typed)]
     if typed in found:
         return typed
+    found = [key for key in found if ENDED not in key] or found  # Open ones go first.
     if len(found) != 1:
         count = f"{len(found)} conversations begin" if found else "No conversation begins"
         raise GatehouseError(f"{count} with {typed[:100]!a}. See `gatehouse sessions list`.")

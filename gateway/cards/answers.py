@@ -232,6 +232,7 @@ class Answers:
             key=f"again/{request.id}",
             chat=caller.conversation.chat,
             sender=caller.person,
+            shared=caller.conversation.shared,
             sent_at=time.time(),
             text="Please ask again for the request that expired, and carry on.",
         )
@@ -284,7 +285,8 @@ def _saw(item: Item[Message], card: _Open) -> bool:
 
 def _talked_since(db: Db, message: Message, card: _Open) -> bool:
     """Then an "ok" may be meant for the model, and not for this card of someone else's."""
-    return history.last_time(db, message.conversation.key) > (card.receipt.delivered_at or 0)
+    last = history.last_time(db, message.conversation.history_key)
+    return last > (card.receipt.delivered_at or 0)
 
 
 def _picks_a_message(message: Message) -> bool:

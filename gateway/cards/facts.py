@@ -73,7 +73,7 @@ class CardFacts:
 def _said(db: Db, call: str, caller: Caller) -> tuple[str, str]:
     """The message that began this turn, and why the model says it makes the call in hand."""
     words = inbox.text_of(db, caller.turn)
-    rows = history.turn_rows(db, caller.conversation.key, caller.turn)
+    rows = history.turn_rows(db, caller.conversation.history_key, caller.turn)
     steps = [at for at, row in enumerate(rows) if row.entry.role == "assistant"]
     if not steps:
         return words, ""

@@ -98,19 +98,21 @@ class Conversations:
             dropped = await retry_on_store_error(
                 lambda: self._store.write(self._interruptions.stop, conversation, items, reason)
             )
+        self._changed.ring()
         return dropped
 
     async def settled(self, conversation: Conversation) -> None:
         """Return once it is idle or waiting for its user's answer, with every reply sent."""
-        await self._until(lambda: self._is_settled(conversation))
+        await self.until(lambda: self._is_settled(conversation))
         await self._sender.flushed(conversation.chat)
 
     async def drain(self) -> None:
         """Start no new turn, and wait for those that are not waiting on a person."""
         self._draining = True
-        await self._until(lambda: not any(map(_is_working, self.busy.values())))
+        await self.until(lambda: not any(map(_is_working, self.busy.values())))
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """It is tested again whenever an event has been handled."""
         wakeup = Wakeup()
         with self._changed.waking(wakeup), self._card_news.waking(wakeup):
             while True:
@@ -141,6 +143,7 @@ class Conversations:
             while queue.items and not (self._draining and queue is queues.turns):
                 await self._handle(queue.items[0], handler)
                 queue.items.popleft()
+                self._changed.ring()
         finally:
             queue.task = None
             idle = not queues.arrivals.items and not queues.turns.items

@@ -9,11 +9,12 @@ from core.config.platforms import PlatformSettings
 from core.config.source import ConfigSource
 from core.database import Db
 from core.events import Event, Message, Press
-from core.people import Chat, Person
+from core.people import Chat, Person, Role
 from core.store import Store
 from gateway.access.authorization import _is_user_authorized
 from gateway.access.refusal_log import RefusalLog
 from gateway.access.strangers import Strangers
+from gateway.chat import shares
 from gateway.chat.slash.parsing import parse_command
 from gateway.delivery.inbox import Inbox
 
@@ -45,7 +46,7 @@ class Intake:
             if reason := self._ignored(event, config.platform(event.chat.platform)):
                 self._refusals.note("ignored", event, reason)
             elif access := self._store.peek(_is_user_authorized, config, event.sender, event.chat):
-                admitted.append(_storable(event))
+                admitted.append((_storable(event), access.role))
                 self._count_bot_turns(event)
             else:
                 self._refusals.note("unauthorized", event, access.reason)
@@ -59,9 +60,9 @@ class Intake:
         """Whether their direct message would be let in."""
         return bool(self._store.peek(_is_user_authorized, self._source.current, sender))
 
-    def _commit(self, db: Db, events: list[Event]) -> None:
-        for event in events:
-            self._inbox.accept(db, event)
+    def _commit(self, db: Db, events: list[tuple[Event, Role | None]]) -> None:
+        for event, role in events:
+            self._inbox.accept(db, shares.placed(db, event, role))
 
     def _ignored(self, event: Event, settings: PlatformSettings) -> str:
         if event.sender.is_bot:

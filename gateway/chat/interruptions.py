@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 
 from agent import history
+from agent.models.base import Entry
+from agent.prefix import OCCASION
 from approvals.requests import sql as requests
 from approvals.requests.broker import Broker
 from core.config.source import ConfigSource
@@ -12,6 +14,7 @@ from core.events import Event, Message
 from core.people import Conversation
 from core.redaction import mask_known
 from core.replies import Reply
+from gateway.chat import shares
 from gateway.delivery import inbox, outbox
 from gateway.delivery.inbox import Item
 from gateway.delivery.outbox import Outbox
@@ -54,6 +57,12 @@ class Interruptions:
         event = item.event
         if item.is_command or not isinstance(event, Message):
             return
+        if event.shared and shares.ahead_of(db, item.id, event.conversation):
+            return  # It would land in the middle of someone else's turn.
         if event.text and inbox.is_open(db, item):
             text = mask_known(event.text, self._source.current)
-            history.note_unanswered(db, event.conversation.key, item.turn, text, time.time())
+            by = ((OCCASION, f"From {event.sender.key}."),) if event.shared else ()
+            asked = Entry("user", text, notes=by)
+            history.note_unanswered(
+                db, event.conversation.history_key, item.turn, asked, time.time()
+            )

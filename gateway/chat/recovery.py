@@ -51,9 +51,9 @@ class Recovery:
     def _count_crash(self, db: Db) -> list[Item[Event]]:
         items, seen = self._inbox.own_unfinished(db), set()
         for item in items:
-            key = item.event.conversation.key
+            conversation = item.event.conversation
             # Only a conversation's first was in hand, and one that waits on a card was idle.
-            if key not in seen and not requests.open_in(db, key):
+            if conversation.history_key not in seen and not requests.open_in(db, conversation.key):
                 inbox.set_crashes(db, item, item.crashes + 1)
-            seen.add(key)
+            seen.add(conversation.history_key)
         return items

@@ -8,6 +8,7 @@ from core.events import Event, Message, Press
 from gateway.chat.advisory_notices import AdvisoryNotices
 from gateway.chat.buttons import Buttons
 from gateway.chat.conversations import Conversations
+from gateway.chat.floor import Floor
 from gateway.chat.invocation import Invocations
 from gateway.chat.slash.table import CommandTable
 from gateway.chat.turns import Turns
@@ -33,10 +34,11 @@ class Router:
         waiting: Waiting,
         turns: Turns,
         advisories: AdvisoryNotices,
+        floor: Floor,
     ) -> None:
         self._conversations, self._invocations, self._buttons = conversations, invocations, buttons
         self._commands, self._waiting, self._turns = commands, waiting, turns
-        self._advisories = advisories
+        self._advisories, self._floor = advisories, floor
 
     def dispatch(self, item: Item[Event]) -> None:
         """Takes each event that the inbox has committed."""
@@ -66,8 +68,9 @@ class Router:
 
     async def _take_turn(self, item: Item[Message]) -> None:
         """Runs when everything before it in its conversation is done."""
+        await self._floor.wait(item)
         if caller := await self._invocations.authorize(item):
             self._conversations.busy[caller.conversation].caller = caller
             call = self._invocations.make(item, caller)
-            if not await self._commands.run_in_turn(call):
+            if await self._floor.admits(call) and not await self._commands.run_in_turn(call):
                 await self._turns.converse(call)

@@ -43,7 +43,7 @@ class Turns:
 
     async def converse(self, call: Invocation) -> None:
         message = call.message
-        last_turn = self._store.peek(history.last_turn, call.caller.conversation.key)
+        last_turn = self._store.peek(history.last_turn, call.caller.conversation.history_key)
         resuming = last_turn == call.caller.turn
         at_a_card = resuming and self._at_a_card(call)
         if not at_a_card and not await self._confirmations.confirm_if_stale(call):
@@ -78,7 +78,7 @@ class Turns:
         return any(request.question.action.kind is not Kind.CONFIRM for request in waiting)
 
     def _repeated(self, call: Invocation) -> Prompt | None:
-        key = call.caller.conversation.key
+        key = call.caller.conversation.history_key
         earlier = self._store.peek(history.find_call, key, call.item.repeats)
         if earlier is None or MASK in earlier.arguments:  # History does not hold what was meant.
             return None

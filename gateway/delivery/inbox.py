@@ -54,10 +54,19 @@ class Inbox:
 
 def add(db: Db, event: Event, now: float, repeats: str = "") -> Item[Event] | None:
     """None if it has come before."""
+    member = msgspec.json.encode(event.conversation).decode() if event.shared else ""
     added = db.execute(
-        "INSERT OR IGNORE INTO inbox (platform, key, event, repeats, received_at)"
-        " VALUES (?, ?, ?, ?, ?)",
-        (event.chat.platform, event.key, msgspec.json.encode(event), repeats, now),
+        "INSERT OR IGNORE INTO inbox (platform, key, event, repeats, received_at, shared, member)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (
+            event.chat.platform,
+            event.key,
+            msgspec.json.encode(event),
+            repeats,
+            now,
+            event.shared,
+            member,
+        ),
     )
     return Item(added.lastrowid or 0, event, now, repeats) if added.rowcount else None
 

@@ -30,13 +30,14 @@ class Workspace:
 
     key: str  # The conversation's, made safe for a file or container name.
     platform: str
-    root: Path  # On this machine. Owners share one; everyone else has their own.
+    root: Path  # On this machine. Owners share one, and so does a shared thread.
     temporary: Path
     cache: Path
     directory: str = ""  # Where the last `cd` ended, on the backend. Empty at the start.
     passthrough: set[str] = field(default_factory=set)  # Variables that loaded skills declare.
     credential_files: set[str] = field(default_factory=set)  # Theirs, relative to the home.
     skill_folders: set[Path] = field(default_factory=set)
+    project: str = ""  # In a shared thread, a name for the folder that its people have in common.
 
     @property
     def home(self) -> Path:
@@ -87,6 +88,10 @@ class Backend(ABC):
     @abstractmethod
     def site(self, workspace: Workspace) -> Site:
         """Describe it to the gate and the card."""
+
+    def keeps_folders(self) -> bool:
+        """Whether a workspace lies outside its sandbox, so that several can work in it."""
+        return True
 
     def local_folder(self, workspace: Workspace) -> Path | None:
         """The folder of this machine that holds the workspace's files, if one does."""

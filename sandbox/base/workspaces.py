@@ -20,11 +20,17 @@ class Workspaces:
     def __init__(self) -> None:
         self._known: OrderedDict[tuple[str, bool], Workspace] = OrderedDict()
 
-    def get(self, conversation: Conversation, role: Role, folders: Folders) -> Workspace:
+    def get(
+        self, conversation: Conversation, role: Role, folders: Folders, keeps_folders: bool = True
+    ) -> Workspace:
         owner, platform = role is Role.OWNER, conversation.chat.platform
         key = (conversation.key, owner)
         workspace = self._known.get(key)
-        if not workspace or (owner and workspace.root != folders.shared):
+        if conversation.shared:
+            wanted = _in_project(conversation, folders, keeps_folders)
+            if not workspace or workspace.key != wanted.key:
+                workspace = self._known[key] = wanted
+        elif not workspace or (owner and workspace.root != folders.shared):
             person = "owners" if owner else safe_name(f"{platform}:{conversation.user}")
             own = folders.private / person
             root = folders.shared if owner else own / "work"
@@ -43,6 +49,17 @@ class Workspaces:
                 workspace.passthrough.clear()
                 workspace.credential_files.clear()
                 workspace.skill_folders.clear()
+
+
+def _in_project(conversation: Conversation, folders: Folders, keeps_folders: bool) -> Workspace:
+    """Each person has a home for it apart from their usual one, which may hold private files."""
+    project = safe_name(conversation.shared)
+    own = folders.private / safe_name(f"{conversation.user}@{conversation.shared}")
+    # Where files live only in the sandbox, one folder means one sandbox.
+    sandbox = conversation.key if keeps_folders else conversation.shared
+    name = safe_name(f"{sandbox}:{folders.private.name}")
+    root, platform = folders.private / project / "work", conversation.chat.platform
+    return Workspace(name, platform, root, own / "tmp", own / "cache", project=project)
 
 
 @dataclass

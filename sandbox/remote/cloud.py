@@ -84,6 +84,9 @@ class CloudBackend(RemoteBackend):
             async with self._connecting:
                 self.client = self.client or await self.connect()
 
+    def keeps_folders(self) -> bool:
+        return False
+
     async def open(self, workspace: Workspace) -> Shell:
         # A sandbox that was made with a network must not be resumed once that is turned off.
         name = safe_name(f"{workspace.key} {self.image} {self.settings.network}")

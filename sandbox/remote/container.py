@@ -61,6 +61,9 @@ class ContainerBackend(RemoteBackend):
         usable = self._wants_cwd and not self._obstacle and self.settings.container_persistent
         return usable and person(workspace) == "owners"
 
+    def keeps_folders(self) -> bool:
+        return self.settings.container_persistent
+
     def local_folder(self, workspace: Workspace) -> Path | None:
         return self._workspace_folder(workspace) if self.settings.container_persistent else None
 
@@ -104,7 +107,7 @@ class ContainerBackend(RemoteBackend):
     def _workspace_folder(self, workspace: Workspace) -> Path:
         if self.works_in_cwd(workspace):
             return workspace.root
-        return self.folder / person(workspace) / "workspace"
+        return self.folder / (workspace.project or person(workspace)) / "workspace"
 
     async def make(self, folder: Path) -> Path:
         """Any user of the image can write to gatehouse's own. One further up keeps others out."""

@@ -60,7 +60,8 @@ class SshBackend(RemoteBackend):
         chosen = "" if self.settings.cwd in (".", "auto") else self.settings.cwd
         shared = absolute(chosen or DEFAULT_WORKSPACE, self._user_home, self._user_home)
         private = posixpath.join(self._user_home, ".local/share/gatehouse-workspaces")
-        root = shared if person(workspace) == "owners" else f"{private}/{person(workspace)}"
+        whose = workspace.project or person(workspace)
+        root = shared if whose == "owners" else f"{private}/{whose}"
         return Site(
             directory=root,
             user_home=self._user_home,

@@ -92,7 +92,8 @@ async def test_forgetting_asks_first(world, name):
         await world.chat.press(world.owner, card, label)
         await until(lambda card=card: not card.buttons)
         await world.idle()
-        assert bool(world.query("SELECT 1 FROM history")) is remembered
+        open_ones = world.query("SELECT 1 FROM history WHERE NOT instr(conversation, '#')")
+        assert bool(open_ones) is remembered
 
 
 async def test_always_switches_the_question_off(world):

@@ -82,6 +82,7 @@ class ChangeCommands:
             key=f"undo/{press.key}",
             chat=press.chat,
             sender=press.sender,
+            shared=press.shared,
             sent_at=time.time(),
             text=f"/rollback {key}",
         )

@@ -1,17 +1,15 @@
-"""Commands that forget a turn or a whole conversation."""
+"""Commands that forget a turn, or end a conversation."""
 
-from agent import history
-from agent.base import Agent
-from approvals.gate import Gate
-from approvals.standing import grants
+from agent import history, sessions
 from core.config.source import ConfigSource, variable
 from core.database import Db
 from core.store import Store
+from gateway.chat import shares
 from gateway.chat.confirmations import Confirmations
 from gateway.chat.invocation import Invocation
-from gateway.chat.slash.base import Command
+from gateway.chat.resets import Resets
+from gateway.chat.slash.base import Command, kept_for_owners
 from gateway.runtime.lifetime import Lifetime
-from sandbox.processes import Processes
 
 
 class ForgettingCommands:
@@ -19,15 +17,12 @@ class ForgettingCommands:
         self,
         store: Store,
         source: ConfigSource,
-        gate: Gate,
-        processes: Processes,
-        agent: Agent,
+        resets: Resets,
         confirmations: Confirmations,
         lifetime: Lifetime,
     ) -> None:
-        self._store, self._source, self._gate = store, source, gate
-        self._processes, self._agent, self._confirmations = processes, agent, confirmations
-        self._lifetime = lifetime
+        self._store, self._source, self._resets = store, source, resets
+        self._confirmations, self._lifetime = confirmations, lifetime
 
     def commands(self) -> tuple[Command, ...]:
         return (
@@ -40,15 +35,27 @@ class ForgettingCommands:
         )
 
     async def _new(self, call: Invocation, _: str) -> None:
-        if await self._confirmed(call, "Forget this conversation and start a new one?"):
-            await self._forget(call, "A new conversation has begun.")
+        def end(db: Db) -> None:
+            text = "A new conversation has begun."
+            if number := sessions.end(db, call.caller.conversation.history_key):
+                text += f" {call.limits.command_prefix}resume {number} returns to the last one."
+            call.finish(db, text)
+
+        if await kept_for_owners(call, "start a new one"):
+            return
+        if await self._confirmed(call, "End this conversation and start a new one?"):
+            await self._resets.reset(call.caller, end)
 
     async def _undo(self, call: Invocation, _: str) -> None:
-        key = call.caller.conversation.key
+        key = call.caller.conversation.history_key
         turn = self._store.peek(history.last_turn, key)
         if turn is None:
             await call.reply("There is nothing to undo.")
-        elif await self._confirmed(
+            return
+        own = self._store.peek(shares.is_own_turn, call.caller.conversation, turn)
+        if not own and await kept_for_owners(call, "undo someone else's turn"):
+            return
+        if await self._confirmed(
             call,
             "Forget the last turn? What its commands did stays done; /rollback restores files.",
         ):
@@ -60,13 +67,17 @@ class ForgettingCommands:
             await self._store.write(undo)
 
     async def _quit(self, call: Invocation, arguments: str) -> None:
+        def forget(db: Db) -> None:
+            history.forget(db, call.caller.conversation.history_key)
+            call.finish(db, "The conversation is forgotten.")
+
         if arguments not in ("", "--delete"):
             await call.reply("Write /quit, or /quit --delete to forget this conversation too.")
             return
         if not arguments:
             await call.reply(None)
         elif await self._confirmed(call, "Forget this conversation and leave?"):
-            await self._forget(call, "The conversation is forgotten.")
+            await self._resets.reset(call.caller, forget)
         else:
             return
         self._lifetime.stop()
@@ -77,17 +88,3 @@ class ForgettingCommands:
         if in_terminal and no_confirm.lower() in ("1", "true", "yes", "on"):
             return True
         return await self._confirmations.confirm(call, question, "destructive_slash_confirm")
-
-    async def _forget(self, call: Invocation, reply: str) -> None:
-        key = call.caller.conversation.key
-
-        def forget(db: Db) -> None:
-            history.forget(db, key)
-            grants.end_session(db, key)
-            call.finish(db, reply)
-
-        if self._gate.yolo.get(key):  # One that was switched off stays off.
-            del self._gate.yolo[key]
-        await self._processes.stop_all(key)
-        await self._agent.reset(call.caller)
-        await self._store.write(forget)

@@ -11,7 +11,7 @@ from core.database import Db
 from core.people import Role
 from core.store import Store
 from gateway.chat.invocation import Invocation
-from gateway.chat.slash.base import Command
+from gateway.chat.slash.base import Command, kept_for_owners
 
 _MODEL_NAME = re.compile(r"[\w./:@+-]{1,200}")
 _MAX_MODELS_LISTED = 30
@@ -28,7 +28,7 @@ class ModelCommand:
         return (Command("model", "show or switch the model: [name]", self._model, in_turn=True),)
 
     async def _model(self, call: Invocation, arguments: str) -> None:
-        key = call.caller.conversation.key
+        key = call.caller.conversation.history_key
         config, name = self._source.current, arguments.strip()
         if not name:
             try:
@@ -42,7 +42,7 @@ class ModelCommand:
             await call.reply("A guest cannot switch models.")
         elif not _MODEL_NAME.fullmatch(name):
             await call.reply("That is not a model's name. /model lists them.")
-        else:
+        elif not await kept_for_owners(call, "switch its model"):
             name = "" if name == "default" else name
             self._models.main(config, name)  # Raises if its provider is not set up.
 

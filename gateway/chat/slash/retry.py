@@ -6,6 +6,7 @@ from agent.files.read import REFERENCE, references
 from agent.models.base import ToolCall
 from core.redaction import MASK
 from core.store import Store
+from gateway.chat import shares
 from gateway.chat.invocation import Invocation
 from gateway.chat.slash.base import Command
 from gateway.chat.turns import Turns, shell_prompt
@@ -25,11 +26,14 @@ class RetryCommand:
         return (Command("retry", "repeat the last turn", self._retry, in_turn=True),)
 
     async def _retry(self, call: Invocation, _: str) -> None:
-        store, key = self._store, call.caller.conversation.key
+        store, key = self._store, call.caller.conversation.history_key
         turn = store.peek(history.last_turn, key) or ""
         rows = store.peek(history.turn_rows, key, turn)
         if not (asked := store.peek(history.question_of, key, turn)):
             await call.reply("There is no turn to repeat.")
+            return
+        if not store.peek(shares.is_own_turn, call.caller.conversation, turn):
+            await call.reply("The last turn is someone else's, and would run with your rights.")
             return
         if MASK in asked.text:
             await call.reply("That message held a secret, which I did not keep. Send it again.")

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from core.people import Conversation
+from core.people import Conversation, Role
 from core.store import Store
 from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
@@ -21,8 +21,10 @@ class StopCommand:
     def commands(self) -> tuple[Command, ...]:
         return (Command("stop", "stop the running turn, its cards and its processes", self._stop),)
 
-    async def _stop(self, call: Invocation, _: str) -> None:
+    async def _stop(self, call: Invocation, arguments: str) -> None:
         by, own = f"Stopped by {call.caller.person.label}.", self._in_this_chat(call)
+        if arguments.lower() == "all" and call.message.shared and call.caller.role is Role.OWNER:
+            own |= {each for each in self._at_work() if each.shared == call.message.shared}
         ending = asyncio.gather(*(self._processes.stop_all(c.key) for c in own))
         unsent, background = await self._drop_unsent(call), sum(await ending)
         stopped = await asyncio.gather(*(self._conversations.stop(c, by) for c in own))
@@ -39,10 +41,13 @@ class StopCommand:
     async def _drop_unsent(self, call: Invocation) -> int:
         return await self._store.write(self._outbox.drop, call.message.chat, call.caller.person.key)
 
+    def _at_work(self) -> list[Conversation]:
+        background = (caller.conversation for caller in self._processes.callers())
+        return [*self._conversations.busy, *background]
+
     def _in_this_chat(self, call: Invocation) -> set[Conversation]:
         """The sender's, in any thread: a platform may open one for a turn without being asked."""
         here = call.caller.conversation
-        background = (caller.conversation for caller in self._processes.callers())
-        busy = (here, *self._conversations.busy, *background)
+        busy = (here, *self._at_work())
         wanted = (here.user, here.chat.platform, here.chat.id)
         return {each for each in busy if (each.user, each.chat.platform, each.chat.id) == wanted}

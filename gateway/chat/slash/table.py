@@ -95,4 +95,4 @@ class CommandTable:
 
 def _only_restrains(name: str, arguments: str) -> bool:
     """These are obeyed however late they come."""
-    return name in ("stop", "deny") or (name, arguments.lower()) == ("yolo", "off")
+    return name in ("stop", "deny") or (name in ("yolo", "share") and arguments.lower() == "off")

@@ -36,9 +36,10 @@ class StatusCommand:
     async def _status(self, call: Invocation, _: str) -> None:
         caller, config, peek = call.caller, self._source.current, self._store.peek
         key = caller.conversation.key
+        chosen = peek(history.model_of, caller.conversation.history_key)
         mode = "⚠ YOLO, no prompts here" if self._gate.is_yolo(caller) else config.approvals.mode
         lines = [
-            f"Model: {self._agent.model_name(peek(history.model_of, key))}",
+            f"Model: {self._agent.model_name(chosen)}",
             f"Commands run in: {self._diagnostics.runs_in}",
             f"Files are in: {self._diagnostics.files_of(caller)}",
             f"Undo: {self._diagnostics.undo_for(caller)}",
@@ -46,6 +47,8 @@ class StatusCommand:
             f"Here: {self._conversations.turns_ahead(caller.conversation)} turn(s) in hand, "
             f"{len(peek(requests.open_in, key))} waiting for an answer",
         ]
+        if caller.conversation.shared:
+            lines.append("Shared: everyone here has one history and one project folder")
         if caller.role is Role.OWNER:
             for name, status in self._adapters.statuses.items():
                 heard = f", last heard {clock(status.last_alive)}" if status.last_alive else ""

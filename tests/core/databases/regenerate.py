@@ -45,7 +45,9 @@ def main():
             (version,) = db.execute("SELECT max(number) FROM migrations").fetchone()
             db.row_factory = None
             path = Path(__file__).with_name(f"{version:03}.sql")
-            path.write_text("\n".join(db.iterdump()) + "\n")
+            # A virtual table's rows are in the dump twice, and only its own tables' can be loaded.
+            lines = (s for s in db.iterdump() if not s.startswith('INSERT INTO "history_index" '))
+            path.write_text("\n".join(lines) + "\n")
     print(path)
 
 
