@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from agent.models.base import Entry, Model, ModelError
 from agent.models.client import Client
 from agent.models.connection import Connection, network_settings
-from agent.models.endpoints import Choice, Endpoint, choose, provider_named
+from agent.models.endpoints import Choice, Endpoint, choose, key_of, provider_named, unused_keys
 from agent.models.faults import Refusal
+from agent.models.providers import MAIN, PROVIDERS
 from core.checks import Check
 from core.config.models import ModelSettings
 from core.config.schema import Config
@@ -115,11 +116,13 @@ class Models:
                 await client.complete("", [Entry("user", "Answer with the one word: ready")])
         except ModelError as error:
             problem, _, fix = str(error).partition(". ")
-            return Check("model", "failure", problem, fix)
+            return Check("model", "failure", problem, " ".join([*unused_keys(config), fix]))
         except TimeoutError:
             fix = "If the server is still loading the model, try again."
             return Check("model", "failure", f"no answer in {CHECK_SECONDS} s", fix)
         detail = f"{client.name} answered from {choice.endpoint.host}"
+        if unused := unused_keys(config):
+            return Check("model", "warning", f"{detail}, but a key is unused", " ".join(unused))
         ollama = choice.provider == "ollama" or choice.endpoint.host.endswith(":11434")
         if ollama and not config.model.context_length:
             return Check(
@@ -155,14 +158,16 @@ def _main(config: Config, name: str = "") -> Choice | None:
     prefix, colon, rest = name.partition(":")
     # Ollama's names have colons too, such as qwen3:8b.
     provider = provider_named(config, prefix) if colon else None
-    if provider is None:
-        return _beside_main(config, ModelSettings(default=name), "model")
     try:
         current = _main(config)
     except ModelError:
         current = None  # Naming a provider is a way around a broken main model.
     if current and current.provider == provider:
         return _beside_main(config, ModelSettings(default=rest), "model")
+    # And some begin as a provider's do, such as solar:10.7b.
+    lesser = provider in PROVIDERS.keys() - MAIN.keys() - config.providers.keys()
+    if provider is None or (lesser and provider != prefix and not key_of(config, provider)[0]):
+        return _beside_main(config, ModelSettings(default=name), "model")
     return choose(config, ModelSettings(provider=provider, default=rest), "model")
 
 

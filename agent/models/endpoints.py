@@ -4,47 +4,33 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from msgspec.structs import asdict
+
 from agent.models.base import ModelError
+from agent.models.providers import (
+    ANTHROPIC_URL,
+    KEY_STARTS,
+    LOCAL_CONTEXT,
+    MAIN,
+    PROVIDERS,
+    Provider,
+)
 from core.config.models import Api, ModelSettings
 from core.config.schema import Config
 
 MAX_NAME = 200
-LOCAL_CONTEXT = 32_768  # Assumed of a server that we know nothing about.
-
-
-@dataclass(frozen=True)
-class Provider:
-    url: str
-    prefix: str = ""  # Of its variables, PREFIX_API_KEY and PREFIX_BASE_URL.
-    model: str = ""  # Without one, the server's first model is used.
-    context_length: int = LOCAL_CONTEXT
-    api: Api = "chat_completions"
-
-
-# With several keys and no other hint, the first provider that has one is used.
-PROVIDERS = {
-    "openrouter": Provider(
-        "https://openrouter.ai/api/v1", "OPENROUTER", "anthropic/claude-sonnet-5.5", 128_000
-    ),
-    "anthropic": Provider(
-        "https://api.anthropic.com", "ANTHROPIC", "claude-sonnet-5-6", 200_000, "anthropic_messages"
-    ),
-    # OpenAI's current models will not both reason and call tools through chat completions.
-    "openai": Provider(
-        "https://api.openai.com/v1", "OPENAI", "gpt-6.2-sol", 128_000, "codex_responses"
-    ),
-    "ollama": Provider("http://127.0.0.1:11434/v1"),
-    "llamacpp": Provider("http://127.0.0.1:8080/v1"),
+_UNKNOWN = Provider("", context_length=LOCAL_CONTEXT)
+_ALIASES = {"": "auto", "main": "auto"} | {
+    alias: name for name, each in PROVIDERS.items() for alias in each.aliases
 }
-_ALIASES = {"": "auto", "main": "auto", "llama.cpp": "llamacpp", "llama-cpp": "llamacpp"}
-_HOSTED = {urlsplit(each.url).hostname: name for name, each in PROVIDERS.items() if each.prefix}
-_KEY_STARTS = {"sk-or-": "openrouter", "sk-ant-": "anthropic", "sk-proj-": "openai"}
+#: Each hosted address, as its host and path, with its provider.
+_HOSTED = [
+    (urlsplit(url).hostname, urlsplit(url).path.removesuffix("/v1"), name)
+    for name, each in PROVIDERS.items()
+    for url in (each.url, *each.urls_by_key.values())
+    if url.startswith("https://")
+]
 _OR_A_KEY = ", or put OPENROUTER_API_KEY, ANTHROPIC_API_KEY or OPENAI_API_KEY in .env"
-_MAKERS = {
-    "openrouter": r".+/",
-    "anthropic": r"(anthropic/)?claude",
-    "openai": r"(openai/)?(gpt|o\d)",
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +61,8 @@ def provider_named(config: Config, text: str) -> str | None:
     text = text.strip().removeprefix("custom:")
     if text in config.providers:
         return text
-    name = _ALIASES.get(text.lower(), text.lower())
+    name = text.lower().replace("_", "-")
+    name = _ALIASES.get(name, name)
     return name if name in PROVIDERS or name in ("auto", "custom") else None
 
 
@@ -88,9 +75,10 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
     if provider is None:
         if not url:
             known = ", ".join([*PROVIDERS, *config.providers])
+            unused = _unused(config, [settings.provider], section)
             raise ModelError(
                 f"{section}.provider is {settings.provider!r}, which gatehouse does not know. "
-                f"Use one of {known}, or set {section}.base_url."
+                f"Use one of {known}, or set {section}.base_url. {unused}".strip()
             )
         provider = "custom"
     if provider in ("auto", "custom"):
@@ -106,10 +94,10 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
                 f"in config.yaml{'' if settings.api_key else _OR_A_KEY}."
             )
         provider = found
-    endpoint = _endpoint(config, settings, section, provider)
+    endpoint = _endpoint(config, settings, section, provider, name)
     # A provider's default model and context only hold on its own host.
-    home = _HOSTED.get(urlsplit(endpoint.url).hostname)
-    known_as = PROVIDERS.get(home or ("anthropic" if provider == "anthropic" else ""), Provider(""))
+    home = _home(endpoint.url)
+    known_as = PROVIDERS.get(home or ("anthropic" if provider == "anthropic" else ""), _UNKNOWN)
     if home in ("anthropic", "openai"):
         name = name.removeprefix(f"{home}/")  # OpenRouter's spelling of the same model.
         name = name.replace(".", "-") if home == "anthropic" else name
@@ -117,74 +105,160 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
     return Choice(provider, endpoint, name or known_as.model, context_length, settings.max_tokens)
 
 
-def _variable(config: Config, provider: str, suffix: str) -> str:
-    prefix = PROVIDERS[provider].prefix if provider in PROVIDERS else ""
-    return config.env.get(f"{prefix}_{suffix}", "").strip() if prefix else ""
+def unused_keys(config: Config) -> list[str]:
+    """For each server that gets no key while one in `.env` looks like its own, what to add."""
+    sections = [("model", config.model)]
+    sections += [("fallback_providers", each) for each in config.fallback_providers]
+    sections += [
+        (f"auxiliary.{job}", each) for job, each in asdict(config.auxiliary).items() if each
+    ]
+    found = []
+    for section, settings in sections:
+        if provider_named(config, settings.provider) == "auto" and not settings.base_url:
+            continue
+        try:
+            choice = choose(config, settings, section)
+        except ModelError:
+            continue  # Its own text names the fix.
+        if choice and not choice.endpoint.key:
+            labels = (urlsplit(choice.endpoint.url).hostname or "").split(".")
+            found.append(_unused(config, [settings.provider, *labels[-2:-1]], section))
+    return list(filter(None, found))
+
+
+def _unused(config: Config, names: list[str], section: str) -> str:
+    for name in names:
+        variable = re.sub(r"\W", "_", name.strip().removeprefix("custom:")).upper() + "_API_KEY"
+        if _value(config, variable):
+            line = f"api_key: ${{{variable}}}"
+            return f"{variable} is not used. To send it there, add `{line}` under {section}."
+    return ""
+
+
+def key_of(config: Config, provider: str) -> tuple[str, str]:
+    """A provider's key from the environment, and the variable that holds it or should."""
+    names = PROVIDERS.get(provider, _UNKNOWN).keys or ("",)
+    name = next((name for name in names if _value(config, name)), names[0])
+    return _value(config, name), name
+
+
+def _value(config: Config, variable: str) -> str:
+    return config.env.get(variable, "").strip() if variable else ""
+
+
+def _moved(config: Config, provider: str) -> str:
+    """Where a variable says that the provider is, and so where its key belongs."""
+    return _value(config, PROVIDERS.get(provider, _UNKNOWN).url_variable).rstrip("/")
+
+
+def _home(url: str) -> str | None:
+    """The provider whose host this is. Two that share a host differ in their paths."""
+    parts = urlsplit(url)
+    here = [(path, name) for host, path, name in _HOSTED if host == parts.hostname]
+    fits = [(parts.path.startswith(path), len(path), name) for path, name in here]
+    return max(fits)[2] if fits else None
 
 
 def _from_keys(config: Config, model: str, provider: str, key: str) -> str | None:
     if provider == "custom":
-        return "openai" if _variable(config, "openai", "BASE_URL") else None
+        return "openai" if _moved(config, "openai") else None
     if key:  # Only its own form says whose it is; another key's presence does not.
-        return next((name for start, name in _KEY_STARTS.items() if key.startswith(start)), None)
-    ready = [
-        name
-        for name in PROVIDERS
-        if _variable(config, name, "API_KEY") or _variable(config, name, "BASE_URL")
-    ]
-    makers = [name for name in ready if re.match(_MAKERS[name], model)]
+        return next((name for start, name in KEY_STARTS.items() if key.startswith(start)), None)
+    ready = {
+        name: each.makes
+        for name, each in PROVIDERS.items()
+        if not each.by_name_only
+        and (key_of(config, name)[0] or (name in MAIN and _moved(config, name)))
+    }
+    makers = [name for name, makes in ready.items() if makes and re.match(makes, model.lower())]
     return next(iter(makers or ready), None)
 
 
 def _owner(config: Config, url: str) -> str:
     """The provider whose key belongs at `url`. A server that nobody claims is sent no key."""
-    parts = urlsplit(url)
-    if parts.hostname in _HOSTED:
-        return _HOSTED[parts.hostname]
-    claims = {name: _variable(config, name, "BASE_URL") for name in PROVIDERS}
-    claims |= {name: each.base_url for name, each in config.providers.items()}
-    return next((name for name, claim in claims.items() if claim.rstrip("/") == url), "custom")
+    home = _home(url)
+    if home and home in MAIN:
+        return home
+    claims = {name: _moved(config, name) for name in PROVIDERS}
+    claims |= {name: each.base_url.rstrip("/") for name, each in config.providers.items()}
+    return next((name for name, claim in claims.items() if claim == url), home or "custom")
 
 
-def _endpoint(config: Config, settings: ModelSettings, section: str, provider: str) -> Endpoint:
-    known, named = PROVIDERS.get(provider, Provider("")), config.providers.get(provider)
-    url = settings.base_url.strip() or (named and named.base_url.strip())
-    url = _checked(url or _variable(config, provider, "BASE_URL") or known.url, section)
-    parts = urlsplit(url)
-    home = _HOSTED.get(parts.hostname)
+def _endpoint(
+    config: Config, settings: ModelSettings, section: str, provider: str, model: str
+) -> Endpoint:
+    known, named = PROVIDERS.get(provider, _UNKNOWN), config.providers.get(provider)
+    url = (
+        settings.base_url.strip() or (named and named.base_url.strip()) or _moved(config, provider)
+    )
+    if not url or url.rstrip("/") == known.url:
+        own = settings.api_key.strip() or key_of(config, provider)[0]
+        by_key = (each for start, each in known.urls_by_key.items() if own.startswith(start))
+        url = next(by_key, known.url)
+    if not url and known.url_variable:
+        raise ModelError(f"{provider} needs an address. Set {known.url_variable} in .env.")
+    url = _checked(url, section)
+    parts, home = urlsplit(url), _home(url)
 
-    key, key_setting = settings.api_key.strip(), f"{section}.api_key in config.yaml"
-    if not key and named and named.api_key:
-        key, key_setting = named.api_key.strip(), f"providers.{provider}.api_key in config.yaml"
-    elif not key and named and named.key_env:
-        key, key_setting = config.env.get(named.key_env, "").strip(), f"{named.key_env} in .env"
-    elif not key and known.prefix:
-        # PREFIX_BASE_URL says where PREFIX_API_KEY belongs, even if that is another's host.
-        if home not in (None, provider) and url != _variable(config, provider, "BASE_URL").rstrip(
-            "/"
-        ):
+    key, key_setting = _key(config, settings, section, provider, url)
+    if home and not key:
+        logins = [name for name in known.logins if _value(config, name)]
+        unused = "".join(f" {name} is a login, and is not used." for name in logins)
+        raise ModelError(f"{parts.hostname} needs a key. Set {key_setting}.{unused}")
+    if home and parts.scheme != "https":
+        raise ModelError(f"The base_url for {parts.hostname} must begin with https://.")
+    sent = {key_setting: key}
+    variables = PROVIDERS.get(home or provider, _UNKNOWN).headers
+    sent |= {f"{name} in .env": _value(config, name) for name in variables.values()}
+    for setting, value in sent.items():
+        if not re.fullmatch(r"[ -~]*", value):
+            raise ModelError(f"{setting} holds a character that no key has. Paste it again.")
+    headers = [(header, _value(config, name)) for header, name in variables.items()]
+
+    url = re.sub(r"(/chat/completions|(?<=/v1)/messages|(?<=/v1)/responses)$", "", url)
+    api = settings.api_mode or _api(provider, url, model)
+    if api == "anthropic_messages":
+        url = url.removesuffix("/v1") + "/v1"
+    elif known.url.endswith("/v1beta/openai") and url.endswith("/v1beta"):
+        url += "/openai"  # Hermes names Gemini's own API, beside which the compatible one lies.
+    elif not parts.path and url != known.url:
+        url += "/v1"
+    return Endpoint(api, url, key, key_setting, section, tuple(each for each in headers if each[1]))
+
+
+def _key(
+    config: Config, settings: ModelSettings, section: str, provider: str, url: str
+) -> tuple[str, str]:
+    """The key that may go to `url`, and where it is set."""
+    named, home = config.providers.get(provider), _home(url)
+    if key := settings.api_key.strip():
+        return key, f"{section}.api_key in config.yaml"
+    if named and named.api_key:
+        return named.api_key.strip(), f"providers.{provider}.api_key in config.yaml"
+    if named and named.key_env:
+        return _value(config, named.key_env), f"{named.key_env} in .env"
+    if not PROVIDERS.get(provider, _UNKNOWN).keys:
+        provider = home or provider
+    elif home and home != provider and url != _moved(config, provider):
+        # These two also stand for their APIs, which the lesser providers speak.
+        if provider not in ("openai", "anthropic") or home in MAIN:
             raise ModelError(
                 f"{section}.provider is {provider}, but the base_url is {home}'s, which must not "
                 "get that key. Remove one of the two."
             )
-        key, key_setting = _variable(config, provider, "API_KEY"), f"{known.prefix}_API_KEY in .env"
-    if home and not key:
-        raise ModelError(f"{parts.hostname} needs a key. Set {key_setting}.")
-    if home and parts.scheme != "https":
-        raise ModelError(f"The base_url for {parts.hostname} must begin with https://.")
-    if not re.fullmatch(r"[ -~]*", key):
-        raise ModelError(f"{key_setting} holds a character that no key has. Paste it again.")
+        provider = home if key_of(config, home)[0] else provider
+    key, variable = key_of(config, provider)
+    return key, f"{variable} in .env" if variable else f"{section}.api_key in config.yaml"
 
-    api = settings.api_mode or (PROVIDERS[home].api if home else None)
-    if api is None:
-        anthropic = provider == "anthropic" or parts.path.endswith("/anthropic")
-        api = "anthropic_messages" if anthropic else "chat_completions"
-    url = re.sub(r"(/chat/completions|(?<=/v1)/messages|(?<=/v1)/responses)$", "", url)
-    if api == "anthropic_messages":
-        url = url.removesuffix("/v1") + "/v1"
-    elif not parts.path:
-        url += "/v1"
-    return Endpoint(api, url, key, key_setting, section)
+
+def _api(provider: str, url: str, model: str) -> Api:
+    home = _home(url)
+    # What stands in for OpenAI elsewhere seldom has the Responses API.
+    speaker = home if home in MAIN or provider == "openai" else provider
+    for pattern, api in PROVIDERS.get(speaker or "", _UNKNOWN).apis.items():
+        if re.match(pattern, model.lower()):
+            return api
+    return "anthropic_messages" if re.search(ANTHROPIC_URL, url) else "chat_completions"
 
 
 def _checked(url: str, section: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from agent.models.base import ModelError
-from agent.models.endpoints import choose
+from agent.models.endpoints import choose, unused_keys
 from approvals.advice import doubt
 from approvals.classifier.rules import RULE_KEYS, SAME_RULE
 from approvals.standing.allowlist import PROGRAM
@@ -225,6 +225,7 @@ class Settings:
             choose(config, config.model, "model")
         except ModelError as error:
             report.review.append(f"No model will answer yet. {error}")
+        report.review += unused_keys(config)
         if config.platforms.whatsapp.active and not config.platforms.whatsapp.token:
             report.review.append("WhatsApp works through Meta's Cloud API only, not the bridge.")
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agent.models import endpoints
 from agent.models.base import ModelError
-from agent.models.endpoints import PROVIDERS
+from agent.models.providers import MAIN, PROVIDERS
 from core.config.editing import set_env, set_value
 from core.config.models import ModelSettings
 from core.config.source import load
@@ -26,9 +26,9 @@ def interview(home: Home) -> None:
         works = passed(asyncio.run(parts.model(config)), config)
         if click.confirm("Keep this model?", default=works):
             return
-    while (provider := choose("Provider", [*PROVIDERS, "custom", "skip"])) != "skip":
+    while (provider := choose("Provider", [*MAIN, "custom", "skip"])) != "skip":
         known, url, key = PROVIDERS.get(provider), "", ""
-        if known and known.prefix:
+        if known and known.keys:
             present = config.env.get(variable := _key_variable(provider))
             hint = f"; Enter keeps your {variable}" if present else ""
             key = ask_secret(f"API key{hint}", present or None)
@@ -80,4 +80,4 @@ def _saved_model(home: Home) -> bool:
 
 def _key_variable(provider: str) -> str:
     known = PROVIDERS.get(provider)
-    return f"{known.prefix}_API_KEY" if known and known.prefix else _OWN_KEY
+    return known.keys[0] if known and known.keys else _OWN_KEY

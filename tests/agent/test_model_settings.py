@@ -10,6 +10,7 @@ from core.config.schema import Config
 KEYS = {"OPENROUTER_API_KEY": "or", "ANTHROPIC_API_KEY": "an", "OPENAI_API_KEY": "oa"}
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
 OPENROUTER, LOCAL = "https://openrouter.ai/api/v1", "http://box.test:9/v1"
+DEEPSEEK, MORE = "https://api.deepseek.com/v1", KEYS | {"DEEPSEEK_API_KEY": "ds"}
 PROVIDERS = {"mine": ProviderSettings(base_url="http://mine.test/v1", key_env="MINE")}
 
 
@@ -23,7 +24,7 @@ def where(model):
 
 
 def test_nothing_configured_is_no_model():
-    empty = config({"OPENAI_API_KEY": " "})
+    empty = config({"OPENAI_API_KEY": " ", "HF_TOKEN": "hf", "GITHUB_TOKEN": "gh"})
     assert Models().main(empty) is None and Models().side(empty, "approval") is None
 
 
@@ -50,6 +51,18 @@ def test_nothing_configured_is_no_model():
         (config(base_url=LOCAL, api_key="k", default="m"), (LOCAL, "k", "m")),
         (config(base_url=LOCAL, provider="openai"), (LOCAL, "oa", "default")),
         (config({"OPENAI_BASE_URL": LOCAL, "OPENAI_API_KEY": "oa"}), (LOCAL, "oa", "default")),
+        (config(MORE, provider="deepseek", base_url=LOCAL), (LOCAL, "ds", "default")),
+        (config(MORE, base_url=DEEPSEEK), (DEEPSEEK, "ds", "default")),
+        (config(MORE, base_url=LOCAL, default="deepseek-v4"), (LOCAL, "", "deepseek-v4")),
+        (config(MORE, default="deepseek-v4"), (DEEPSEEK, "ds", "deepseek-v4")),
+        (config(MORE), (OPENROUTER, "or", "anthropic/claude-sonnet-5.5")),
+        (config({"DEEPSEEK_API_KEY": "ds"}), (DEEPSEEK, "ds", "default")),
+        (config(MORE, provider="openai", base_url=DEEPSEEK), (DEEPSEEK, "ds", "default")),
+        (config(provider="openai", base_url=DEEPSEEK), (DEEPSEEK, "oa", "default")),
+        (
+            config({"KIMI_API_KEY": "sk-kimi-1"}, provider="kimi"),
+            ("https://api.kimi.com/coding/v1", "sk-kimi-1", "default"),
+        ),
         (config(provider="ollama", default="q:8b"), ("http://127.0.0.1:11434/v1", "", "q:8b")),
         (
             config(KEYS | {"MINE": "mi"}, provider="custom:mine"),
@@ -70,6 +83,13 @@ def test_a_key_goes_only_where_it_belongs(settings, expected):
         (config(provider="custom"), "model.base_url"),
         (config(provider="opnai"), "Use one of openrouter"),
         (config(provider="anthropic", base_url=OPENROUTER), "must not get that key"),
+        (config(MORE, provider="deepseek", base_url=OPENROUTER), "must not get that key"),
+        (config(MORE, provider="openrouter", base_url=DEEPSEEK), "must not get that key"),
+        (config(provider="deepseek"), "Set DEEPSEEK_API_KEY"),
+        (config({"ANTHROPIC_TOKEN": "hunter2"}, provider="claude"), "ANTHROPIC_TOKEN is a login"),
+        (config(provider="azure"), "Set AZURE_FOUNDRY_BASE_URL"),
+        (config({"GROQ_API_KEY": "hunter2"}, provider="groq"), "GROQ_API_KEY is not used"),
+        (config(KEYS | {"ANTHROPIC_WORKSPACE_ID": "a\nb"}, provider="claude"), "WORKSPACE_ID"),
         (config(base_url="http://api.openai.com/v1"), "https://"),
         (config(base_url="localhost:8080"), "must look like"),
         (config(base_url="http://[bad"), "must look like"),
@@ -89,6 +109,7 @@ def test_a_bad_setting_names_its_fix_and_no_secret(settings, words):
     ("name", "expected"),
     [
         ("qwen3:8b", (LOCAL, "k", "qwen3:8b")),
+        ("solar:10.7b", (LOCAL, "k", "solar:10.7b")),
         ("gpt-5.5", (LOCAL, "k", "gpt-5.5")),
         ("custom:other", (LOCAL, "k", "other")),
         ("anthropic:claude-x", (ANTHROPIC, "an", "claude-x")),
@@ -118,3 +139,19 @@ def test_side_and_fallback_models_inherit_only_the_main_server():
         ("http://spare.test/v1", "", "spare")
     ]
     assert models.fallbacks(config()) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "api"),
+    [
+        ({"provider": "minimax"}, "anthropic_messages"),
+        ({"provider": "minimax", "base_url": "https://api.minimax.io/v1"}, "chat_completions"),
+        ({"provider": "opencode-zen", "default": "gpt-6"}, "codex_responses"),
+        ({"provider": "opencode-go", "default": "qwen3"}, "anthropic_messages"),
+        ({"provider": "opencode-go", "default": "glm-5"}, "chat_completions"),
+        ({"provider": "openai", "base_url": LOCAL}, "chat_completions"),
+        ({"provider": "anthropic", "base_url": LOCAL}, "anthropic_messages"),
+    ],
+)
+def test_the_api_follows_the_address_and_the_model(settings, api):
+    assert Models().main(config(api_key="k", **settings)).connection.endpoint.api == api
