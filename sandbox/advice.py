@@ -8,7 +8,7 @@ from core.home import Home
 from sandbox.base.folders import Folders, gateway_code, within
 from sandbox.base.mounts import refusal
 from sandbox.base.view import writable_folders
-from sandbox.commands.environment import shareable
+from sandbox.commands.environment import BUZZ_PREFIX, shareable
 from sandbox.local.availability import Availability
 from sandbox.local.confinement import SIGNALS_ABI, SOCKETS_ABI, Mechanism
 
@@ -50,6 +50,11 @@ def warnings(config: Config, home: Home, mechanism: Mechanism, fault: str) -> li
         f"{name} is the gateway's own and is not passed through to commands."
         for name in names
         if name not in allowed
+    ]
+    found += [
+        f"terminal.env_passthrough: {name} is ignored, as only a Buzz agent's terminal gets it."
+        for name in settings.env_passthrough
+        if name.startswith(BUZZ_PREFIX)
     ]
     found += [
         f"terminal.credential_files: {name} is ignored, as {why}."

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from msgspec import structs
+
 from core.config.schema import Config
 from core.redaction import is_gateway_secret
 from sandbox.base.backend import Workspace
@@ -12,6 +14,9 @@ from sandbox.base.folders import within
 from sandbox.commands import unattended
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
+
+#: The credentials of the Buzz messaging platform. No list of names passes them on.
+BUZZ_PREFIX = "BUZZ_"
 
 _SUPERVISOR = re.compile(r"NOTIFY_SOCKET|WATCHDOG_.*|LISTEN_(FDS|PID|FDNAMES)")
 #: The gateway's settings, and what would make a shell run something before the command.
@@ -52,7 +57,20 @@ def passed_through(config: Config, workspace: Workspace, *, terminal: bool) -> d
         if _matches(name, own) or (name in wanted and not _matches(name, reserved))
     }
     waits = (*unattended.VARIABLES, *unattended.OUTRANKING)
-    return shareable(config, {name: chosen[name] for name in chosen if name not in waits})
+    passed = shareable(config, {name: chosen[name] for name in chosen if name not in waits})
+    return passed | (_for_buzz_agent(config, workspace) if terminal else {})
+
+
+def _for_buzz_agent(config: Config, workspace: Workspace) -> dict[str, str]:
+    """A Buzz agent answers through the `buzz` program, which needs the platform's credentials."""
+    # Only the harness that starts this process can say so: `.env` would speak for every process.
+    is_agent = os.environ.get("BUZZ_MANAGED_AGENT") or workspace.platform == "buzz"
+    if not is_agent or config.terminal.backend != "local":
+        return {}
+    if "buzz" in config.other_platforms:  # Then they count among the gateway's own secrets.
+        others = {name: each for name, each in config.other_platforms.items() if name != "buzz"}
+        config = structs.replace(config, other_platforms=others)
+    return shareable(config, {k: v for k, v in config.env.items() if k.startswith(BUZZ_PREFIX)})
 
 
 def inherited(config: Config) -> dict[str, str]:
@@ -115,7 +133,8 @@ def without_folders(
 
 def _reserved(config: Config) -> list[str]:
     names = (*config.platforms.__struct_fields__, *config.other_platforms)
-    return [pattern for name in names for pattern in config.platform(name).env_passthrough]
+    listed = (pattern for name in names for pattern in config.platform(name).env_passthrough)
+    return [f"{BUZZ_PREFIX}*", *listed]
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

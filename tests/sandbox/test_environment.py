@@ -1,9 +1,12 @@
 import os
 
 import pytest
+from msgspec import structs
 
 from approvals.actions import Kind, Place
+from core.config.platforms import PlatformSettings
 from sandbox.base.mounts import refusal
+from sandbox.commands.environment import passed_through
 from tests.sandbox.driver import BOT_TOKEN, driving
 
 EXPORTED = {
@@ -93,3 +96,31 @@ async def test_a_loaded_skill_and_its_files_are_read_only(home, mechanism):
         for attempt in (f"touch {skill}/new", f"cat {home.env}", f"rm {home.path}/token.json"):
             assert (await box.run(attempt)).status, attempt
         assert (await box.of("2").run(f"cat {home.path}/token.json")).status
+
+
+@pytest.mark.parametrize("managed", ["by the harness", "says .env", ""])
+async def test_buzz_credentials_reach_only_a_buzz_agents_local_terminal(home, monkeypatch, managed):
+    monkeypatch.setenv("BUZZ_RELAY_URL", "wss://relay.test")
+    env = {"BUZZ_PRIVATE_KEY": "nsec-of-the-agent", "BUZZ_COPY": BOT_TOKEN}
+    if managed == "by the harness":
+        monkeypatch.setenv("BUZZ_MANAGED_AGENT", "1")
+    elif managed:
+        env["BUZZ_MANAGED_AGENT"] = "1"
+    ours = {"BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY"}
+
+    async def given(box, kind=Kind.COMMAND):
+        code = "import os; print(*os.environ)"
+        names = await box.output(code if kind is Kind.CODE else f"python3 -c '{code}'", kind=kind)
+        return set(names.split()) & {*ours, "BUZZ_COPY"}
+
+    async with driving(home, {"env_passthrough": ["BUZZ_PRIVATE_KEY"]}, env) as box:
+        box.workspace.passthrough |= ours
+        buzz = box.of("npub", platform="buzz")
+        assert await given(box) == (ours if managed == "by the harness" else set())
+        assert await given(buzz) == ours
+        assert await given(box, Kind.CODE) == await given(buzz, Kind.CODE) == set()
+        config = box.source.current
+    installed = structs.replace(config, other_platforms={"buzz": PlatformSettings()})
+    assert ours <= passed_through(installed, buzz.workspace, terminal=True).keys()
+    docker = structs.replace(config, terminal=structs.replace(config.terminal, backend="docker"))
+    assert not passed_through(docker, buzz.workspace, terminal=True)
