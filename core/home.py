@@ -97,6 +97,10 @@ class Home:
         return self.path / "skills"
 
     @property
+    def mcp_tokens(self) -> Path:
+        return self.path / "mcp-tokens"
+
+    @property
     def backups(self) -> Path:
         return self.path / "backups"
 

@@ -10,6 +10,7 @@ import structlog
 
 from agent.builtin import BuiltinAgent
 from agent.configured import ConfiguredAgent
+from agent.mcp.logins import Logins
 from agent.mcp.servers import Servers
 from agent.models.catalog import Models
 from agent.past import index
@@ -88,6 +89,7 @@ from gateway.services.health.routes import HealthRoutes
 from gateway.services.health.run_record import recorded
 from gateway.services.health.slash import StatusCommand
 from gateway.services.health.snapshot import Snapshots
+from gateway.services.mcp_logins import LoginNotices
 from gateway.services.openai_api import server as openai_api
 from gateway.services.openai_api import turns as api_turns
 from gateway.services.platform_updates import PlatformUpdates
@@ -150,7 +152,8 @@ class Gateway:
         gate.card_facts = CardFacts(store, source, Inspector(source, backends)).gather
         processes = self.processes = Processes(backends)
         models = self.models = Models()
-        mcp_servers = Servers(lambda: source.current, source.home.path / "mcp")
+        logins = Logins(source.home, LoginNotices(store, source, self.owners).tell)
+        mcp_servers = Servers(lambda: source.current, source.home.path / "mcp", logins)
         toolsets = (
             ContextTools(store, source.home, backends),
             PastTools(store),

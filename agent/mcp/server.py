@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from agent.mcp.logins import Logins
 from agent.mcp.transports import transport
 from agent.tools.base import ToolError
 from core import extras
@@ -41,9 +42,17 @@ def redact(text: str, config: Config) -> str:
 
 class Server:
     def __init__(
-        self, name: str, settings: McpServer, config: Callable[[], Config], folder: Path
+        self,
+        name: str,
+        settings: McpServer,
+        config: Callable[[], Config],
+        folder: Path,
+        logins: Logins,
     ) -> None:
         self.name, self.settings, self._config, self._folder = name, settings, config, folder
+        self._logins = logins
+        #: While it needs a login: the stored logins' stamp before the attempt that failed.
+        self._refused: list[int] | None = None
         #: As last listed. They stay on offer during an outage, and a call reconnects.
         self.tools: list[types.Tool] = []
         self.problem = ""
@@ -63,6 +72,13 @@ class Server:
         await asyncio.wait([self._task])
         self.settled.set()
 
+    def look_for_login(self) -> None:
+        """Try again at once if it needs a login, and one may have been made."""
+        if self._refused not in (None, self._logins.stamp()) and self.settled.is_set():
+            self.started_at, self.problem = time.monotonic(), ""  # So a message waits for it.
+            self.settled.clear()
+            self._retry.ring()
+
     async def call(self, tool: str, arguments: dict[str, Any]) -> "types.CallToolResult":
         """Never sends a call twice. Raises `ToolError`."""
         from mcp.shared.exceptions import ConnectionClosedError
@@ -79,7 +95,8 @@ class Server:
         except ConnectionClosedError:
             problem = "was cut off. The call may or may not have taken effect."
         except Exception as error:  # The SDK passes on whatever its transports and parsers raise.
-            problem = f"failed: {self._explain(error)}"
+            login = await self._logins.needed_for(self.name, error)
+            problem = login or f"failed: {self._explain(error)}"
         raise ToolError(f"The MCP server {self.name} {problem}")
 
     async def _working_client(self) -> "Client":
@@ -105,13 +122,15 @@ class Server:
     async def _keep(self) -> None:
         pause = pauses(FIRST_PAUSE, LONGEST_PAUSE)
         while True:
-            errors = bytearray()
+            errors, stamp = bytearray(), self._logins.stamp()
             try:
                 await self._connect(errors)
                 pause = pauses(FIRST_PAUSE, LONGEST_PAUSE)
             except Exception as error:
                 said = redact(errors.decode(errors="replace"), self._config()).strip()[-300:]
                 problem = f"{self._explain(error)} {said}".strip()
+                if login := await self._logins.needed_for(self.name, error):
+                    problem, self._refused = f"It {login}", stamp
                 if problem != self.problem:
                     log.warning("no connection", mcp_server=self.name, error=problem)
                 self.problem = problem
@@ -132,13 +151,17 @@ class Server:
         try:
             with anyio.move_on_after(seconds) as self._scope:
                 async with AsyncExitStack() as stack:
+                    auth = await self._logins.auth(self.name, self.settings)
                     way = await transport(
-                        self.settings, self._config(), self._folder, errors, stack
+                        self.settings, self._config(), self._folder, errors, stack, auth
                     )
                     # The SDK would judge results by the server's own patterns, on the event loop.
                     client = sdk.Client(way, cache=None, validate_tool_results=False)
                     await self._list(await stack.enter_async_context(client))
                     self._scope.deadline, connected = math.inf, True
+                    if self._refused is not None:
+                        self._refused = None
+                        await self._logins.works_again(self.name)
                     self._client, self.problem = client, ""
                     self.settled.set()
                     await anyio.sleep_forever()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
+from agent.mcp.logins import Logins
 from agent.mcp.server import Server
 from agent.mcp.tool import McpTool, matches
 from agent.models.base import ToolSpec
@@ -32,8 +33,8 @@ _USABLE_NAME = re.compile(r"[\w./-]{1,128}", re.ASCII)
 
 
 class Servers:
-    def __init__(self, config: Callable[[], Config], folder: Path) -> None:
-        self._config, self._folder = config, folder
+    def __init__(self, config: Callable[[], Config], folder: Path, logins: Logins) -> None:
+        self._config, self._folder, self._logins = config, folder, logins
         self._servers: dict[str, Server] = {}
         self._changing = asyncio.Lock()
 
@@ -44,8 +45,12 @@ class Servers:
             wanted = {name: _connection(each) for name, each in configured if each.enabled}
             stale = [n for n, s in self._servers.items() if restart or s.settings != wanted.get(n)]
             await asyncio.gather(*(self._servers.pop(name).stop() for name in stale))
+            for server in self._servers.values():
+                server.look_for_login()
             for name in wanted.keys() - self._servers.keys():
-                self._servers[name] = Server(name, wanted[name], self._config, self._folder)
+                self._servers[name] = Server(
+                    name, wanted[name], self._config, self._folder, self._logins
+                )
 
     async def close(self) -> None:
         servers, self._servers = self._servers, {}

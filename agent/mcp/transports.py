@@ -27,15 +27,20 @@ def child_environment(server: McpServer, config: Config) -> dict[str, str]:
 
 
 async def transport(
-    server: McpServer, config: Config, folder: Path, errors: bytearray, stack: AsyncExitStack
+    server: McpServer,
+    config: Config,
+    folder: Path,
+    errors: bytearray,
+    stack: AsyncExitStack,
+    auth: Any,
 ) -> Any:
     """For `mcp.Client`. The end of a child's standard error collects in `errors`."""
     from mcp.client import stdio
 
-    if server.auth.lower() not in ("", "none", "header"):
+    if server.auth.strip().lower() not in ("", "none", "header", "oauth"):
         raise GatehouseError(f"`auth: {server.auth}` is not supported. Put a token in `headers`.")
     if server.url:
-        return await _remote(server, stack)
+        return await _remote(server, stack, auth)
     stdio.DEFAULT_INHERITED_ENV_VARS.clear()  # The SDK's own list, which it adds to ours.
     parameters = await asyncio.to_thread(_parameters, server, config, folder)
     return stdio.stdio_client(parameters, stack.enter_context(_tail(errors)))
@@ -55,15 +60,17 @@ def _parameters(server: McpServer, config: Config, folder: Path) -> Any:
     return StdioServerParameters(command=str(program), args=list(server.args), env=env, cwd=folder)
 
 
-async def _remote(server: McpServer, stack: AsyncExitStack) -> Any:
+async def _remote(server: McpServer, stack: AsyncExitStack, auth: Any) -> Any:
     import httpx2
     from mcp.client.sse import sse_client
     from mcp.client.streamable_http import streamable_http_client
 
     if server.transport == "sse":
-        return sse_client(server.url, server.headers, server.connect_timeout, 86400)
+        return sse_client(server.url, server.headers, server.connect_timeout, 86400, auth=auth)
     timeout = httpx2.Timeout(server.connect_timeout, read=None)  # Each call has its own deadline.
-    client = await asyncio.to_thread(httpx2.AsyncClient, headers=server.headers, timeout=timeout)
+    client = await asyncio.to_thread(
+        httpx2.AsyncClient, headers=server.headers, timeout=timeout, auth=auth
+    )
     await stack.enter_async_context(client)
     return streamable_http_client(server.url, http_client=client, keep_open_on_network_error=True)
 

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
@@ -12,6 +13,7 @@ from core.secret_shapes import MASK, mask_shapes
 
 MIN_SECRET_CHARS = 8  # Shorter values, such as `api_key: ollama`, are everyday words.
 MIN_PASSWORD_CHARS = 6
+MAX_ISSUED = 12  # Of one holder: its present tokens, and the latest that they replaced.
 
 # Model providers, tools and terminal backends whose keys the gateway itself may hold.
 _SERVICES = re.compile(
@@ -31,10 +33,21 @@ class _Secrets(NamedTuple):
     config: Config  # Held so that its id is not reused.
     values: tuple[str, ...]
     spellings: tuple[str, ...]  # Longest first, so that no tail of a longer one is left.
+    issued: dict[str, tuple[str, ...]]  # `_issued` as it was.
     own: frozenset[str]  # Values that only the gateway may have.
 
 
 _prepared: dict[int, _Secrets] = {}
+#: Tokens that are in no setting. They belong to the process, as a turn's settings may be older.
+_issued: dict[str, tuple[str, ...]] = {}
+
+
+def note_issued(holder: str, tokens: Iterable[str]) -> None:
+    """Mask these too from now on, whatever the settings."""
+    known = _issued.get(holder, ())
+    fresh = [token for token in tokens if len(token) >= MIN_SECRET_CHARS]
+    if not set(fresh) <= set(known):
+        _issued[holder] = tuple(dict.fromkeys((*fresh, *known)))[:MAX_ISSUED]
 
 
 def mask(text: str, config: Config, *, always: bool = False) -> str:
@@ -76,7 +89,7 @@ def _is_own_name(name: str, config: Config) -> bool:
 
 
 def _secrets(config: Config) -> _Secrets:
-    if (found := _prepared.get(id(config))) is None:
+    if (found := _prepared.get(id(config))) is None or found.issued != _issued:
         if len(_prepared) >= 32:
             _prepared.clear()
         found = _prepared[id(config)] = _prepare(config)
@@ -98,8 +111,10 @@ def _prepare(config: Config) -> _Secrets:
             if name in config.env_file_names and _looks_random(name, value):
                 others.append(value)
     values = tuple(dict.fromkeys((*config.former_secrets, *others, *own)))
-    spellings = {spelling for value in values for spelling in _spellings(value)}
-    return _Secrets(config, values, tuple(sorted(spellings, key=len, reverse=True)), frozenset(own))
+    issued = _issued.copy()
+    spellings = {each for value in chain(values, *issued.values()) for each in _spellings(value)}
+    longest_first = tuple(sorted(spellings, key=len, reverse=True))
+    return _Secrets(config, values, longest_first, issued, frozenset(own))
 
 
 def _in_setting(name: str, value: Any) -> Iterator[str]:

@@ -25,6 +25,18 @@ class McpTools(Struct, frozen=True, kw_only=True):
     allow: tuple[str, ...] = ()  # These run without asking.
 
 
+class McpOAuth(Struct, frozen=True, kw_only=True):
+    client_id: str = ""  # Unset registers a client at the login.
+    client_secret: str = ""
+    client_name: str = "gatehouse"
+    issuer: str = ""  # Unset is the one that the server names.
+    scope: str = ""  # Separated by spaces. Unset is what the server suggests.
+    redirect_uri: str = ""
+    redirect_host: str = "127.0.0.1"
+    redirect_port: Annotated[int, Meta(ge=0, le=65535)] = 0  # 0 is any free one.
+    timeout: _Seconds = 300  # For the person who logs in.
+
+
 class McpServer(Struct, frozen=True, kw_only=True):
     command: str = ""
     args: tuple[str, ...] = ()
@@ -34,6 +46,7 @@ class McpServer(Struct, frozen=True, kw_only=True):
     headers: dict[str, str] = {}
     transport: Literal["stdio", "http", "streamable-http", "streamable_http", "sse"] | None = None
     auth: str = ""
+    oauth: McpOAuth = McpOAuth()
     enabled: bool = True
     timeout: _Seconds = 300
     connect_timeout: _Seconds = 60
@@ -44,3 +57,7 @@ class McpServer(Struct, frozen=True, kw_only=True):
             raise ValueError("give it either `command` or `url`.")
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://.")
+
+    @property
+    def uses_oauth(self) -> bool:
+        return bool(self.url) and self.auth.strip().lower() == "oauth"

@@ -17,7 +17,7 @@ _STAYS = {
     "state.db": "past conversations. `gatehouse approvals suggest --db` can read it where it is",
     "auth.json": "sign-ins and key pools. Put an API key in .env",
     "gateway.json": "older gateway settings. Write them in config.yaml",
-    "mcp-tokens": "sign-ins to MCP servers",
+    "mcp-tokens": "sign-ins to MCP servers. Run `gatehouse mcp login NAME` for each",
     "memories": "each person has their own here. Tell the bot again, or put it in SOUL.md",
     "scripts": "jobs run no scripts of their own",
     "hooks": "gatehouse runs no Hermes hooks",
