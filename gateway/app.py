@@ -100,7 +100,9 @@ from gateway.services.runs.kind import Kind
 from gateway.services.runs.runner import Runner
 from gateway.services.sandbox_news import SandboxNews
 from gateway.services.settings_edits import EditAnnouncer, EditRecorder
+from gateway.services.webhooks import graph
 from gateway.services.webhooks import routes as webhooks
+from gateway.services.webhooks.graph_server import GraphReceiver
 from gateway.services.webhooks.server import Receiver
 from sandbox.backends import Backends
 from sandbox.checkpoints import recording
@@ -335,6 +337,7 @@ class Services:
         kinds: dict[str, Kind] = {
             jobs.KIND: self.scheduler,
             webhooks.KIND: webhooks.WebhookRuns(source, outbox),
+            graph.KIND: webhooks.WebhookRuns(source, outbox, graph.KIND, graph.enabled),
         }
         attempts = Attempts(store, source, outbox, gateway.backends, agent)
         self.runner = Runner(store, tasks, broker, processes, attempts, kinds, runs_changed)
@@ -343,6 +346,13 @@ class Services:
             webhooks.PLATFORM,
             Receiver(store, source, outbox, runs_changed).routes,
             lambda config: store.peek(webhooks.binding, config),
+            owners.post,
+        )
+        self._graph_server = SideServer(
+            source,
+            graph.PLATFORM,
+            GraphReceiver(store, source, owners, runs_changed).routes,
+            lambda config: store.peek(graph.binding, config),
             owners.post,
         )
 
@@ -382,6 +392,7 @@ class Services:
             "newly paired people": gateway.strangers.welcome_the_paired,
             "the API server": self._api_server.follow,
             "the webhook server": self._webhook_server.follow,
+            "the Microsoft Graph server": self._graph_server.follow,
         }
         self.loops = {
             "The runner of jobs and webhooks": self.runner.serve,
@@ -403,7 +414,7 @@ class Services:
         await self.scheduler.follow()  # Rights may have ended while the gateway was down.
         await stack.enter_async_context(recorded(gateway.store, gateway.lifetime.started_at))
         await gateway.store.write(gateway.restart.confirm)
-        for server in (self._api_server, self._webhook_server):
+        for server in (self._api_server, self._webhook_server, self._graph_server):
             stack.push_async_callback(server.close)
             await server.apply()
         await stack.enter_async_context(self._health.key_in_home())

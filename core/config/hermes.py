@@ -7,13 +7,21 @@ The schema always wins, so a name may stay in these tables after gatehouse gains
 ALIASES = {
     "bot_token": "token",  # The usual name, so it comes first and wins.
     "access_token": "token",
+    "allowFrom": "allow_from",
     "allowed_chats": "allowed_channels",
     "allowed_users": "allow_from",
     "api": "base_url",
+    "apiKey": "api_key",
+    "apiKeyEnv": "key_env",
+    "apiMode": "api_mode",
     "api_key_env": "key_env",
+    "baseUrl": "base_url",
+    "contextLength": "context_length",
     "free_response_chats": "free_response_channels",
+    "groupAllowFrom": "group_allow_from",
     "group_allowed_users": "group_allow_from",
     "home_address": "home_channel",
+    "keyEnv": "key_env",
     "max_file_size_mb": "max_file_mb",
     "max_total_size_mb": "max_mb",
     "model": "default",
@@ -73,8 +81,11 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+#: Ways to reach a model that gatehouse lacks.
+API_MODES = _names("bedrock_converse codex_app_server")
+
 PLATFORMS = _names("""
-    api_server bluebubbles dingtalk email feishu google_chat homeassistant irc line matrix
+    api_server bluebubbles buzz dingtalk email feishu google_chat homeassistant irc line matrix
     mattermost msgraph_webhook ntfy photon qq qqbot raft relay signal simplex sms teams webhook
     wecom wecom_callback weixin whatsapp whatsapp_cloud yuanbao
 """)
@@ -86,7 +97,9 @@ LACKING = {
         platform_hints platform_toolsets custom_providers fallback_model model_catalog
         mcp tools toolsets sessions network timezone secrets web cron skills browser
     """),
-    "approvals": _names("smart_policy denial_breaker_threshold gateway_timeout transport"),
+    "approvals": _names("""
+        smart_policy denial_breaker_threshold gateway_timeout transport discord_prompt_timeout
+    """),
     "checkpoints": _names("max_snapshots auto_prune delete_orphans min_interval_hours"),
     "security": _names("""
         approval allow_data_training_tiers_noninteractive protected_instruction_files

@@ -15,7 +15,8 @@ type_of = cache(inspect.type_info)
 
 _SECRET_NAME = re.compile(
     r"(?:^|[_.-])(?:api_?keys?|key|token|secret|passw(?:or)?d|pass(?:phrase)?|pwd|pat|dsn"
-    r"|credentials?|authorization|auth|cookie)(?:[_-]?\d+)?$|(?:password|secret|token)$",
+    r"|credentials?|authorization|auth|cookie|client_state)(?:[_-]?\d+)?$"
+    r"|(?:password|secret|token)$",
     re.IGNORECASE,
 )
 _NOT_SECRET_NAME = re.compile(r"(?:ssh|public|gpg)_key$|^pwd$", re.IGNORECASE)

@@ -104,7 +104,7 @@ def _merge_platforms(top: Entry, warnings: list[str], ignored: list[str]) -> Ent
         name = hermes.PLATFORM_ALIASES.get(written, written)
         if name not in built_in:
             spelling.check_unknown(("platforms", name), block, built_in)
-            if name in hermes.PLATFORMS and not _is_installed(name):
+            if name in hermes.PLATFORMS and not is_installed(name):
                 ignored.append(".".join(block.path))
                 continue
         settings = section(merged.get(name))
@@ -139,7 +139,7 @@ def _platform_keys(
     return found
 
 
-def _is_installed(platform: str) -> bool:
+def is_installed(platform: str) -> bool:
     from importlib.metadata import entry_points
 
     return bool(entry_points(group=PLUGIN_GROUP, name=platform))

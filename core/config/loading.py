@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from core import settings_text, textfiles
-from core.config import hermes, keys, layout, variables
+from core.config import hermes, keys, layout, unsupported, variables
 from core.config.documents import MAX_FILE_BYTES, Entry, parse_env, parse_yaml
 from core.config.platforms import Platforms, PlatformSettings
 from core.config.schema import Config
@@ -64,6 +64,7 @@ def _build(texts: Texts, environ: Mapping[str, str]) -> Config:
 
     top = layout.arrange(parse_yaml(texts.config or ""), warnings, ignored)
     top = variables.overlay(top, entries, warnings, ignored)
+    top = unsupported.leave_out(top, warnings)
     if (cwd := layout.get(top, ["terminal", "cwd"])) and cwd.value in hermes.NO_FOLDER:
         top = layout.put(top, ["terminal", "cwd"], replace(cwd, value=""))
 

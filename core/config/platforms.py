@@ -1,6 +1,7 @@
 """The `platforms` section. Each key can also be set as `<PLATFORM>_<KEY>` in `.env`."""
 
 import re
+from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -129,6 +130,7 @@ class WhatsappSettings(HttpSettings, frozen=True, kw_only=True):
 
 
 class WebhookRoute(Struct, frozen=True, kw_only=True):
+    enabled: bool = True
     secret: str = ""
     events: tuple[str, ...] = ()  # Empty accepts every event.
     prompt: str = ""
@@ -150,6 +152,35 @@ class WebhookSettings(PlatformSettings, frozen=True, kw_only=True):
         check_host("host", self.host)
 
 
+class MsgraphWebhookSettings(PlatformSettings, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: Port = 8646
+    webhook_path: str = "/msgraph/webhook"
+    health_path: str = "/health"
+    client_state: str = ""  # The secret that each subscription was made with.
+    accepted_resources: tuple[str, ...] = ()  # Empty accepts every resource.
+    allowed_source_cidrs: tuple[str, ...] = ()  # Empty accepts only loopback.
+    max_body_bytes: Annotated[int, Meta(ge=1, le=25 * 2**20)] = 2**20
+    prompt: str = ""
+    skills: tuple[str, ...] = ()
+    deliver: str = "log"
+
+    def __post_init__(self) -> None:
+        check_host("host", self.host)
+        for each in self.allowed_source_cidrs:
+            try:
+                ip_network(each, strict=False)
+            except ValueError:
+                raise ValueError(
+                    f"{each[:60]!a} in `allowed_source_cidrs` is not a network. "
+                    "Write each like 192.0.2.0/24, with commas between them."
+                ) from None
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return self.host in ("localhost", "::1") or bool(re.fullmatch(r"127[.0-9]+", self.host))
+
+
 class ApiServerSettings(PlatformSettings, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: Port = 8642
@@ -168,4 +199,5 @@ class Platforms(Struct, frozen=True, kw_only=True):
     email: EmailSettings = EmailSettings()
     whatsapp: WhatsappSettings = WhatsappSettings()
     webhook: WebhookSettings = WebhookSettings()
+    msgraph_webhook: MsgraphWebhookSettings = MsgraphWebhookSettings()
     api_server: ApiServerSettings = ApiServerSettings()

@@ -62,5 +62,5 @@ class Config(Struct, frozen=True, kw_only=True):
         return [name for name in names if name not in _NOT_CHATS and self.platform(name).active]
 
 
-_NOT_CHATS = ("webhook", "api_server")
+_NOT_CHATS = ("webhook", "msgraph_webhook", "api_server")
 _UNCONFIGURED = PlatformSettings()

@@ -27,6 +27,7 @@ from core.home import Home
 from core.settings_text import encode
 from gatehouse.hermes.move import Move
 from gateway.services.openai_api import server as completions
+from gateway.services.webhooks import graph
 from gateway.services.webhooks import routes as webhooks
 from pairing import ids
 
@@ -191,7 +192,8 @@ class Settings:
             raise GatehouseError(f"{path} should map each route's name to its settings. Mend it.")
         for name, route in routes.items():
             key = ("platforms", "webhook", "routes", name)
-            route = {k: v for k, v in route.items() if v and k not in _UNNEEDED}
+            off = {"enabled": False} if route.get("enabled") is False else {}
+            route = {k: v for k, v in route.items() if v and k not in _UNNEEDED} | off
             if lacking := sorted(route.keys() - set(WebhookRoute.__struct_fields__)):
                 self._report.left.append(f"Webhook {name}: no equivalent of {', '.join(lacking)}.")
             elif not self._given(key):
@@ -218,6 +220,7 @@ class Settings:
                 report.review.append(f"{key} still names a path in Hermes's home. Move it out.")
         try:
             webhooks.binding(self._move.db, config)
+            graph.binding(self._move.db, config)
             completions.binding(config)
         except ConfigError as error:
             report.errors.append(f"{error} The gateway will not start until that is mended.")
@@ -226,6 +229,11 @@ class Settings:
         except ModelError as error:
             report.review.append(f"No model will answer yet. {error}")
         report.review += unused_keys(config)
+        if graph.enabled(config) and "platforms.msgraph_webhook.host" not in config.sources:
+            report.review.append(
+                "msgraph_webhook listens on 127.0.0.1, where Hermes listened on every address. "
+                "Set MSGRAPH_WEBHOOK_HOST if its proxy is on another machine."
+            )
         if config.platforms.whatsapp.active and not config.platforms.whatsapp.token:
             report.review.append("WhatsApp works through Meta's Cloud API only, not the bridge.")
 

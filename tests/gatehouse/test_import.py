@@ -12,10 +12,13 @@ from core.config.source import load
 from core.database import reading, transaction
 from core.errors import GatehouseError
 from core.people import Person, Role
+from core.redaction import mask
 from gatehouse.hermes import import_all
 from gateway.access import authorization
 from gateway.access.strangers import behavior_on
 from gateway.services.cron import jobs
+from gateway.services.doctor import examine
+from gateway.services.webhooks import routes as webhooks
 from pairing import codes
 from tests.harness import make_world
 from tests.support import clean_env, cli, program
@@ -237,7 +240,7 @@ def test_routes_and_named_files_come_along_and_links_and_restrictions_are_report
 
 
 def test_a_route_that_would_stop_the_start_is_an_error(home, old):
-    routes = {"pr": {"secret": "s", "deliver": "github_comment"}}
+    routes = {"pr": {"secret": "s", "deliver": "telegarm"}}
     report = bring(
         old, home, {".env": "WEBHOOK_ENABLED=true", "webhook_subscriptions.json": routes}
     )
@@ -319,3 +322,58 @@ def test_a_released_starter_is_replaced_unless_someone_wrote_in_it(old, home, re
     home.config.write_text(text)
     report = bring(old, home, {"config.yaml": "timezone: UTC\n"})
     assert bool(report.errors) == (home.config.read_text() == text) == kept
+
+
+async def test_what_gatehouse_lacks_costs_only_its_own_part_and_is_named(home, old):
+    url, route = "http://127.0.0.1:9/mcp", {"secret": "s"}
+    lacking = {
+        "filtered": {"filters": [{"field": "action", "equals": "opened"}]},
+        "scripted": {"script": "check.py"},
+        "comments": {"deliver": "github_comment"},
+        "elsewhere": {"deliver": "matrix"},
+        "chosen": {"deliver": "telegram", "deliver_extra": {"chat_id": "{chat}"}},
+    }
+    routes = {"fine": {}, "off": {"enabled": False}, **lacking}
+    settings = {
+        "approvals": {"discord_prompt_timeout": 60},
+        "providers": {"own": {"baseUrl": url, "keyEnv": "OWN_KEY"}},
+        "fallback_providers": [{"model": "a", "api_mode": "bedrock_converse"}, {"model": "b"}],
+        "auxiliary": {"vision": {"model": "v", "api_mode": "codex_app_server"}},
+        "mcp_servers": {
+            "wiki": {"url": url, "auth": "oauth", "oauth": {"client_id": "abc"}},
+            "mutual": {"url": url, "client_cert": "a.pem", "sampling": {"enabled": True}},
+            "odd": {"url": url, "auth": "kerberos"},
+        },
+        "platforms": {
+            "buzz": {"enabled": True},
+            "whatsapp": {"extra": {"allowFrom": ["15551234567"]}},
+            "webhook": {"enabled": True, "routes": {k: route | v for k, v in routes.items()}},
+        },
+    }
+    report = bring(old, home, {"config.yaml": settings})
+    assert not report.errors
+    doctor = [check.detail for check in await examine(home, offline=True)]
+    named = [*lacking, "fallback_providers.0", "auxiliary.vision", "mcp_servers.odd", "buzz"]
+    for lines in (report.review + report.left, doctor):
+        assert [name for name in (*named, "client_cert") if name not in "".join(lines)] == []
+    config = load(home)
+    assert list(webhooks.enabled(config)) == ["fine"] and not config.enabled_platforms()
+    assert [model.default for model in config.fallback_providers] == ["b"]
+    assert config.mcp_servers["wiki"].oauth.client_id == "abc" and "mutual" in config.mcp_servers
+    assert config.providers["own"].key_env == "OWN_KEY"
+    assert config.platforms.whatsapp.allow_from == ("15551234567",)
+
+
+def test_microsoft_graphs_settings_come_along_and_its_secret_is_masked(home, old):
+    env = (
+        "MSGRAPH_WEBHOOK_ENABLED=true\nMSGRAPH_WEBHOOK_CLIENT_STATE=plain words\n"
+        "MSGRAPH_WEBHOOK_ACCEPTED_RESOURCES=chats, users/*\n"
+        "MSGRAPH_WEBHOOK_ALLOWED_SOURCE_CIDRS=192.0.2.0/24\n"
+    )
+    extra = {"port": 9000, "max_seen_receipts": 10, "webhook_path": "graph"}
+    files = {".env": env, "config.yaml": {"platforms": {"msgraph_webhook": {"extra": extra}}}}
+    report = bring(old, home, files)
+    assert not report.errors and "MSGRAPH_WEBHOOK_HOST" in "".join(report.review)
+    settings = load(home).platforms.msgraph_webhook
+    assert (settings.port, settings.accepted_resources) == (9000, ("chats", "users/*"))
+    assert mask("it is plain words", load(home)) == "it is [REDACTED]"

@@ -184,8 +184,8 @@ async def test_an_acknowledged_delivery_survives_sigkill_and_asks_the_owner(home
     ("route", "cause"),
     [
         ({"secret": ""}, "has no secret"),
-        ({"deliver": "github_comment"}, "not an enabled platform"),
-        ({"deliver_extra": {"chat_id": "{chat}"}}, "cannot choose"),
+        ({"deliver": "telegarm"}, "not an enabled platform"),
+        ({"deliver": "telegram:{chat}"}, "cannot choose"),
         ({"deliver": "log", "deliver_only": True}, "needs a chat"),
     ],
 )

@@ -14,7 +14,7 @@ from gateway.access import access_warnings, authorization
 from gateway.platforms import check_platforms
 from gateway.services.doctor.wording import finding
 from gateway.services.openai_api import server
-from gateway.services.webhooks import routes
+from gateway.services.webhooks import graph, routes
 from pairing import codes
 
 _EDIT = "Change it with `gatehouse config edit`."
@@ -76,7 +76,11 @@ def people(db: Db, config: Config) -> Iterator[Check]:
 def listeners(db: Db, config: Config) -> Iterator[Check]:
     hosts = {"gateway.http_host": config.gateway.http_host}
     try:
-        bindings = {"webhook": routes.binding(db, config), "api_server": server.binding(config)}
+        bindings = {
+            "webhook": routes.binding(db, config),
+            "msgraph_webhook": graph.binding(db, config),
+            "api_server": server.binding(config),
+        }
         hosts |= {f"platforms.{name}.host": each.host for name, each in bindings.items() if each}
     except ConfigError as error:
         yield finding("settings", "failure", str(error), _EDIT)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 
 from approvals.actions import Caller, Surface
 from core import audit
@@ -29,7 +30,8 @@ _NO_SECRET = "INSECURE_NO_AUTH"  # Hermes reads this as "check nothing", so ever
 
 def enabled(config: Config) -> dict[str, WebhookRoute]:
     settings = config.platforms.webhook
-    return {} if settings.enabled is False else settings.routes
+    routes = {} if settings.enabled is False else settings.routes
+    return {name: route for name, route in routes.items() if route.enabled}
 
 
 def secret_of(config: Config, route: WebhookRoute) -> str:
@@ -74,29 +76,49 @@ def binding(db: Db, config: Config) -> Binding | None:
     return Binding(settings.host, settings.port, settings.max_body_bytes) if on else None
 
 
-def queue(db: Db, name: str, key: str, text: str, now: float) -> None:
+def forget_old(db: Db, now: float) -> None:
+    db.execute("DELETE FROM webhook_deliveries WHERE keep_until < ?", (now,))
+
+
+def is_new(db: Db, name: str, key: str, keep_until: float) -> bool:
+    """Whether a delivery is no repeat. From now on it is one."""
+    remember = "INSERT OR IGNORE INTO webhook_deliveries VALUES (?, ?, ?)"
+    return bool(db.execute(remember, (name, key, keep_until)).rowcount)
+
+
+def forget(db: Db, name: str, key: str) -> None:
+    db.execute("DELETE FROM webhook_deliveries WHERE route = ? AND key = ?", (name, key))
+
+
+def queue(db: Db, name: str, key: str, text: str, now: float, kind: str = KIND) -> None:
     """The first line of a run's input is the key by which a repeat of its delivery is known."""
-    runs.add(db, KIND, name, f"{key}\n{text}", now)
+    runs.add(db, kind, name, f"{key}\n{text}", now)
 
 
-def record(db: Db, name: str, outcome: str, subject: str, now: float) -> None:
-    person = f"{PLATFORM}:{name}"
+def record(db: Db, name: str, outcome: str, subject: str, now: float, kind: str = KIND) -> None:
+    person = f"{kind}:{name}"
     audit.record(db, "webhook", now=now, person=person, subject=subject, outcome=outcome)
 
 
 class WebhookRuns:
-    """The runner's `Kind` for webhooks."""
+    """The runner's `Kind` for webhooks, and for Microsoft Graph as a platform with one route."""
 
-    def __init__(self, source: ConfigSource, outbox: Outbox) -> None:
-        self._source, self._outbox = source, outbox
+    def __init__(
+        self,
+        source: ConfigSource,
+        outbox: Outbox,
+        kind: str = KIND,
+        routes: Callable[[Config], dict[str, WebhookRoute]] = enabled,
+    ) -> None:
+        self._source, self._outbox, self._kind, self._routes = source, outbox, kind, routes
 
     def caller(self, db: Db, run: Run) -> Caller | None:
         """Strangers write payloads, so a route is a user of its own, never an owner."""
         name = run.source
-        if name not in enabled(self._source.current):
+        if name not in self._routes(self._source.current):
             return None
-        conversation, source = Conversation(Chat(PLATFORM, name), name), f"webhook route {name}"
-        person = Person(PLATFORM, name)
+        conversation, person = Conversation(Chat(self._kind, name), name), Person(self._kind, name)
+        source = f"{self._kind} route {name}"
         return Caller(person, Role.USER, conversation, Surface.UNATTENDED, run.turn, source)
 
     def order(self, db: Db, run: Run) -> Order:
@@ -122,18 +144,20 @@ class WebhookRuns:
         return None
 
     def cut_off(self, db: Db, run: Run) -> None:
-        record(db, run.source, "dropped", "Its route was removed or switched off.", time.time())
+        why = "Its route was removed or switched off."
+        record(db, run.source, "dropped", why, time.time(), self._kind)
 
     def _fail(self, db: Db, run: Run, acted: bool, why: str, chats: list[Chat]) -> None:
         why = self._source.mask(why)
-        record(db, run.source, "failed", cut(why, _AUDITED_CHARS), time.time())
+        record(db, run.source, "failed", cut(why, _AUDITED_CHARS), time.time(), self._kind)
         advice = "It may have used a tool, so a resend of this delivery is ignored."
-        if not acted:
-            forget = "DELETE FROM webhook_deliveries WHERE route = ? AND key = ?"
-            db.execute(forget, (run.source, run.input.partition("\n")[0]))
+        if self._kind != KIND:
+            advice = "Graph does not send a notification again once it has been accepted."
+        elif not acted:
+            forget(db, run.source, run.input.partition("\n")[0])
             advice = "Nothing was done. Have the sender deliver it again."
         # An outage fails every delivery, so the owners hear only of the first.
-        if [outcome for _, outcome in runs.outcomes(db, KIND, run.source)[1:2]] != ["failed"]:
+        if [outcome for _, outcome in runs.outcomes(db, self._kind, run.source)[1:2]] != ["failed"]:
             chats = [*chats, *targets.resolve(db, self._source.current, "owners")]
             advice += " The audit log lists any more that fail."
         reply = Reply.plain(f"⚠ Webhook {run.source} failed: {why}\n{advice}")
@@ -141,6 +165,6 @@ class WebhookRuns:
             self._outbox.put(db, chat, reply)
 
     def _route(self, run: Run) -> WebhookRoute:
-        if route := enabled(self._source.current).get(run.source):
+        if route := self._routes(self._source.current).get(run.source):
             return route
         raise TargetError("Its route has been removed.")

@@ -84,9 +84,8 @@ class Receiver:
     ) -> str:
         """Raising takes back the record of the key, so that the sender's retry is not a repeat."""
         now = time.time()
-        db.execute("DELETE FROM webhook_deliveries WHERE keep_until < ?", (now,))
-        remember = "INSERT OR IGNORE INTO webhook_deliveries VALUES (?, ?, ?)"
-        if not db.execute(remember, (name, key, now + keep)).rowcount:
+        routes.forget_old(db, now)
+        if not routes.is_new(db, name, key, now + keep):
             return "duplicate"
         chats = routes.chats_of(db, self._source.current, route)
         if route.deliver_only and not chats:
