@@ -140,6 +140,16 @@ def verify(db: Db, anchor: Head | None = None) -> Head:
     return last
 
 
+def reindex(db: Db) -> None:
+    """After a repair: rebuild what is derived. No entry changes, so a lost one still shows."""
+    for table, expected in _DERIVED.items():
+        db.execute(f"DELETE FROM {table}")
+        db.execute(f"INSERT INTO {table} {expected}")
+    db.execute(
+        "INSERT OR IGNORE INTO audit_head SELECT 1, id, hash FROM audit ORDER BY id DESC LIMIT 1"
+    )
+
+
 def _verify_chain(db: Db, anchor: Head | None) -> Head:
     last = _START
     anchored = anchor in (None, _START)

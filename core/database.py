@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from core import descriptors
 from core.errors import ConfigError, StoreError
 from core.home import Home
 
@@ -14,7 +15,10 @@ Db = sqlite3.Connection
 LOCK_WAIT_SECONDS = 10
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
-RESTORE = "The file is damaged: stop the gateway and run `gatehouse restore`."
+RESTORE = (
+    "The file is damaged: stop the gateway, and run `gatehouse repair` to keep what can be read, "
+    "or `gatehouse restore` to go back to a backup."
+)
 _AFRESH = "With no backup, delete state.db* to start afresh."
 
 
@@ -78,12 +82,18 @@ def check(db: Db, path: Path) -> None:
         raise Unusable(f"Cannot use {path}: {' '.join(finding.split())}. {RESTORE}")
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def _fix(path: Path, error: Exception) -> str:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return RESTORE
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return "Another program holds it locked: close that program."
+    if shortage := descriptors.shortage(error):
+        return shortage
     full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
     if full or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         return "Check that the disk has free space."
@@ -108,6 +118,11 @@ def _create(home: Home) -> None:
         return
     if has_journal:  # SQLite would apply it to the new file.
         raise Unusable(f"Cannot use {path}: only its journal is left. {RESTORE} {_AFRESH}")
+    if home.rescued.exists():
+        raise Unusable(
+            f"Cannot use {path}: it was taken from a running gateway. Put it back, or stop the "
+            f"gateway and run `gatehouse repair {home.rescued}`. {_AFRESH}"
+        )
     from tempfile import TemporaryDirectory
 
     home.create()
@@ -119,7 +134,7 @@ def _create(home: Home) -> None:
                 owner = home.path.stat()
                 os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
         with closing(sqlite3.connect(draft, isolation_level=None)) as db:
-            _upgrade(db, _scripts())
+            lay_out(db)
             db.execute("PRAGMA journal_mode = WAL")  # Last, so that the file alone holds it all.
         try:
             os.link(draft, path)  # Unlike a rename, this replaces nothing.
@@ -148,6 +163,11 @@ def _migrate(db: Db, path: Path) -> None:
     db.execute("PRAGMA fullfsync = ON")
     if applied != scripts.keys():
         _upgrade(db, scripts)
+
+
+def lay_out(db: Db, version: int | None = None) -> None:
+    """Give an empty database the tables of that migration, or of the latest."""
+    _upgrade(db, {n: path for n, path in _scripts().items() if version is None or n <= version})
 
 
 def _upgrade(db: Db, scripts: dict[int, Path]) -> None:

@@ -101,6 +101,11 @@ class Home:
         return self.path / "mcp-tokens"
 
     @property
+    def rescued(self) -> Path:
+        """Where a gateway copies its open database to, if the file is taken from under it."""
+        return self.path / "state.db-rescued"
+
+    @property
     def backups(self) -> Path:
         return self.path / "backups"
 

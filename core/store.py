@@ -6,19 +6,22 @@ one await for each statement made a grouped commit nine times slower.
 
 import asyncio
 import contextvars
+import os
 import queue
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import aiosqlite
 
-from core.database import Db, connect, explained
+from core.database import Db, Unusable, connect, explained
 from core.errors import StoreError
 from core.home import Home
+from core.trouble import Trouble
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,6 +45,11 @@ class Store:
         self.home = home
         self._writer, self._reader = connect(home), connect(home)
         self._reader.execute("PRAGMA query_only = ON")
+        self._opened = _identities(home.database)
+        #: Of reads and writes that SQLite failed, until `note_mended`.
+        self.trouble = Trouble()
+        self.is_damaged = False
+        self._writing = threading.Lock()
         self._read_only = f"{home.database.absolute().as_uri()}?mode=ro"
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -83,13 +91,14 @@ class Store:
 
     def peek(self, work: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Read a few indexed rows on the event loop. In WAL mode a reader waits for no lock."""
-        with explained(self.home.database):
+        with self._watched():
             return work(self._reader, *args, **kwargs)
 
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[aiosqlite.Connection]:
         """One consistent view for searches, exports and totals, which holds up nothing else."""
-        with explained(self.home.database):
+        self._require_in_place()
+        with self._watched():
             async with aiosqlite.connect(self._read_only, uri=True) as db:
                 await db.execute("BEGIN")
                 yield db
@@ -105,8 +114,37 @@ class Store:
                 db.execute("BEGIN")
                 return work(db, *args, **kwargs)
 
-        with explained(self.home.database):
+        self._require_in_place()
+        with self._watched():
             return await asyncio.to_thread(read)
+
+    def displacement(self) -> str:
+        """The cause and the fix, if the files at the database's path are not the open ones."""
+        now = _identities(self.home.database)
+        if gone := [path for path, opened in self._opened.items() if now.get(path) != opened]:
+            return (
+                f"{gone[0]} was moved, deleted or replaced while in use, so nothing can be "
+                "recorded and nothing runs. Put state.db* back. If they are lost, stop the gateway "
+                f"and run `gatehouse repair {self.home.rescued}`."
+            )
+        return ""
+
+    async def save_copy(self, path: Path) -> None:
+        """Of the open database, whatever has become of its file."""
+
+        def copy() -> None:
+            path.unlink(missing_ok=True)
+            path.touch(0o600)
+            with self._writing, closing(sqlite3.connect(path)) as target:
+                self._writer.backup(target)
+                target.execute("PRAGMA journal_mode = DELETE")
+
+        with explained(path):
+            await asyncio.to_thread(copy)
+
+    def note_mended(self) -> None:
+        self.trouble.clear()
+        self.is_damaged = False
 
     def watch(self, callback: Callable[[], object]) -> None:
         """Call this on the event loop soon after another process changes the database."""
@@ -116,8 +154,27 @@ class Store:
         self._closed = True
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
-        for db in (self._reader, self._writer):
-            db.close()
+        with self._writing:
+            for db in (self._reader, self._writer):
+                db.close()
+
+    def _require_in_place(self) -> None:
+        if why := self.displacement():
+            raise StoreError(why)
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            with explained(self.home.database):
+                yield
+        except StoreError as error:
+            damaged = isinstance(error, Unusable)
+            # Not the caller's own errors, such as a lost client in the middle of an export.
+            if damaged or isinstance(error.__cause__, sqlite3.Error):
+                if damaged or not self.is_damaged:  # Damage is the worse news.
+                    self.trouble.note(str(error))
+                self.is_damaged |= damaged
+            raise
 
     def _serve(self) -> None:
         while True:
@@ -146,10 +203,13 @@ class Store:
 
     def _commit(self, jobs: list[_Job]) -> None:
         try:
-            with explained(self.home.database), self._writer:
+            with self._writing, self._watched(), self._writer:
+                if self.is_damaged:  # Or a page that has been mended stays bad in the cache.
+                    self._writer.execute("PRAGMA shrink_memory")
                 self._writer.execute("BEGIN IMMEDIATE")
                 for job in jobs:
                     self._attempt(job)
+                self._require_in_place()  # Or this would go to a file that nobody will read.
         except Exception as error:
             for job in jobs:
                 job.error = job.error or error
@@ -158,7 +218,7 @@ class Store:
         self._running = job
         self._writer.execute("SAVEPOINT job")
         try:
-            with explained(self.home.database):
+            with self._watched():
                 job.result = job.work()
         except Exception as error:
             if not self._writer.in_transaction:
@@ -178,3 +238,15 @@ class Store:
                 job.future.set_result(job.result)
             else:
                 job.future.set_exception(job.error)
+
+
+def _identities(database: Path) -> dict[str, tuple[int, int]]:
+    """The journal holds the latest commits, so it matters as much as the file itself."""
+    found = {}
+    for path in (str(database), f"{database}-wal", f"{database}-shm"):
+        try:
+            stat = os.stat(path)
+        except OSError:
+            continue
+        found[path] = stat.st_dev, stat.st_ino
+    return found

@@ -23,6 +23,8 @@ services:
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     mem_limit: 2g
     pids_limit: 1024
+    ulimits:
+      nofile: 65536
 
 volumes:
   data:

@@ -60,7 +60,8 @@ def restore(home: Home, archive: Path, confirm: Callable[[list[str]], object]) -
             try:
                 with database.transaction(staged) as db:
                     database.check(db, staged.database)
-                    _end_open_work(db, archive.name, time.time())
+                    end_open_work(db, _WHY, now := time.time())
+                    audit.record(db, "restore", now=now, subject=archive.name, outcome="restored")
             except database.Unusable as error:
                 cause = str(error).replace(str(staged.database), f"the database in {archive}")
                 cause = re.sub(f"{re.escape(database.RESTORE)}.*", "Try an earlier backup.", cause)
@@ -109,11 +110,11 @@ def _extract(packed: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> No
         os.fsync(file.fileno())
 
 
-def _end_open_work(db: Db, name: str, now: float) -> None:
+def end_open_work(db: Db, why: str, now: float) -> None:
     query = "SELECT DISTINCT conversation FROM requests WHERE state IN ('pending', 'approved')"
     for (conversation,) in db.execute(query).fetchall():
         for request in requests.open_in(db, conversation):
-            ended = replace(request, state=State.CANCELLED, decided_at=now, reason=_WHY)
+            ended = replace(request, state=State.CANCELLED, decided_at=now, reason=why)
             requests.update(db, ended, request.state)
             audit.record(
                 db,
@@ -122,19 +123,18 @@ def _end_open_work(db: Db, name: str, now: float) -> None:
                 person=request.question.caller.person.key,
                 conversation=conversation,
                 outcome=ended.state,
-                details={"request": request.id, "why": _WHY},
+                details={"request": request.id, "why": why},
             )
     for statement in _END_OPEN_WORK:
-        db.execute(statement, {"now": now, "why": _WHY})
+        db.execute(statement, {"now": now, "why": why})
     codes.clear_pending(db, by="restore", now=now)
     for job_id in jobs.due_ids(db, now):
         if (job := jobs.get(db, job_id)) is None or job.is_unreadable:
             continue  # The scheduler pauses it, and tells the owners.
         job.due = job.schedule.after(now)
         if job.due is None or job.runs_left is not None:
-            job.state, job.paused_because = "paused", f"{_WHY} It may have run since."
+            job.state, job.paused_because = "paused", f"{why} It may have run since."
         jobs.save(db, job)
-    audit.record(db, "restore", now=now, subject=name, outcome="restored")
 
 
 def _loosened(home: Home, staged: Home) -> list[str]:

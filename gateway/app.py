@@ -24,7 +24,9 @@ from approvals.relay_gate import RelayGate
 from approvals.requests.broker import Broker
 from approvals.scanners.tirith import Tirith
 from approvals.standing import saved
+from core import descriptors
 from core.config.source import ConfigSource
+from core.errors import StoreError
 from core.store import Store
 from core.wakeup import Wakeup
 from gateway.access import strangers
@@ -74,6 +76,7 @@ from gateway.runtime.http import Http
 from gateway.runtime.lifetime import Lifetime
 from gateway.runtime.reconciler import Reconciler, Step
 from gateway.runtime.side_server import SideServer
+from gateway.runtime.stalls import Stalls
 from gateway.runtime.tasks import Tasks, consume
 from gateway.services.approval_api.client_requests import ClientRequests
 from gateway.services.approval_api.routes import ApprovalRoutes
@@ -84,7 +87,11 @@ from gateway.services.cron import jobs, notices
 from gateway.services.cron.scheduler import Scheduler
 from gateway.services.cron.slash import CronCommand
 from gateway.services.cron.tool import CronTool, CronTools
+from gateway.services.health.alerts import Alerts
+from gateway.services.health.database import DatabaseWatch
 from gateway.services.health.diagnostics import Diagnostics
+from gateway.services.health.parts import Parts
+from gateway.services.health.probes import keep_trying
 from gateway.services.health.routes import HealthRoutes
 from gateway.services.health.run_record import recorded
 from gateway.services.health.slash import StatusCommand
@@ -126,6 +133,7 @@ class Gateway:
         announce: Callable[[str], None] = lambda line: None,
     ) -> None:
         """`announce` shows a line to whoever is at the terminal."""
+        descriptors.raise_limit()
         self.source = source
         lifetime = self.lifetime = Lifetime()
         tasks = self.tasks = Tasks()
@@ -180,7 +188,10 @@ class Gateway:
         turns = Turns(store, agent, attachments, confirmations, live_reply)
 
         # Slash commands, in the order of /help, and buttons.
-        diagnostics = self.diagnostics = Diagnostics(store, source, tasks, adapters, gate, backends)
+        parts = Parts(store, source, tasks, adapters, models, backends)
+        diagnostics = self.diagnostics = Diagnostics(
+            store, source, tasks, adapters, gate, backends, parts
+        )
         self.job_notices = notices.Notices(source, adapters, outbox)
         self.restart = Restart(store, source, outbox, lifetime)
         self.rollbacks = Rollbacks(store, gate, backends)
@@ -231,7 +242,7 @@ class Gateway:
 
         # What runs after each change, and what runs all the time. Health shows these names.
         self.edit_announcer = EditAnnouncer(source, announce)
-        self._checkpoint_upkeep = CheckpointUpkeep(store, backends, scans_ahead=daemon)
+        self.checkpoint_upkeep = CheckpointUpkeep(store, backends, scans_ahead=daemon)
         retention = Retention(store, source)
         steps: dict[str, Step] = {
             "revoked people": Revocations(store, source, tasks, outbox, conversations).follow,
@@ -246,7 +257,7 @@ class Gateway:
             "The router": partial(consume, inbox.arrivals, router.dispatch),
             "The sender": sender.serve,
             "The approvals' clock": broker.keep_time,
-            "The upkeep of checkpoints": self._checkpoint_upkeep.keep_up,
+            "The upkeep of checkpoints": self.checkpoint_upkeep.keep_up,
             "The index of past conversations": partial(index.keep_up, store),
             "Retention": retention.keep_pruning,
         }
@@ -275,7 +286,7 @@ class Gateway:
 
         self.source.require(policy.check)
         await self.backends.start()
-        self._checkpoint_upkeep.recover()
+        self.checkpoint_upkeep.recover()
         self._advisories.log_all()
         if self.services:
             await self.services.start(for_services)
@@ -315,7 +326,10 @@ class Gateway:
         except TimeoutError:
             log.warning("stopping with work in hand, which the next start takes up")
         await self.tasks.close()
-        await self.store.write(self.recovery.note_clean_stop)
+        try:
+            await self.store.write(self.recovery.note_clean_stop)
+        except StoreError as error:
+            log.warning("the turns in hand will count this stop as a crash", error=str(error))
         log.info("stopped")
 
 
@@ -369,8 +383,17 @@ class Services:
         self._client_requests = ClientRequests(
             store, source, tasks, broker, gateway.gate, gateway.models
         )
+        self.stalls = Stalls()
+        alerts = Alerts(store, source, outbox, gateway.sender, gateway.backends, diagnostics.parts)
         self._snapshots = Snapshots(
-            store, source, lifetime, adapters, agent, diagnostics, gateway.connections.carried
+            store,
+            source,
+            lifetime,
+            adapters,
+            agent,
+            diagnostics,
+            self.stalls,
+            gateway.connections.carried,
         )
         self._health = HealthRoutes(source, lifetime, self._snapshots, gateway.restart)
         self._console_chat = ChatPlatform(store, gateway.platforms)
@@ -385,6 +408,7 @@ class Services:
         )
         self.steps: dict[str, Step] = {
             "the record of edits": self._edits.follow,
+            "whom to alert": alerts.follow_owners,
             "tokens": self._client_requests.follow_tokens,
             "jobs": self.scheduler.follow,
             "platforms": platform_updates.follow,
@@ -394,12 +418,21 @@ class Services:
             "the webhook server": self._webhook_server.follow,
             "the Microsoft Graph server": self._graph_server.follow,
         }
-        self.loops = {
+        self.loops: dict[str, Callable[[], Awaitable[object]]] = {
             "The runner of jobs and webhooks": self.runner.serve,
             "The scheduler": self.scheduler.keep_time,
             "News of the sandbox": SandboxNews(
                 store, source, outbox, gateway.backends
             ).keep_telling,
+            "The alerts": alerts.keep_telling,
+            "The watch on the event loop": self.stalls.keep_measuring,
+            "The watch on the database": DatabaseWatch(store).keep_looking,
+            "The watch on the sandbox": partial(keep_trying, gateway.backends.look),
+            "The watch on checkpoints": partial(keep_trying, gateway.checkpoint_upkeep.look),
+            "The watch on the model": partial(
+                keep_trying, lambda: gateway.models.retry_failing(source.current)
+            ),
+            "The closing of lost runs": partial(keep_trying, gateway.gate.results.settle),
             "systemd's watchdog": notify.feed_watchdog,
         }
 
@@ -444,6 +477,6 @@ class Services:
             PeoplePage(store, source, gateway.strangers, gateway.changed.set),
             PolicyPage(store, source, gateway.backends),
             HistoryPage(store, chain),
-            HealthPage(store, gateway.backends, self._snapshots, DoctorCache(source.home, tasks)),
+            HealthPage(store, self._snapshots, DoctorCache(source.home, tasks)),
         )
         return Site(store, source, gateway.cards, chat, chain, gateway.lifetime.started_at, pages)

@@ -9,6 +9,7 @@ from functools import partial
 import structlog
 
 from adapters.base import Adapter, Fatal
+from core import descriptors
 from core.config.platforms import PlatformSettings
 from core.config.schema import Config
 from core.config.source import ConfigSource
@@ -28,7 +29,7 @@ log = structlog.get_logger()
 ENTRY_POINTS = "gatehouse.adapters"
 #: An adapter that reports no good round trip for this long is started again.
 SILENCE_SECONDS = 150
-_FIRST_PAUSE, _LONGEST_PAUSE, _FATAL_PAUSE = 0.25, 30, 600
+_FIRST_PAUSE, _LONGEST_PAUSE, _FATAL_PAUSE = 0.25, 20, 600
 _BUILT_IN = {
     "telegram": "adapters.telegram:TelegramAdapter",
     "discord": "adapters.discord:DiscordAdapter",
@@ -131,8 +132,11 @@ class AdapterRunner:
                 self.status.state = "failed"
                 self.warn(str(error))
             except Exception as error:
+                if self.status.state == "connected":
+                    self.status.drops.append(time.time())
                 self.status.state = "retrying"
-                self.warn(str(error) or f"no answer for {SILENCE_SECONDS} s")
+                why = descriptors.shortage(error) or str(error)
+                self.warn(why or f"no answer for {SILENCE_SECONDS} s")
             if time.time() - began > _LONGEST_PAUSE:
                 pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
             failed = self.status.state == "failed"

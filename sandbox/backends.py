@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from approvals.actions import Action, Kind, Network, Place, Site
 from approvals.connections import ConnectionPolicy
 from approvals.grant import Grant
 from approvals.relayed import RelayPolicy
-from core import redaction
+from core import descriptors, redaction
 from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import ConfigError, GatehouseError
@@ -41,6 +42,18 @@ from sandbox.network.access import NetworkAccess
 from sandbox.relays import access as relayed
 from sandbox.relays.access import Relays
 
+#: A command holds about eight descriptors, so commands together get a quarter of the limit.
+_DESCRIPTORS_PER_COMMAND = 32
+
+
+class Condition(NamedTuple):
+    """Each text names the fix, and is empty while all is well."""
+
+    fault: str  # Commands cannot run where they should.
+    shortfall: str  # They run, with less around them than the settings ask for.
+    no_gate: str
+    gate_is_lost: bool
+
 
 class Backends:
     def __init__(
@@ -56,6 +69,7 @@ class Backends:
         self._availability = Availability(source.home)
         self._in_force = InForce(source, self._availability)
         self.checkpoints = Checkpoints(source)
+        self._room = descriptors.Share(_DESCRIPTORS_PER_COMMAND)
         self._running: set[Running] = set()
         self._looking: list[asyncio.Task[None]] = []
 
@@ -113,6 +127,26 @@ class Backends:
         of_sandbox = advice.notice(config, self._availability, local.fault) if wanted else ""
         of_network = "" if local.fault else self._network.notice(bubblewrap=self._has_bubblewrap)
         return f"{of_sandbox} {of_network}".strip()
+
+    def condition(self) -> Condition:
+        config, local, trouble = self._source.current, self.local, self._in_force.setup.trouble
+        said = ""
+        if local and self._wants_sandbox():
+            said = advice.notice(config, self._availability, local.fault)
+        lost = said if local and local.fault else ""
+        no_gate = self._network.notice(bubblewrap=self._has_bubblewrap)
+        gate_is_lost = bool(no_gate) and self._network.has_worked and self._has_bubblewrap
+        fault = lost or (trouble and f"No command can run. {trouble}")
+        return Condition(fault, said, no_gate, gate_is_lost)
+
+    async def look(self) -> None:
+        """Try the backend, the network gate and the sandbox now, though no command needs them."""
+        await self._in_force.look()
+        if self._has_bubblewrap and self._network.has_worked:
+            await self._network.probe()
+        found = self._availability
+        if self._wants_sandbox() and (found.had_bubblewrap or self.condition().fault):
+            await found.recheck()
 
     def next_look(self) -> asyncio.Event:
         """Set when `notice` may have changed."""
@@ -202,8 +236,9 @@ class Backends:
         Raises `BackendError` or `InvalidAction` if it cannot be started.
         """
         seconds = timeout or self._source.current.terminal.timeout
-        running = await self.launch(grant, workspace, timeout=seconds)
-        return await running.outcome()
+        async with self._room:
+            running = await self.launch(grant, workspace, timeout=seconds)
+            return await running.outcome()
 
     async def launch(self, grant: Grant, workspace: Workspace, *, timeout: float | None) -> Running:
         """Start a command or code. Without a timeout it runs until it ends or is stopped."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from contextlib import suppress
 from dataclasses import dataclass
 
 from core.config.schema import Config
@@ -92,16 +93,16 @@ class InForce:
         if not setup.leases:
             raise BackendError(setup.trouble)
         if not setup.probed:
-            try:
-                async with asyncio.timeout(PROBE_SECONDS):  # `wait_for` can lose a cancellation.
-                    await setup.leases.backend.probe()
-            except (BackendError, TimeoutError) as error:
-                silent = f"The {setup.config.terminal.backend} backend does not answer."
-                setup.trouble = str(error) or silent
-                raise BackendError(setup.trouble) from error
-            setup.probed, setup.trouble = True, ""
+            await _probe(setup, setup.leases.backend)
             return await self.ready()  # The settings may have changed meanwhile.
         return setup.config, setup.leases
+
+    async def look(self) -> None:
+        """Bring `trouble` up to date. Another machine can fail at any time."""
+        setup = self.setup
+        if self.open and setup.leases and not (setup.probed and self.local):
+            with suppress(BackendError):
+                await _probe(setup, setup.leases.backend)
 
     def retire(self) -> None:
         if self._current and self._current.leases:
@@ -109,3 +110,14 @@ class InForce:
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
         self._current = None
+
+
+async def _probe(setup: Setup, backend: Backend) -> None:
+    try:
+        async with asyncio.timeout(PROBE_SECONDS):  # `wait_for` can lose a cancellation.
+            await backend.probe()
+    except (BackendError, TimeoutError) as error:
+        silent = f"The {setup.config.terminal.backend} backend does not answer."
+        setup.probed, setup.trouble = False, str(error) or silent
+        raise BackendError(setup.trouble) from error
+    setup.probed, setup.trouble = True, ""

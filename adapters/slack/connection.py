@@ -17,7 +17,7 @@ from adapters.slack.api import BAD_APP_TOKEN, BAD_TOKEN, Api, Json, translated
 from core.events import Event, Message
 
 CONNECT_SECONDS = 10
-CHECK_SECONDS = 30
+CHECK_SECONDS = 20
 NAME_SECONDS = 1  # A name is only for display, so no message waits longer for one.
 BATCH = 100
 SECOND_INSTANCE = (

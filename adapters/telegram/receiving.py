@@ -12,9 +12,9 @@ from adapters.telegram.api import Api, Conflict
 from adapters.telegram.updates import KINDS, PLATFORM, User, translate
 from core.config.platforms import TelegramSettings
 
-POLL_SECONDS = 25
-POLL_GRACE_SECONDS = 15.0  # A poll that is this late has hung.
-WEBHOOK_CHECK_SECONDS = 30.0
+POLL_SECONDS = 20
+POLL_GRACE_SECONDS = 9.0  # A poll that is this late has hung.
+WEBHOOK_CHECK_SECONDS = 20.0
 SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 FOREIGN_WEBHOOK = "a webhook is set for this bot, so polling receives nothing"

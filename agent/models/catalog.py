@@ -1,6 +1,8 @@
 """The models that the current settings name. Connections are shared and outlive a reload."""
 
 import asyncio
+import time
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Literal
 
@@ -13,6 +15,7 @@ from agent.models.connection import Connection, network_settings
 from agent.models.endpoints import Choice, Endpoint, choose, key_of, provider_named, unused_keys
 from agent.models.faults import Refusal
 from agent.models.providers import MAIN, PROVIDERS
+from core import descriptors
 from core.checks import Check
 from core.config.models import ModelSettings
 from core.config.schema import Config
@@ -26,6 +29,9 @@ NO_MODEL = (
     "command through the gate."
 )
 CHECK_SECONDS = 60
+#: A model whose last request failed this long ago is asked a small question.
+RETRY_SECONDS = 5.0
+_QUESTION = Entry("user", "Answer with the one word: ready")
 MAX_AUDIO_BYTES = 25_000_000
 MAX_CLIENTS = 256  # /model can name any number of models.
 
@@ -36,6 +42,7 @@ class Models:
     def __init__(self) -> None:
         self._connections: dict[tuple[Endpoint, tuple[str, ...]], Connection] = {}
         self._clients: dict[tuple[Choice, Connection], Client] = {}
+        self._room = descriptors.Share(4)  # A request takes one, so they get a quarter.
 
     def main(self, config: Config, name: str = "") -> Model | None:
         """`name` overrides the configured model, as `model` or `provider:model`."""
@@ -57,6 +64,29 @@ class Models:
             except ModelError as error:
                 log.warning("skipped a fallback model", problem=str(error))
         return found
+
+    def chain(self, config: Config) -> list[Client]:
+        """The main model, and then its usable fallbacks. Empty if there is no main model."""
+        if (main := _main(config)) is None:
+            return []
+        choices: list[Choice | None] = [main]
+        for settings in config.fallback_providers:
+            with suppress(ModelError):  # `check` reports it.
+                choices.append(_beside_main(config, settings, "fallback_providers"))
+        return [self._client(config, choice) for choice in choices if choice]
+
+    async def retry_failing(self, config: Config) -> None:
+        """So that a model that is mended shows as such, though nobody has written since."""
+
+        async def retry(client: Client) -> None:
+            with suppress(ModelError, TimeoutError):  # Its `trouble` stands.
+                async with asyncio.timeout(CHECK_SECONDS):
+                    await client.complete("", [_QUESTION])
+
+        with suppress(ModelError):  # A bad setting, which health reads for itself.
+            due = time.time() - RETRY_SECONDS
+            failing = [c for c in self.chain(config) if c.trouble and c.trouble.latest <= due]
+            await asyncio.gather(*map(retry, failing))
 
     async def names(self, config: Config) -> list[str]:
         choice = _main(config)
@@ -113,7 +143,7 @@ class Models:
                 _beside_main(config, settings, "fallback_providers")
             client = self._client(config, choice)
             async with asyncio.timeout(CHECK_SECONDS):
-                await client.complete("", [Entry("user", "Answer with the one word: ready")])
+                await client.complete("", [_QUESTION])
         except ModelError as error:
             problem, _, fix = str(error).partition(". ")
             return Check("model", "failure", problem, " ".join([*unused_keys(config), fix]))
@@ -140,7 +170,7 @@ class Models:
     def _connection(self, config: Config, choice: Choice) -> Connection:
         key = (choice.endpoint, network_settings(config.env))
         if key not in self._connections:
-            self._connections[key] = Connection(*key)
+            self._connections[key] = Connection(*key, self._room)
         return self._connections[key]
 
     def _client(self, config: Config, choice: Choice) -> Client:

@@ -11,7 +11,14 @@ import structlog
 from agent.models import quirks
 from agent.models.answer import Answer
 from agent.models.anthropic_messages import AnthropicMessages
-from agent.models.base import Completion, Entry, ModelError, ToolSpec
+from agent.models.base import (
+    Completion,
+    ContextOverflow,
+    Entry,
+    ModelError,
+    ToolSpec,
+    UnexplainedRefusal,
+)
 from agent.models.chat_completions import ChatCompletions
 from agent.models.connection import RETRIES, Connection
 from agent.models.dialect import Dialect, Request, encode
@@ -21,6 +28,7 @@ from agent.models.mending import paired
 from agent.models.quirks import Quirk
 from agent.models.responses import Responses
 from agent.models.schemas import shaped
+from core.trouble import Trouble
 
 log = structlog.get_logger()
 
@@ -42,6 +50,8 @@ class Client:
         self._provider = choice.provider
         self._max_tokens = choice.max_tokens
         self._learned: set[Quirk] = set()
+        #: Of the requests since its last answer.
+        self.trouble = Trouble()
 
     async def complete(
         self,
@@ -51,6 +61,24 @@ class Client:
         on_text: Callable[[str], None] | None = None,
         *,
         may_call: bool = True,
+    ) -> Completion:
+        try:
+            completion = await self._complete(system, entries, tools, on_text, may_call)
+        except (ContextOverflow, UnexplainedRefusal):  # Those are the request's own faults.
+            raise
+        except ModelError as error:
+            self.trouble.note(str(error))
+            raise
+        self.trouble.clear()
+        return completion
+
+    async def _complete(
+        self,
+        system: str,
+        entries: Sequence[Entry],
+        tools: Sequence[ToolSpec],
+        on_text: Callable[[str], None] | None,
+        may_call: bool,
     ) -> Completion:
         if not self._named:
             await self._find_name()

@@ -20,7 +20,7 @@ from agent.models.dialect import encode
 from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
 from agent.models.streams import documents
-from core import proxies
+from core import descriptors, proxies
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes before its first word.
@@ -48,8 +48,10 @@ def _decode(data: bytes) -> Any:
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, network: tuple[str, ...]) -> None:
-        self.endpoint = endpoint
+    def __init__(
+        self, endpoint: Endpoint, network: tuple[str, ...], room: descriptors.Share
+    ) -> None:
+        self.endpoint, self._room = endpoint, room
         self._network = dict(zip(NETWORK_VARIABLES, network, strict=True))
         self._opening = asyncio.Lock()
         self._client: Any = None
@@ -71,7 +73,7 @@ class Connection:
         await self.open()
         clock = asyncio.get_running_loop().time
         try:
-            async with asyncio.timeout(REQUEST_SECONDS):
+            async with self._room, asyncio.timeout(REQUEST_SECONDS):
                 with self._translated(IDLE_SECONDS):
                     async with asyncio.timeout(IDLE_SECONDS) as idle:
                         response = await self._client.post(
@@ -162,6 +164,8 @@ class Connection:
         except self._sdk.APIStatusError as error:
             raise Refusal(error.status_code, error.body) from None
         except self._sdk.APIConnectionError as error:
+            if shortage := descriptors.shortage(error):
+                raise ModelError(f"The model could not be asked. {shortage}") from None
             if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
                 fix = "Its certificate is not trusted; SSL_CERT_FILE can name your own authority."
             else:

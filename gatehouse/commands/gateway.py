@@ -185,7 +185,7 @@ def restart(wait: int) -> None:
 @command.command()
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(as_json: bool) -> None:
-    """Show how the gateway is doing. Exits 1 if it is not receiving, 3 if it is not running."""
+    """Show how the gateway is doing. Exits 1 if it is not ready, 3 if it is not running."""
     import msgspec
 
     from gatehouse.service import find, shared
@@ -240,6 +240,8 @@ def _show(health: "Health", service: str | None) -> None:
         ("Queues", f"{counts.inbox} to handle, {counts.outbox} to send"),
         ("Approvals", f"{counts.open_approvals} open"),
     ]
+    if health.store_fault:
+        del rows[2:]  # Those counts may be unknown, and zeros would mislead.
     for event, outcomes in counts.decisions.items():
         totals = ", ".join(f"{total:,} {outcome}" for outcome, total in outcomes.items())
         rows.append(("Decisions", f"{event}: {totals}"))
@@ -249,9 +251,16 @@ def _show(health: "Health", service: str | None) -> None:
         rows.append((name, f"{each.state}, last good round trip {heard}"))
     if not health.platforms:
         rows.append(("Platforms", "none"))
+    rows.append(("Working", ", ".join(part.name for part in health.parts if part.state == "ok")))
     if counts.recent_crashes:
         rows.append(("Crashes", f"{counts.recent_crashes} in the last ten minutes"))
     since = local_time(health.started_at)
     echo_table(("Gateway", f"{verdict}, process {health.pid}, since {since}"), rows)
-    for line in (*health.faults, *health.platform_warnings, *health.problems):
+    unwell = [
+        f"{part.name}, {part.state} since {local_time(part.since)}: {part.detail}"
+        for part in health.parts
+        if part.state != "ok"
+    ]
+    stopping = ["The gateway is stopping."] * health.stopping
+    for line in (*stopping, *unwell, *health.platform_warnings, *health.other_problems):
         click.echo(f"⚠ {visible_line(line)}")

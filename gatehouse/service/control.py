@@ -103,6 +103,8 @@ def report(health: Health) -> None:
         click.echo(f"The gateway is receiving on {', '.join(health.platforms)}.")
     else:
         click.echo("The gateway is running, with no chat platform.")
+    for fault in health.faults:
+        warn(fault)
 
 
 def warn(text: str) -> None:

@@ -153,7 +153,8 @@ class ChatQueue:
                 if begun.is_editing or outgoing.lane == Lane.DRAFT:
                     self._drafts.spend(adapter, time.monotonic())
                 key = f"{outgoing.id:x}-{index:x}-{part.digest[:8]}"
-                message_id = await showing.show(adapter, chat, part.reply, message_id, key)
+                with self._adapters.sending(chat, upload=bool(part.reply.file)):
+                    message_id = await showing.show(adapter, chat, part.reply, message_id, key)
                 outgoing.shown[index : index + 1] = [(message_id, part.digest)]
                 if following:
                     await retry_on_store_error(

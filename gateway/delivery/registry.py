@@ -1,5 +1,6 @@
 """Which adapter serves a chat in this process, and how its platform is doing."""
 
+from collections import deque
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,6 +17,8 @@ class PlatformStatus:
     problem: str = ""
     #: When each recent problem was last reported. It outlasts a reconnect, so that flapping shows.
     troubles: dict[str, float] = field(default_factory=dict)
+    #: When its latest connections were lost to an error.
+    drops: deque[float] = field(default_factory=lambda: deque(maxlen=10))
     sends: SendRecord = field(default_factory=SendRecord)
 
 

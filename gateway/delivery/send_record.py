@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from adapters.base import BadMarkup, Held, Permanent, RetryAfter, ThreadGone
+from core import descriptors
 from core.people import Chat
 
 #: A platform whose sends have all failed for this long is not ready.
@@ -31,7 +32,8 @@ class SendRecord:
         except Exception as error:
             if not isinstance(error, RetryAfter) or error.seconds > SHORT_LIMIT_SECONDS:
                 since, _ = self._failing.get(chat, (began, ""))
-                self._failing[chat] = since, str(error) or type(error).__name__
+                why = descriptors.shortage(error) or str(error) or type(error).__name__
+                self._failing[chat] = since, why
             raise
         else:
             self._succeeded = time.time()

@@ -105,7 +105,8 @@ class Sender:
                 try:
                     if adapter := self._adapters.adapter_for(chat):
                         for index, part in enumerate(adapter.split(reply)):
-                            await showing.show(adapter, chat, part, "", f"{key}-{index}")
+                            with self._adapters.sending(chat):
+                                await showing.show(adapter, chat, part, "", f"{key}-{index}")
                     return
                 except SendError as error:
                     log.warning("a notice was not delivered", chat=chat.key, error=str(error))

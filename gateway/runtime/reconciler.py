@@ -54,5 +54,5 @@ class Reconciler:
     async def _repeat(self, name: str) -> None:
         due = self._due[name]
         while True:
-            await self._tasks.keep_running(f"Updating {name}", self._steps[name], due)
+            await self._tasks.keep_running(f"Updating {name}", self._steps[name], due, vital=False)
             await due.sleep(None)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 #: Work that has failed this many times in a row shows in health.
 FAILURES_TO_REPORT = 3
 #: A loop that has run for this long since its last failure counts as well again.
-STEADY_SECONDS = 60
+STEADY_SECONDS = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10
 _YIELD_EVERY = 100
 
@@ -25,6 +25,7 @@ class _Failure(NamedTuple):
     in_a_row: int
     at: float
     why: str
+    vital: bool
 
 
 class Tasks:
@@ -42,31 +43,40 @@ class Tasks:
         return task
 
     async def keep_running(
-        self, name: str, work: Callable[[], Awaitable[object]], retry_now: Wakeup | None = None
+        self,
+        name: str,
+        work: Callable[[], Awaitable[object]],
+        retry_now: Wakeup | None = None,
+        *,
+        vital: bool = True,
     ) -> None:
-        """Start `work` again whatever it raises, until it returns. `retry_now` ends a pause."""
+        """Start `work` again whatever it raises, until it returns. `retry_now` ends a pause.
+
+        The gateway is not ready while `vital` work keeps failing.
+        """
         pause, retry_now = pauses(_FIRST_PAUSE, _LONGEST_PAUSE), retry_now or Wakeup()
         try:
             while error := await _error_of(work):
-                if self._note_failure(name, error) == 1:
+                if self._note_failure(name, error, vital) == 1:
                     pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
                 await retry_now.sleep(next(pause))
         finally:
             self._failing.pop(name, None)
 
-    def problems(self) -> list[str]:
+    def problems(self, *, only_vital: bool = False) -> list[str]:
         """What keeps failing under `keep_running`. The text is not masked."""
         return [
             f"{name} keeps failing, and is being tried again. {failure.why}"
             for name in self._failing
             if (failure := self._recent_failure(name)) and failure.in_a_row >= FAILURES_TO_REPORT
+            if failure.vital or not only_vital
         ]
 
     async def close(self) -> None:
         self._closed = True
         await cancel(*self._running)
 
-    def _note_failure(self, name: str, error: BaseException) -> int:
+    def _note_failure(self, name: str, error: BaseException, vital: bool) -> int:
         """Returns how many there have been in a row."""
         expected, last = isinstance(error, GatehouseError), self._recent_failure(name)
         why = str(error) if expected else f"`gatehouse logs` shows its {type(error).__name__}."
@@ -74,7 +84,7 @@ class Tasks:
             trace = None if expected else error
             log.error("work failed, and is tried again", work=name, error=why, exc_info=trace)
         in_a_row = last.in_a_row + 1 if last else 1
-        self._failing[name] = _Failure(in_a_row, time.monotonic(), why)
+        self._failing[name] = _Failure(in_a_row, time.monotonic(), why, vital)
         return in_a_row
 
     def _recent_failure(self, name: str) -> _Failure | None:

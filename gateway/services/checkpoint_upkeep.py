@@ -13,7 +13,7 @@ from gateway.chat import rollbacks
 from sandbox.backends import Backends
 from sandbox.checkpoints import spans
 from sandbox.checkpoints.engine import Engine
-from sandbox.checkpoints.entries import CheckpointError, NoSuchChange
+from sandbox.checkpoints.entries import CheckpointError, NoSuchChange, Scope
 from sandbox.checkpoints.store import DATABASE
 
 LOOK_SECONDS = 600
@@ -50,6 +50,20 @@ class CheckpointUpkeep:
                     await self._scan_ahead()
             await asyncio.sleep(LOOK_SECONDS)
 
+    async def look(self) -> None:
+        """Try a checkpoint if the last one failed, or if their folder has gone bad since."""
+        checkpoints = self._checkpoints
+        if not checkpoints.enabled:
+            return
+        if checkpoints.fault or _is_unusable(self._folder):
+            if (failed := checkpoints.last_failed) and _is_there(failed):
+                await checkpoints.take(failed)
+            elif folder := self._owners_folder():
+                await checkpoints.take(await checkpoints.scope(folder))
+
+    def _owners_folder(self) -> Path | None:
+        return self._backends.local_folder(self._backends.workspace(_OWNERS, Role.OWNER))
+
     async def _recover(self, workspaces: set[str]) -> None:
         for workspace in workspaces:
             scope = await self._checkpoints.scope(Path(workspace))
@@ -66,7 +80,7 @@ class CheckpointUpkeep:
 
     async def _scan_ahead(self) -> None:
         """So that a large workspace is covered by the time of its first command."""
-        folder = self._backends.local_folder(self._backends.workspace(_OWNERS, Role.OWNER))
+        folder = self._owners_folder()
         if folder and self._scans_ahead and self._checkpoints.enabled:
             scope = await self._checkpoints.scope(folder)
             if await asyncio.to_thread(_is_large, scope.roots):
@@ -81,6 +95,14 @@ class CheckpointUpkeep:
                     stamp.touch(0o600)
                     return True
         return False
+
+
+def _is_there(scope: Scope) -> bool:
+    return os.path.isdir(scope.workspace)
+
+
+def _is_unusable(folder: Path) -> bool:
+    return os.path.lexists(folder) and not (folder.is_dir() and os.access(folder, os.W_OK))
 
 
 def _is_large(roots: tuple[str, ...]) -> bool:

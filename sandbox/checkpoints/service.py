@@ -32,6 +32,7 @@ class Checkpoints:
     def __init__(self, source: ConfigSource) -> None:
         self.folder = str(source.home.checkpoints)
         self.fault = ""  # Until a checkpoint next succeeds.
+        self.last_failed: Scope | None = None
         self.damage = ""  # What the last reading of the whole store found.
         #: Set while what a crash left is being dealt with, which must come first.
         self.recovery: asyncio.Task[None] | None = None
@@ -88,6 +89,7 @@ class Checkpoints:
             try:
                 await self.ask(Engine.checkpoint, scope, begin, end)
             except CheckpointError as error:
+                self.last_failed = scope
                 return str(error)
         self._scanned.add(scope.workspace)
         self.fault = ""

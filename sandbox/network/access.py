@@ -35,11 +35,13 @@ class NetworkAccess:
         self._source, self._policy = source, policy
         self._gate: _Gate | None = None
         self._trouble = ""
+        self.has_worked = False  # In this run.
 
     async def probe(self) -> None:
         settings = self._source.current.terminal
         if settings.network == "ask" and settings.backend == "local":
             self._trouble = await asyncio.to_thread(namespace.trouble)
+            self.has_worked |= not self._trouble
 
     async def keep_looking(self) -> None:
         """Notice when it is mended. A loss shows by itself, when a command cannot enter."""

@@ -1,7 +1,6 @@
 """The network gate: a namespace for each workspace, whose only way out is the proxy."""
 
 import asyncio
-import resource
 import ssl
 import time
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ import structlog
 
 from approvals.actions import Caller
 from approvals.connections import ConnectionPolicy, Origin
+from core import descriptors
 from core.clock import Clock
 from core.config.schema import Config
 from core.home import Home
@@ -32,7 +32,6 @@ MAX_IDLE_NETWORKS = 16
 IDLE_SECONDS = 600
 LOOK_SECONDS = 0.2  # How soon a new listening port is forwarded.
 RECHECK_SECONDS = 2
-_OPEN_FILES = 4 * MAX_CONNECTIONS
 
 
 class _Authority(Protocol):
@@ -93,7 +92,8 @@ class NetworkGate:
         self._networks: dict[WorkspaceNetwork, Path] = {}
         self._building = asyncio.Lock()
         self._in_use = asyncio.Event()
-        self._most_connections = min(MAX_CONNECTIONS, _allow_open_files() // 4)
+        # Each takes two descriptors, so together they get a quarter of the limit.
+        self._most_connections = min(MAX_CONNECTIONS, descriptors.raise_limit() // 8)
         self._tending = asyncio.create_task(self._tend())
 
     async def enter(self, workspace: Path, origin: Origin) -> Passage:
@@ -190,11 +190,3 @@ class NetworkGate:
                     await network.close()
             if not self._networks:
                 self._in_use.clear()
-
-
-def _allow_open_files() -> int:
-    """Each connection takes two, and a service starts with leave for only 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = max(soft, min(hard, _OPEN_FILES))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    return wanted

@@ -191,7 +191,12 @@ async def test_health_shows_platforms_jobs_and_tokens(world):
     await world.chat.say(world.owner, "hello")
     await world.chat.sees(world.owner, "echo: hello")
     page = words(await client.get("health"))
-    for fact in ("connected Telegram", "<i>disk</i> report", f"telegram:{world.owner} calls: 1"):
+    for fact in (
+        "ok Telegram receiving",
+        "ok Model",
+        "<i>disk</i> report",
+        f"telegram:{world.owner} calls: 1",
+    ):
         assert fact in page
 
 

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gateway import platforms
 from gateway.runtime import lock
-from gateway.services.health import client, snapshot
+from gateway.services.health import client, parts
 from tests.support import until
 
 
@@ -72,7 +72,7 @@ async def test_a_hung_poll_stops_counting_as_ready_and_recovers(world, monkeypat
 
 
 async def test_a_full_disk_is_not_ready(world, monkeypatch):
-    monkeypatch.setattr(snapshot, "MIN_FREE_BYTES", 2**70)
+    monkeypatch.setattr(parts, "MIN_FREE_BYTES", 2**70)
     status, body = await get(world, "/readyz")
     assert (status, json.loads(body)["database"]) == (503, "failing")
 

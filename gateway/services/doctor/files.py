@@ -17,11 +17,11 @@ from core.errors import StoreError
 from core.home import Home
 from core.redaction import mask_known
 from gateway.services.doctor.wording import finding
-from gateway.services.health.snapshot import MIN_FREE_BYTES
+from gateway.services.health.parts import MIN_FREE_BYTES
 from sandbox.base.folders import Folders, within
 
 LOW_SPACE_BYTES = 500 * 2**20
-_RESTORE = "Stop the gateway, and run `gatehouse restore` with your latest backup."
+_RESTORE = "Stop the gateway, and run `gatehouse repair`, or `gatehouse restore` with a backup."
 _SYSTEM_FOLDERS = ("/etc", "/usr", "/boot", "/bin", "/sbin", "/lib", "/dev", "/proc", "/sys")
 
 

@@ -1,15 +1,19 @@
 """Reaching a running gateway from another process. These functions block."""
 
 import http.client
+import os
+import resource
+import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 import msgspec
 
+from core import descriptors
 from core.errors import GatehouseError
 from core.home import Home
 from gateway.runtime import lock
@@ -50,9 +54,20 @@ def ask(home: Home, verb: Literal["status", "stop", "restart"] = "status") -> He
         return msgspec.json.decode(body, type=Health)
     except (OSError, ValueError, http.client.HTTPException, msgspec.DecodeError) as error:
         raise Unreachable(
-            f"The gateway (process {pid}) does not answer: it is starting, stopping or hung. "
+            _shortage_in(pid)
+            or f"The gateway (process {pid}) does not answer: it is starting, stopping or hung. "
             "See `gatehouse logs`."
         ) from error
+
+
+def _shortage_in(pid: int) -> str:
+    """With no descriptor left, it cannot take the connection by which it would say so."""
+    if sys.platform == "linux" and pid:
+        with suppress(OSError):
+            allowed, _ = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+            if len(os.listdir(f"/proc/{pid}/fd")) >= allowed > 0:
+                return descriptors.too_few(allowed)
+    return ""
 
 
 def wait_until_receiving(
@@ -70,7 +85,7 @@ def wait_until_receiving(
         else:
             if health.started_at <= since:
                 why = "The earlier run has not ended."
-            elif health.ready:
+            elif health.is_receiving:
                 return health
             else:
                 why = " ".join(health.faults)

@@ -8,6 +8,7 @@ from core.store import Store
 from gateway.access import authorization
 from gateway.delivery.registry import AdapterRegistry
 from gateway.runtime.tasks import Tasks
+from gateway.services.health.parts import Parts
 from sandbox.backends import Backends
 
 
@@ -22,7 +23,9 @@ class Diagnostics:
         adapters: AdapterRegistry,
         gate: Gate,
         backends: Backends,
+        parts: Parts,
     ) -> None:
+        self.parts = parts
         self._store, self._source, self._tasks = store, source, tasks
         self._adapters, self._gate, self._backends = adapters, gate, backends
 

@@ -22,10 +22,15 @@ class _Collector:
 
     def collect(self) -> Iterator[Metric]:
         health, counts, platforms = self.health, self.health.counts, self.health.platforms.items()
-        yield _family("ready", "1 if messages are being received.", {(): health.ready})
+        yield _family("ready", "1 if no part is failing.", {(): health.ready})
         yield _family("start_time_seconds", "When this run began.", {(): health.started_at})
         yield _family("tasks", "Tasks on the event loop.", {(): health.tasks})
         yield _family("problems", "Parts that are degraded.", {(): len(health.problems)})
+        working = {(part.name,): part.state != "failing" for part in health.parts}
+        yield _family("part_up", "0 if the part is failing.", working, "part")
+        about = "The longest that the event loop has been held up in this run."
+        yield _family("event_loop_longest_stall_seconds", about, {(): health.longest_stall})
+        yield _family("event_loop_stalls_total", "Of over 100 ms.", {(): health.long_stalls})
         up = {(name,): each.state == "connected" for name, each in platforms}
         yield _family("platform_up", "1 if the platform is receiving.", up, "platform")
         trips = {(name,): each.last_round_trip or 0 for name, each in platforms}

@@ -1,6 +1,21 @@
 """What a gateway says of itself."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+DATABASE, DISK, SANDBOX, GATE, LOOPS = "database", "disk", "sandbox", "network gate", "loops"
+RECEIVING = "receiving"  # Ends the name of one part for each platform.
+
+
+class Part(Struct, frozen=True):
+    """One thing that answering a message needs."""
+
+    name: str
+    state: Literal["ok", "degraded", "failing"] = "ok"
+    cause: str = ""  # A few fixed words, which anyone may see.
+    detail: str = ""  # For the operator: the whole cause, and what to do.
+    since: float = 0
 
 
 class PlatformHealth(Struct, frozen=True):
@@ -39,17 +54,28 @@ class Health(Struct, frozen=True):
     problems: list[str]
     #: Through the network gate since the start, by direction.
     network_bytes: dict[str, int] = {}
+    parts: list[Part] = []
+    taken_at: float = 0
+    #: Of the event loop, since the start.
+    longest_stall: float = 0
+    long_stalls: int = 0
 
     @property
     def faults(self) -> list[str]:
         """Why a message sent now might go unanswered."""
         found = ["The gateway is stopping."] * self.stopping
-        found += filter(None, [self.store_fault])
-        return found + [
-            f"{name} is not receiving ({each.state}). {each.problem}".strip()
-            for name, each in self.platforms.items()
-            if each.state != "connected"
-        ]
+        return found + [part.detail for part in self.parts if part.state == "failing"]
+
+    @property
+    def is_receiving(self) -> bool:
+        """Whether a message sent now is taken in, whatever then becomes of it."""
+        connected = all(each.state == "connected" for each in self.platforms.values())
+        return connected and not (self.stopping or self.store_fault)
+
+    @property
+    def other_problems(self) -> list[str]:
+        """Those that no part tells of."""
+        return [text for text in self.problems if not any(text in p.detail for p in self.parts)]
 
     @property
     def platform_warnings(self) -> list[str]:

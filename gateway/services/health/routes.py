@@ -64,7 +64,13 @@ class HealthRoutes:
             "stopping": health.stopping,
             "database": "failing" if health.store_fault else "ok",
             "platforms": platforms,
+            "parts": {
+                part.name: {"state": part.state, "cause": part.cause, "since": part.since}
+                for part in health.parts
+            },
         }
+        if not health.ready:
+            body["next"] = "Run `gatehouse gateway status` for the details and the fix."
         return web.json_response(body, status=200 if health.ready else 503)
 
     async def _metrics(self, _: web.Request) -> web.Response:

@@ -53,5 +53,7 @@ class StatusCommand:
             for name, status in self._adapters.statuses.items():
                 heard = f", last heard {clock(status.last_alive)}" if status.last_alive else ""
                 lines.append(f"{name}: {status.state}{heard}. {status.problem}".strip())
-            lines += [f"⚠ {problem}" for problem in self._diagnostics.problems()]
+            faults = [p.detail for p in self._diagnostics.parts.read() if p.state == "failing"]
+            others = [p for p in self._diagnostics.problems() if p not in " ".join(faults)]
+            lines += [f"⚠ {problem}" for problem in (*faults, *others)]
         await call.reply(self._source.mask("\n".join(lines)))

@@ -5,12 +5,12 @@ import time
 from aiohttp import web
 
 from agent import usage
+from core.errors import StoreError
 from core.store import Store
 from gateway.services.console.doctor_cache import DoctorCache
 from gateway.services.console.page_request import Handler, PageRequest
 from gateway.services.cron import status
 from gateway.services.health.snapshot import Snapshots
-from sandbox.backends import Backends
 
 _WORST_FIRST = ("failure", "warning", "ok")
 
@@ -18,23 +18,21 @@ _WORST_FIRST = ("failure", "warning", "ok")
 class HealthPage:
     name = "health"
 
-    def __init__(
-        self, store: Store, backends: Backends, snapshots: Snapshots, doctor_cache: DoctorCache
-    ) -> None:
-        self._store, self._backends, self._snapshots = store, backends, snapshots
+    def __init__(self, store: Store, snapshots: Snapshots, doctor_cache: DoctorCache) -> None:
+        self._store, self._snapshots = store, snapshots
         self._doctor_cache = doctor_cache
 
     def routes(self) -> dict[str, Handler]:
         return {"GET health": self._page, "GET doctor": self._doctor, "POST examine": self._examine}
 
     async def _page(self, request: PageRequest) -> web.Response:
-        return await request.show(
-            "health",
-            health=await self._snapshots.take(),
-            sandbox_warnings=self._backends.warnings,
-            jobs=await self._store.scan(status.statuses, request.config),
-            usage=await self._store.scan(usage.everyone_today, time.time()),
-        )
+        try:
+            jobs = await self._store.scan(status.statuses, request.config)
+            use = await self._store.scan(usage.everyone_today, time.time())
+        except StoreError:  # This page is where that is explained.
+            jobs, use = None, None
+        health = await self._snapshots.take()
+        return await request.show("health", health=health, jobs=jobs, usage=use)
 
     async def _doctor(self, request: PageRequest) -> web.Response:
         at, checks = await self._doctor_cache.findings()

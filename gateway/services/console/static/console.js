@@ -13,7 +13,7 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const sources = new WeakMap(); // Each element's markup as the server sent it.
 const latest = new WeakMap(); // Each region's newest request.
 const settling = new WeakMap(); // Each moved button's timer.
-let clockError = 0, revision = 0, draftId, toastTimer;
+let clockError = 0, revision = 0, heardAt = new Date(), draftId, toastTimer;
 
 class SignedOut extends Error {}
 
@@ -79,10 +79,10 @@ function steadily(change) {
   }
 }
 
-async function load(region) {
+async function load(region, options) {
   const mine = {};
   latest.set(region, mine);
-  const html = await (await ask(region.dataset.load + location.search)).text();
+  const html = await (await ask(region.dataset.load + location.search, options)).text();
   if (latest.get(region) !== mine) return;
   steadily(() => patch(region, parse(html)));
   for (const inner of $$("[data-load]", region)) if (!latest.has(inner)) load(inner).catch(report);
@@ -175,6 +175,18 @@ function showFault(error) {
   $("main").replaceChildren(notice);
 }
 
+// What is on the page is no longer known to be true, so it goes.
+async function refreshHealth() {
+  try {
+    await load($("main"), { signal: AbortSignal.timeout(10000) });
+    heardAt = new Date();
+  } catch (error) {
+    if (error instanceof SignedOut) return report(error);
+    const since = heardAt.toISOString().slice(11, 19);
+    showFault(new Error(`${error.message} It last answered at ${since} UTC. Run \`gatehouse gateway status\` on its machine.`));
+  }
+}
+
 async function post(form, button) {
   const action = form.dataset.post, body = new FormData(form, button);
   // Sent again after a failure, the same words keep their id, and so arrive once.
@@ -238,7 +250,7 @@ async function signIn() {
 // A link pasted into an open tab changes only the fragment.
 addEventListener("hashchange", () => location.hash.startsWith("#sign-in=") && location.reload());
 setInterval(tick, 500);
-if (page === "health") setInterval(() => document.hidden || load($("main")).catch(report), 5000);
+if (page === "health") setInterval(() => document.hidden || refreshHealth(), 5000);
 await signIn();
 await load($("main")).catch(showFault);
 if (page === "chat" && matchMedia("(pointer: fine)").matches) $("#composer textarea")?.focus();
