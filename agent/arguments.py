@@ -53,6 +53,12 @@ def or_empty(call: ToolCall) -> dict[str, Any]:
         return {}
 
 
+def sendable(call: ToolCall) -> ToolCall:
+    """Arguments that are too deep to be read could not be put in a request either."""
+    shallow = call.arguments.count("[") + call.arguments.count("{") <= MAX_DEPTH
+    return call if shallow or or_empty(call) else ToolCall(call.id, call.name, "{}")
+
+
 def meant(call: ToolCall) -> ToolCall:
     """The call inside one of `ADDED_TOOL`, or else the call itself."""
     outer = or_empty(call) if call.name == ADDED_TOOL.name else {}

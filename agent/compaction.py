@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import structlog
 
 from agent.history import Row, Transcript
@@ -18,7 +19,6 @@ MAX_IMAGES = 20  # With more, Claude refuses large ones.
 MAX_IMAGE_BYTES = 12_000_000  # Encoded, they leave room in the 20 MB that Gemini takes.
 _BYTES_PER_TOKEN = 3
 _IMAGE_SIZE = 1500 * _BYTES_PER_TOKEN
-_TOOL_SIZE = 700  # Roughly what describing one tool to the model takes.
 _INSTRUCTIONS = (
     "Summarise this conversation between a user and an assistant that has a shell, for the "
     "assistant to continue from. Keep goals, decisions, refusals, file paths and what is left to "
@@ -29,7 +29,7 @@ _INSTRUCTIONS = (
 def room(model: Model, prefix: Prefix) -> int:
     """Bytes left for history beside the prefix and room for an answer."""
     whole = model.context_length * _BYTES_PER_TOKEN
-    overhead = sum(map(width, prefix.sections)) + _TOOL_SIZE * len(prefix.tools)
+    overhead = sum(map(width, prefix.sections)) + len(msgspec.json.encode(prefix.tools))
     return max(whole * 3 // 4 - overhead, whole // 5)
 
 
@@ -88,7 +88,8 @@ def _image_load(entries: Sequence[Entry]) -> float:
 
 def _size(entry: Entry) -> int:
     calls = sum(width(call.arguments) + 40 for call in entry.calls) if entry.calls else 0
-    return 12 + width(entry.text) + calls + len(entry.images) * _IMAGE_SIZE
+    thinking = len(msgspec.json.encode(entry.thinking)) if entry.thinking else 0
+    return 12 + width(entry.text) + calls + thinking + len(entry.images) * _IMAGE_SIZE
 
 
 def _line(row: Row) -> str:

@@ -7,6 +7,7 @@ model's earlier thinking if anything in front of it has changed. So a change is 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 import msgspec
 
@@ -15,6 +16,7 @@ from agent.history import Row
 from agent.instructions import untrusted
 from agent.models.base import ToolSpec
 from core.database import Db
+from core.people import Person
 
 #: A topic, and what is said of it. The latest note on a topic replaces all before it.
 Note = tuple[str, str]
@@ -88,6 +90,16 @@ def load(db: Db, rows: Sequence[Row]) -> Prefix | None:
 
 def save(db: Db, rows: Sequence[Row], prefix: Prefix) -> None:
     db.execute("REPLACE INTO prefixes VALUES (?, ?)", (rows[0].id, msgspec.json.encode(prefix)))
+
+
+def drop_all_of(db: Db, person: Person) -> None:
+    """So that what a person erases is sent no more, in their open and ended conversations."""
+    key = f"{quote(person.platform, safe='')}:*:{quote(person.id, safe='')}"
+    db.execute(
+        "DELETE FROM prefixes WHERE (SELECT conversation GLOB ?1 OR conversation GLOB ?1 || '#*'"
+        " FROM history WHERE id = prefixes.entry)",
+        (key,),
+    )
 
 
 def _by_heading(sections: Sequence[str]) -> dict[str, str]:

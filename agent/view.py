@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from agent.arguments import sendable
 from agent.history import Row, Transcript
 from agent.instructions import with_notes
 from agent.models.base import Entry
@@ -54,8 +55,9 @@ def _shown(row: Row, length: int, prefix: Prefix) -> Entry:
     if entry.role == "assistant":
         if entry.thinking and 0 < row.id <= prefix.thinking_after:
             entry = entry.without_thinking()
-        text = clip(entry.text, length)
-        return entry if text is entry.text else replace(entry, text=text)
+        return replace(
+            entry, text=clip(entry.text, length), calls=tuple(map(sendable, entry.calls))
+        )
     notes = [f"{topic} {said}".lstrip() for topic, said in notes_of(prefix, row)]
     return replace(entry, text=with_notes(clip(entry.text, length), notes), notes=())
 

@@ -73,7 +73,7 @@ async def test_an_expired_card_loses_its_buttons_and_can_be_asked_again(world):
     await world.chat.press(world.owner, first, "once")
     await until(lambda: world.chat.toasts)
     assert job.runs == 0 and not (world.workspace / "later").exists()
-    assert not world.model.requests[-1].get("tools")
+    assert world.model.requests[-1]["tool_choice"] == "none"
 
     await world.chat.press(world.owner, card, "again")
     if not has(world.chat.platform, "edits"):

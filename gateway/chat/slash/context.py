@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from agent import prefix
 from agent.base import Prompt
 from agent.context import memory
 from agent.models.base import ToolCall
@@ -63,6 +64,7 @@ class ContextCommands:
 
         def clear(db: Db) -> None:
             memory.forget(db, person)
+            prefix.drop_all_of(db, call.caller.person)
             call.finish(db, "Forgotten.")
 
         if arguments.strip().lower() == "clear":

@@ -1,0 +1,39 @@
+"""Holding a conversation one whole turn at a time."""
+
+import itertools
+
+from tests.standins.model_rules import prompt
+from tests.support import until
+
+PNG = ("pic.png", "image/png", b"\x89PNG\r\n\x1a\n" + bytes(20))
+
+
+async def send(world, text, user=None, **more):
+    """Return once the gateway has stored the message."""
+    before = world.query("SELECT max(id) FROM inbox")
+    await world.chat.say(user or world.owner, text, **more)
+    await until(lambda: world.query("SELECT max(id) FROM inbox") != before)
+
+
+async def turn(world, text, user=None, **more):
+    """Return the turn's last request."""
+    await send(world, text, user, **more)
+    await world.idle()
+    return world.model.requests[-1]
+
+
+def newest(request):
+    """The text of a request's last message, with its note."""
+    return request["messages"][-1]["content"]
+
+
+def assert_extends(earlier, later):
+    start = prompt(earlier)
+    assert prompt(later)[: len(start)] == start
+
+
+def assert_only_appended(world):
+    requests = world.model.requests
+    assert len(requests) > 1 and world.model.refused == []
+    for earlier, later in itertools.pairwise(requests):
+        assert_extends(earlier, later)
