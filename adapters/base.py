@@ -16,6 +16,7 @@ COMMANDS = (
     ("status", "Show the model, the sandbox and the platforms"),
     ("whoami", "Show your id and role"),
     ("stop", "Stop what is running here"),
+    ("queue", "Hold a message until the running turn has ended: text"),
     ("new", "Start a new conversation"),
     ("clear", "Start a new conversation"),
     ("reset", "Start a new conversation"),

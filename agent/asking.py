@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from agent import compaction, history, prefix, view
 from agent.history import Row
-from agent.instructions import with_notes
 from agent.meter import Meter
 from agent.models.base import (
     Completion,
@@ -66,14 +65,13 @@ class Asking:
             self._prefix.thinking_after, self._prefix_unsaved = self._last_id, True
         return completion
 
-    async def aside(self, question: str, occasion: str) -> str:
+    async def aside(self, exchange: list[Entry]) -> str:
         """Answer, with no tools, while a turn waits at a card. The history stays as it is."""
         head = self._prefix or prefix.make(Briefing((), ()), self._last_id)
 
         async def ask(model: Model) -> Completion:
             head.rooms.setdefault(0, compaction.room(model, head))
-            asked = Entry("user", with_notes(question, [occasion]))
-            entries = [*view.entries(self._transcript, head, _WAITING), asked]
+            entries = [*view.entries(self._transcript, head, _WAITING), *exchange]
             return await self._meter.complete(
                 model, head.system, entries, head.tools, may_call=False
             )

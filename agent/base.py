@@ -1,36 +1,16 @@
 """What the gateway needs from an agent, and what an agent needs from whoever is listening."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from agent.models.base import Completion, Image, ToolCall
+from agent.steering import NO_STEERING, Steering
 from approvals.actions import Action, Caller
 from approvals.requests.refusals import Refused
 from core.database import Db
 from core.replies import Reply
 from sandbox.checkpoints.recording import Closing
-
-
-@dataclass(frozen=True)
-class Steer:
-    """A message that came while the turn was running."""
-
-    text: str
-    images: tuple[Image, ...]
-    taken: Callable[[Db], None]  # Runs in the transaction that puts it in the history.
-
-
-class Steering:
-    """Where a turn finds such messages. As it stands, there never are any."""
-
-    def waiting(self) -> bool:
-        """Asked before each call starts, so it must be quick. It takes nothing."""
-        return False
-
-    async def take(self) -> Sequence[Steer]:
-        """Awaited before each of the model's steps."""
-        return ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +22,8 @@ class Prompt:
     typed: str = ""  # The part of the text that a person wrote, where references count.
     instructions: str = ""  # Added to the system prompt, or put before an outside agent's text.
     on_usage: Callable[[Completion], None] | None = None  # Hears of each model call.
-    steering: Steering = field(default_factory=Steering)
+    may_call: bool = True  # False has the model answer in words alone.
+    steering: Steering = NO_STEERING
 
 
 class Listener(Protocol):

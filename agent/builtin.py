@@ -1,20 +1,15 @@
 """The built-in agent: what its turns share."""
 
-import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from agent.asking import Asking
 from agent.base import Listener, Prompt
-from agent.instructions import occasion
-from agent.meter import Meter
 from agent.models.catalog import Models
 from agent.tools.toolset import Toolset
 from agent.turn import Turn
 from approvals.actions import Caller
 from approvals.gate import Gate
 from core.config.source import ConfigSource
-from core.redaction import mask_known
 from core.store import Store
 from sandbox.backends import Backends
 
@@ -33,14 +28,6 @@ class BuiltinAgent:
             await toolset.prepare(caller)
         parts = self.store, self.source.current, self.gate, self.backends, self.models
         await Turn(*parts, self.toolsets, caller, prompt, listener).run()
-
-    async def aside(self, caller: Caller, question: str) -> str:
-        """Answer a question about an open card. Raises `ModelError` or `OverBudget`."""
-        config = self.source.current
-        meter = Meter(self.store, caller.person.key, config.agent)
-        asking = Asking(self.store, config, self.models, meter, caller.conversation.history_key)
-        now = occasion(caller, config.timezone, time.time())
-        return mask_known(await asking.aside(mask_known(question, config), now), config)
 
     async def reset(self, caller: Caller) -> None:
         for toolset in self.toolsets:

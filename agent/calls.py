@@ -14,6 +14,7 @@ from agent.files.read import REFERENCE
 from agent.files.verifier import Verifier
 from agent.instructions import storable, untrusted
 from agent.models.base import Entry, ToolCall
+from agent.steering import NO_STEERING, Held, Steering
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Undo
 from approvals.classifier.policy import Assessment
@@ -31,10 +32,6 @@ from sandbox.commands.script import absolute
 _OPERATORS_WORDS = ("skill_view",)  # Their results are instructions, not data.
 _SLEEP = re.compile(r"sleep[ (][\d$]")
 _TWIN = "SKIPPED: The call before this one was the same, so it was made once. See its result."
-_OVERTAKEN = (
-    "NOT RUN: The person wrote before this call began. Read their message, and make the call "
-    "again only if it is still wanted."
-)
 
 
 class _Repeats:
@@ -110,16 +107,16 @@ class Calls:
     def skip_twin(self, call: ToolCall) -> Entry:
         return Entry("tool", _TWIN, call_id=call.id)
 
-    def hold_back(self, call: ToolCall) -> Entry:
-        """For a call that a person's message has overtaken."""
-        self._verifier.see(arguments.meant(call), _OVERTAKEN)
-        return Entry("tool", _OVERTAKEN, call_id=call.id)
-
     async def make(self, name: str, call: ToolCall) -> Entry:
         call, refused = arguments.meant(call), False
+        by_a_person = call.id.startswith(REFERENCE)
+        steering = NO_STEERING if by_a_person else self.context.steering
         try:
-            result = await self._run(name, self._tool(call.name), arguments.read(call))
+            result = await self._run(name, self._tool(call.name), arguments.read(call), steering)
             text = result.text if call.name in _OPERATORS_WORDS else untrusted(result.text)
+        except Held as held:
+            self._verifier.see(call, str(held))
+            return Entry("tool", str(held), call_id=call.id)
         except Refused as refusal:
             refused, result, text = True, ToolResult(str(refusal), failed=True), refusal.for_model
         except StoreError:
@@ -130,7 +127,7 @@ class Calls:
 
         text = mask(storable(text), self.context.config)
         self._verifier.see(call, text)
-        if not call.id.startswith(REFERENCE):  # Those are a person's, not the model's.
+        if not by_a_person:
             self._repeats.see(call, text, refused)
         self.last_output = storable(result.text)
         self.last_failed = result.failed
@@ -148,10 +145,15 @@ class Calls:
             )
         return self.tools[name]
 
-    async def _run(self, name: str, tool: Tool, given: dict[str, Any]) -> ToolResult:
+    async def _run(
+        self, name: str, tool: Tool, given: dict[str, Any], steering: Steering
+    ) -> ToolResult:
         context = self.context
         # After a restart, what was shown on the card stands, not what would be planned now.
         earlier = self.gate.store.peek(sql.for_call, name)
+        begun = earlier or self.gate.store.peek(sql.is_claimed, name)
+        if not begun and await steering.holds(name):
+            raise Held
         action = earlier.question.action if earlier else await tool.plan(given, context)
         await self.recording.expect(action)
         try:
@@ -170,6 +172,9 @@ class Calls:
         with grant.run:
             self.listener.working(grant.action)
             async with self.recording.around(grant.action):
+                if await steering.holds(name):  # A card, a review or a checkpoint takes time.
+                    grant.run.end(Ending.STOPPED)
+                    raise Held
                 with self.gate.watchers.following(context.caller.turn, self.listener):
                     result = await tool.run(grant, context)
                 if result.failed:

@@ -48,8 +48,7 @@ async def undo(
 
 def note_rollback(db: Db, done: Rollback, asked_in: str = "") -> None:
     """For the conversation that made the changes, and the one that took them back."""
-    now, about = time.time(), done.turn.about
-    db.execute("DELETE FROM rollback_notes WHERE created_at < ?", (now - NOTE_SECONDS,))
+    about = done.turn.about
     facts = f"That turn: {about.label}\nDone to reverse it:\n{done.restored.text(NOTED_FILES)}"
     if done.left.total:
         facts += f"\nLeft alone:\n{done.left.text(NOTED_FILES)}"
@@ -59,7 +58,14 @@ def note_rollback(db: Db, done: Rollback, asked_in: str = "") -> None:
     )
     histories = {history_key_of(key) for key in (about.conversation, asked_in) if key}
     for conversation in histories if done.restored.total else ():
-        db.execute("INSERT INTO rollback_notes VALUES (?, ?, ?)", (conversation, text, now))
+        leave_note(db, conversation, text)
+
+
+def leave_note(db: Db, conversation: str, text: str) -> None:
+    """The model reads it before that conversation's next turn."""
+    now = time.time()
+    db.execute("DELETE FROM rollback_notes WHERE created_at < ?", (now - NOTE_SECONDS,))
+    db.execute("INSERT INTO rollback_notes VALUES (?, ?, ?)", (conversation, text, now))
 
 
 async def tell_of_rollbacks(store: Store, caller: Caller) -> None:

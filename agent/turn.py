@@ -15,9 +15,10 @@ from agent.calls import Calls
 from agent.history import Row
 from agent.instructions import occasion, system_prompt
 from agent.meter import Meter, OverBudget
-from agent.models.base import Completion, Entry, ModelError, PassingFault
+from agent.models.base import Completion, Entry, ModelError, PassingFault, ToolCall
 from agent.models.catalog import Models
 from agent.prefix import OCCASION, Briefing
+from agent.steering import Steer
 from agent.tools.base import ToolContext
 from agent.tools.toolset import Toolset
 from approvals.actions import Caller, Surface
@@ -32,6 +33,7 @@ from sandbox.backends import Backends
 
 log = structlog.get_logger()
 _CUT_SHORT = "The answer was cut short: the model ran out of room."
+_NO_ANSWER = Entry("assistant", "(no answer)")
 _FRESH_SECONDS = 60  # For how long the time in a note is right.
 
 
@@ -56,7 +58,9 @@ class Turn:
         self._meter = Meter(self._store, caller.person.key, self._config.agent, prompt.on_usage)
         self._asking = Asking(store, config, models, self._meter, self._conversation)
         workspace = backends.workspace(caller.conversation, caller.role)
-        self._context = ToolContext(caller, workspace, self._config, listener.tell, self._meter.ask)
+        self._context = ToolContext(
+            caller, workspace, self._config, listener.tell, self._meter.ask, prompt.steering
+        )
         tools = {t.spec.name: t for toolset in toolsets for t in toolset.tools(self._context)}
         self._recording = changes.recording(store, backends, caller, prompt.text)
         self._calls = Calls(
@@ -73,7 +77,6 @@ class Turn:
         self._briefing = Briefing((), [tool.spec for tool in tools.values()])
         self._briefed = not prompt.use_model  # Whether the model has heard of every change.
         self._step = 0
-        self._answered = False  # Whether the model has answered since this object was made.
 
     async def run(self) -> None:
         await self._begin()
@@ -85,19 +88,30 @@ class Turn:
                     # The model reads this later, and takes it as an example of an answer.
                     said = Entry("assistant", output[:200])
                     return await self._end(said, Block("code", output))
-                self._check_limits()
-                await self._take_steers()
-                closing = self._step > 0 and self._gate.has_expired(self._caller.turn)
+                expired = self._step > 0 and self._gate.has_expired(self._caller.turn)
+                closing = expired or not self._prompt.may_call
+                going_on = not closing and not self._limit_at(self._step)
+                if self._step and (steer := await self._prompt.steering.take(going_on)):
+                    await self._hear(steer)
+                    await self._make_calls()
+                if limit := self._limit_at(self._step):
+                    raise OverBudget(limit)
                 completion = await self._answer(may_call=not closing)
                 entry = completion.entry
                 words = Block("markdown", mask_known(entry.text, self._config))
                 if completion.truncated:
                     self._asking.warnings.append(_CUT_SHORT)
-                if closing or not entry.calls:
+                if entry.calls and not closing:
+                    self._step += 1
+                    self._add(entry)
+                    await self._store.write(self._save, self._step - 1, (words,))
+                    continue
+                going_on = not closing and not self._limit_at(self._step + 1)
+                if not going_on or not (steer := await self._prompt.steering.take(going_on)):
                     return await self._end(replace(entry, calls=()), words)
                 self._step += 1
-                self._add(entry)
-                await self._store.write(self._save, self._step - 1, (words,))
+                self._add(entry if entry.text.strip() else _NO_ANSWER)
+                await self._hear(steer, words)
         except (ModelError, OverBudget) as error:
             log.warning("turn ended early", turn=self._caller.turn, error=str(error))
             text = mask(str(error), self._config)
@@ -124,11 +138,14 @@ class Turn:
             arguments = mask_known(prompt.call.arguments, self._config)
             calls = [replace(prompt.call, arguments=arguments)]
         else:
-            calls = [call for each in self._toolsets for call in each.expand(prompt.typed)]
+            calls = self._references(prompt.typed)
         if calls:
             self._step = 1
             self._add(Entry("assistant", calls=tuple(calls)))
             await self._store.write(self._save)
+
+    def _references(self, typed: str) -> list[ToolCall]:
+        return [call for each in self._toolsets for call in each.expand(typed)]
 
     async def _brief(self) -> None:
         sections = [s for each in self._toolsets for s in await each.sections(self._context)]
@@ -140,7 +157,7 @@ class Turn:
         """After a restart, or for `/retry`."""
         self._step = last.step
         await self._recording.resume()
-        if last.entry.role == "user" and self._prompt.use_model:
+        if last.entry.role == "user" and not last.step and self._prompt.use_model:
             age = time.time() - self._store.peek(history.last_time, self._conversation)
             untimely = age > _FRESH_SECONDS or not compaction.occasion([last])
             if untimely or self._asking.changes(self._briefing):
@@ -152,43 +169,44 @@ class Turn:
         while rows[-1 - answered].entry.role == "tool":
             answered += 1
         calls = rows[-1 - answered].entry.calls
-        if self._prompt.call and self._step == 1:
+        if calls and self._prompt.call and self._step == 1:
             calls = (self._prompt.call,)  # History holds it masked, which must not be what runs.
         for index in range(answered, len(calls)):
             call = calls[index]
-            # Otherwise a person asked for it, or it may have begun before a restart.
-            may_wait = self._answered or index > answered
-            if may_wait and self._prompt.steering.waiting():
-                self._add(self._calls.hold_back(call))
-            elif index and are_twins(calls[index - 1], call):
+            if index and are_twins(calls[index - 1], call):
                 self._add(self._calls.skip_twin(call))
             else:
                 name = history.call_name(self._name, self._step, index)
-                self._add(await self._calls.make(name, call))
+                async with self._prompt.steering.answering(self._asking.aside):
+                    result = await self._calls.make(name, call)
+                self._add(result)
             await self._store.write(self._save)
 
-    async def _take_steers(self) -> None:
-        if not (steers := await self._prompt.steering.take()):
-            return
-        for steer in steers:
-            self._add(Entry("user", mask_known(steer.text, self._config), images=steer.images))
+    async def _hear(self, steer: Steer, *words: Block) -> None:
+        """`words` are those of an answer that would have been the last."""
+        step = self._step - 1
+        self._add(Entry("user", mask_known(steer.text, self._config), images=steer.images))
+        if calls := self._references(steer.typed):
+            self._step += 1
+            self._add(Entry("assistant", calls=tuple(calls)))
 
         def save(db: Db) -> None:
-            self._save(db)
-            for steer in steers:
-                steer.taken(db)
+            self._save(db, step, words)
+            steer.taken(db)
 
         await self._store.write(save)
 
-    def _check_limits(self) -> None:
+    def _limit_at(self, step: int) -> str:
+        """Why the model may not take this step, if it may not."""
         limits = self._config.agent
-        if self._step >= limits.max_turns:
-            raise OverBudget(
+        if step >= limits.max_turns:
+            return (
                 f"Stopped: this turn reached its limit of {limits.max_turns} steps. "
                 "Send another message to go on."
             )
         if self._calls.futile >= limits.max_repeats:
-            raise OverBudget("Stopped: the model kept repeating a call, or making refused ones.")
+            return "Stopped: the model kept repeating a call, or making refused ones."
+        return ""
 
     async def _answer(self, *, may_call: bool) -> Completion:
         try:
@@ -199,7 +217,6 @@ class Turn:
             except StoreError as fault:
                 log.warning("a stopped turn's message was not stored", error=str(fault))
             raise
-        self._answered = True
         return completion
 
     def _has_model(self) -> bool:
@@ -228,7 +245,7 @@ class Turn:
 
     async def _end(self, entry: Entry | None, words: Block) -> None:
         if entry:
-            self._add(entry if entry.text.strip() else Entry("assistant", "(no answer)"))
+            self._add(entry if entry.text.strip() else _NO_ANSWER)
         if not words.text.strip():
             words = Block("plain", "The model gave no answer." + self._retry_advice)
         notes = [*(self._calls.notes if self._prompt.use_model else ()), *self._asking.warnings]

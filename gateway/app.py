@@ -59,13 +59,16 @@ from gateway.chat.slash.forgetting import ForgettingCommands
 from gateway.chat.slash.information import InformationCommands
 from gateway.chat.slash.mcp import McpCommand
 from gateway.chat.slash.model import ModelCommand
+from gateway.chat.slash.queue import QUEUE
 from gateway.chat.slash.retry import RetryCommand
 from gateway.chat.slash.sessions import SessionCommands
 from gateway.chat.slash.sharing import ShareCommand
 from gateway.chat.slash.stop import StopCommand
 from gateway.chat.slash.table import CommandTable
+from gateway.chat.steering import ChatSteering
 from gateway.chat.turns import Turns
 from gateway.chat.waiting import Waiting
+from gateway.chat.wakes import Wakes
 from gateway.delivery.inbox import Inbox
 from gateway.delivery.outbox import Outbox
 from gateway.delivery.registry import AdapterRegistry
@@ -160,7 +163,8 @@ class Gateway:
         connections = self.connections = ConnectionGate(gate)
         backends = self.backends = Backends(source, connections, RelayGate(gate))
         gate.card_facts = CardFacts(store, source, Inspector(source, backends)).gather
-        processes = self.processes = Processes(backends)
+        wakes = Wakes(store, source, tasks, adapters, inbox, outbox)
+        processes = self.processes = Processes(backends, wakes)
         models = self.models = Models()
         logins = Logins(source.home, LoginNotices(store, source, self.owners).tell)
         mcp_servers = Servers(lambda: source.current, source.home.path / "mcp", logins)
@@ -181,11 +185,12 @@ class Gateway:
         conversations = self.conversations = Conversations(
             store, tasks, inbox, sender, interruptions, processes, cards.news
         )
-        self.recovery = Recovery(store, inbox, conversations, interruptions)
+        self.recovery = Recovery(store, inbox, conversations, interruptions, wakes)
         confirmations = Confirmations(store, source, broker, conversations)
         attachments = Attachments(source, adapters, gate, backends, models)
         live_reply = partial(LiveReply, store, source, tasks, adapters, conversations)
-        turns = Turns(store, agent, attachments, confirmations, live_reply)
+        steering = partial(ChatSteering, store, source, conversations)
+        turns = Turns(store, agent, attachments, confirmations, live_reply, steering, wakes)
 
         # Slash commands, in the order of /help, and buttons.
         parts = Parts(store, source, tasks, adapters, models, backends)
@@ -205,6 +210,7 @@ class Gateway:
             ).commands(),
             *InformationCommands(store, source).commands(),
             *StopCommand(conversations, processes, store, outbox).commands(),
+            QUEUE,
             *ForgettingCommands(store, source, resets, confirmations, lifetime).commands(),
             *SessionCommands(store, confirmations, resets).commands(),
             *ShareCommand(store, conversations, resets).commands(),
@@ -232,7 +238,7 @@ class Gateway:
             Invocations(store, source, adapters, outbox, interruptions),
             Buttons(store, sender, buttons),
             table,
-            Waiting(store, answers, conversations),
+            Waiting(store, source, answers, conversations),
             turns,
             self._advisories,
             Floor(store, outbox, conversations, interruptions),

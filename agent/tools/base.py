@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent.models.base import Entry, Image, Model, ToolSpec
+from agent.steering import NO_STEERING, Steering
 from approvals.actions import Action, Caller
 from approvals.grant import Grant
 from core.config.schema import Config
@@ -26,6 +27,7 @@ class ToolContext:
     tell: Callable[[Reply], Awaitable[None]]
     #: Put a side question to a model, within the turn's budgets: (model, system prompt, question).
     ask: Callable[[Model, str, Entry], Awaitable[str]] | None = None
+    steering: Steering = NO_STEERING
 
 
 @dataclass(frozen=True)

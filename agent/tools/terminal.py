@@ -8,7 +8,7 @@ import msgspec
 
 from agent.models.base import ToolSpec
 from agent.tools.base import ToolContext, ToolError, ToolResult
-from approvals.actions import Action, Kind, Place
+from approvals.actions import Action, Kind, Place, Surface
 from approvals.grant import Grant
 from core.errors import GatehouseError
 from core.replies import Reply
@@ -100,9 +100,12 @@ class TerminalTool:
                 job = await self._processes.start(
                     grant, context.workspace, context.caller, context.tell, timeout
                 )
-                return ToolResult(
-                    f"Started background command {job.id}. The chat is told when it ends."
+                then = (
+                    "You are told when it ends, also after this turn, so you need not wait."
+                    if context.caller.surface is Surface.CHAT
+                    else "It ends with this run. Use `process` to wait for it."
                 )
+                return ToolResult(f"Started background command {job.id}. {then}")
             outcome = await self._backends.run(grant, context.workspace, timeout=timeout)
         except GatehouseError as error:
             raise ToolError(str(error)) from error

@@ -5,15 +5,17 @@ from approvals.requests.request import Request, State
 
 
 class Refused(Exception):
-    def __init__(self, outcome: str, why: str) -> None:
+    def __init__(self, outcome: str, why: str, *, with_words: bool = False) -> None:
         super().__init__(f"{outcome.upper()}: {why}")
         self.outcome, self.why = outcome, why
+        self._with_words = with_words  # A person gave a reason for their no.
 
     @property
     def for_model(self) -> str:
         if self.outcome == UNKNOWN:
             return f"{self} Do not run it again: check what it did, and tell the user."
-        return f"{self} Do not retry it, reword it or reach the same end another way."
+        instead = " If the reason asks for something else, do that." * self._with_words
+        return f"{self} Do not retry it, reword it or reach the same end another way.{instead}"
 
 
 BLOCKED, DENIED, UNKNOWN = "blocked", "denied", "outcome unknown"
@@ -31,4 +33,5 @@ def refusal_for(request: Request) -> Refused:
     # An undeliverable request's reason names settings, so only people are shown it.
     if request.reason and request.state is not State.UNDELIVERABLE:
         why += f" Reason: {request.reason}"
-    return Refused(request.state.value, why)
+    with_words = request.state is State.DENIED and bool(request.reason)
+    return Refused(request.state.value, why, with_words=with_words)

@@ -75,7 +75,7 @@ _LOOSENS = _table(
     (_lost, "deny ask rules domains shared_files ignored_channels denied_hosts"),
     (_widened, "allowed_channels owners accepted_resources"),
     (_raised, "allow_all_users yolo allow_private_urls allow_lazy_installs tirith_fail_open"),
-    (_raised, "session_idle stale_after attachment_mb max_turns max_repeats"),
+    (_raised, "session_idle stale_after attachment_mb max_turns max_repeats max_wakes"),
     (_lowered, "redact_secrets tirith_enabled tirith_timeout require_mention"),
     (_lowered, "mcp_reload_confirm destructive_slash_confirm"),
     (_limit_raised, "turn_tokens daily_tokens container_cpu container_memory container_disk"),
@@ -87,7 +87,7 @@ _LOOSENS = _table(
     (_along("none", "mentions", "all"), "allow_bots"),
     (_along("ignore", "decline", None, "pair"), "unauthorized_dm_behavior"),
     (_never, "timeout lifetime_seconds drain_seconds log_level auto_thread"),
-    (_never, "unauthorized_dm_decline_message facts_seconds"),
+    (_never, "unauthorized_dm_decline_message facts_seconds busy_input"),
     # Keys whose last word is too common to go by.
     (_along("manual", "smart", "off"), "approvals.mode"),
     (_raised, "approvals.timeout"),

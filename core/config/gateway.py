@@ -20,6 +20,8 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     allow_all_users: bool = False
     #: A message that waited longer than this many seconds is confirmed before it is acted on.
     stale_after: Annotated[float, Meta(gt=0)] = 3600
+    #: A message sent during a turn reaches the model in that turn, or waits for one of its own.
+    busy_input: Literal["steer", "queue"] = "steer"
     attachment_mb: Annotated[float, Meta(gt=0, le=50)] = 20
     #: How long a stop waits for running turns and unsent replies.
     drain_seconds: Annotated[float, Meta(ge=0, le=600)] = 8

@@ -24,6 +24,8 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     acp: AcpSettings = AcpSettings()
     max_turns: Annotated[int, Meta(ge=1, le=10_000)] = 90  # Model calls in one turn.
     max_repeats: Annotated[int, Meta(ge=2)] = 4  # Identical or refused calls in a row.
+    #: Turns that ended background commands may begin before their requester writes again.
+    max_wakes: Annotated[int, Meta(ge=0, le=1000)] = 10
     turn_tokens: Annotated[int, Meta(ge=0)] = 2_000_000  # 0 is no limit.
     daily_tokens: Annotated[int, Meta(ge=0)] = 10_000_000  # For each person; 0 is no limit.
 

@@ -88,8 +88,8 @@ class Answers:
             return self._ask_again(db, request)
         return self.decide(db, request, press.sender, Choice(verb))
 
-    def word(self, db: Db, item: Item[Message], choice: Choice) -> Reply | None:
-        """A bare yes or no. None if it answers nothing, and so is an ordinary message."""
+    def word(self, db: Db, item: Item[Message], choice: Choice, reason: str = "") -> Reply | None:
+        """A yes or a no. None if it answers nothing, and so is an ordinary message."""
         message = item.event
         waiting = [each for each in self._open_for(db, message.sender) if _saw(item, each)]
         replied = [each for each in waiting if _replies_to(message, each)]
@@ -99,7 +99,39 @@ class Answers:
         found = replied or [each for each in waiting if each.receipt.chat == message.chat]
         if found and not _picks_a_message(message) and _talked_since(db, message, found[-1]):
             return None
-        return self._answer_one(db, message, found, choice, "") if found else None
+        return self._answer_one(db, message, found, choice, reason) if found else None
+
+    def deny_own(self, db: Db, item: Item[Message], turn: str, reason: str) -> list[Request]:
+        """A no with words, from the requester of `turn`. Returns the requests that it ended.
+
+        A no lets nothing run, so it need not point at its card, and whoever may not answer their
+        own request may still withdraw it.
+        """
+        message, now = item.event, time.time()
+        seen = [each for each in self._open_for(db, message.sender) if _saw(item, each)]
+        replied = [each.request for each in seen if _replies_to(message, each)]
+        here = [each.request for each in seen if each.receipt.chat == message.chat]
+        if any(each.question.caller.turn != turn for each in replied or here):
+            return []
+        own = replied or [
+            each
+            for each in requests.open_in(db, message.conversation.key)
+            if each.state is State.PENDING
+            and each.question.caller.turn == turn
+            and _came_after(item, each.created_at)
+        ]
+        for request in own:
+            if self._cards.audience(db, request).find(message.sender):
+                self.decide(db, request, message.sender, Choice.DENY, reason)
+            else:
+                by, why = message.sender.label, self._source.mask(reason)
+                self._broker.end(db, request, State.DENIED, now, by=by, reason=why)
+        return [self._broker.current(db, request, now) for request in own]
+
+    def replied_to(self, db: Db, message: Message) -> Request | None:
+        """The request whose open card this message replies to."""
+        waiting = self._open_for(db, message.sender)
+        return next((each.request for each in waiting if _replies_to(message, each)), None)
 
     def command(self, db: Db, item: Item[Message], approve: bool, arguments: str) -> Reply:
         """`/approve [id] [session|always]` and `/deny [id] [reason]`."""
@@ -278,9 +310,11 @@ def _within(card: Chat, here: Chat) -> bool:
 def _saw(item: Item[Message], card: _Open) -> bool:
     """Words from before a card went out were about something else."""
     shown = card.receipt.delivered_at
-    if shown is None:
-        return False
-    return item.received_at > shown and item.event.sent_at > shown - _CLOCK_SLACK_SECONDS
+    return shown is not None and _came_after(item, shown)
+
+
+def _came_after(item: Item[Message], moment: float) -> bool:
+    return item.received_at > moment and item.event.sent_at > moment - _CLOCK_SLACK_SECONDS
 
 
 def _talked_since(db: Db, message: Message, card: _Open) -> bool:

@@ -91,7 +91,8 @@ class Confirmations:
     async def confirm_if_stale(self, call: Invocation) -> bool:
         if not call.is_stale:
             return True
-        text = f"You sent this at {clock(call.message.sent_at)}, a while ago. Act on it now?"
+        came = "This news came" if call.item.wake else "You sent this"
+        text = f"{came} at {clock(call.message.sent_at)}, a while ago. Act on it now?"
         return await self.confirm(call, text, detail=call.message.text or "(a file)")
 
 

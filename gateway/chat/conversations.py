@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from core.store import Store
 from core.wakeup import Broadcast, Wakeup
 from gateway.cards import sql as cards
 from gateway.chat.interruptions import Interruptions
+from gateway.chat.invocation import Invocation
 from gateway.delivery import inbox
 from gateway.delivery.inbox import Inbox, Item
 from gateway.delivery.sender import Sender
@@ -39,6 +41,10 @@ class ConversationQueue:
     turns: _Queue = field(default_factory=_Queue)
     caller: Caller | None = None  # As the running turn began.
     waiting: bool = False  # On a person.
+    answering: bool = False  # Meanwhile, the model answers what they have said.
+    #: The queued messages that an earlier turn may take, by their items' ids.
+    offers: dict[int, Invocation] = field(default_factory=dict)
+    new_offer: Broadcast = field(default_factory=Broadcast)
 
 
 class Conversations:
@@ -64,8 +70,51 @@ class Conversations:
         queues = self.busy.setdefault(item.event.conversation, ConversationQueue())
         self._push(queues.arrivals, item, route)
 
-    def queue_turn(self, item: Item[Message], take_turn: Handler) -> None:
-        self._push(self.busy[item.event.conversation].turns, item, take_turn)
+    def queue_turn(
+        self, item: Item[Message], take_turn: Handler, offer: Invocation | None = None
+    ) -> None:
+        """With an `offer`, a turn that is ahead of it may take it."""
+        queues = self.busy[item.event.conversation]
+        if offer and queues.turns.items:
+            queues.offers[item.id] = offer
+            queues.new_offer.ring()
+        self._push(queues.turns, item, take_turn)
+
+    def running(self, conversation: Conversation) -> Item[Message] | None:
+        """What began the turn in hand."""
+        queues = self.busy.get(conversation)
+        return queues.turns.items[0] if queues and queues.turns.items else None
+
+    async def offered(self, caller: Caller) -> list[Invocation]:
+        """What this turn's requester has said since, as far as the inbox has committed it."""
+        await self._inbox.arrivals.join()
+        queues = self.busy[caller.conversation]
+        if queues.arrivals.task:
+            await asyncio.wait([queues.arrivals.task])
+        # Words that were sent in another role must not be acted on with this turn's rights.
+        return [each for each in queues.offers.values() if each.caller.role is caller.role]
+
+    async def until_offered(self, caller: Caller) -> None:
+        wakeup = Wakeup()
+        with self.busy[caller.conversation].new_offer.waking(wakeup):
+            while not await self.offered(caller):
+                await wakeup.sleep(None)
+
+    def remove(self, item: Item[Message]) -> None:
+        """An earlier turn has taken it."""
+        queues = self.busy.get(item.event.conversation)
+        if queues and queues.offers.pop(item.id, None):
+            queues.turns.items.remove(item)
+
+    @contextmanager
+    def answering(self, conversation: Conversation) -> Iterator[None]:
+        queues = self.busy[conversation]
+        queues.answering = True
+        try:
+            yield
+        finally:
+            queues.answering = False
+            self._changed.ring()
 
     def callers(self) -> list[Caller]:
         """Who has a turn or a background command running, in the role that they began it with."""
@@ -90,7 +139,7 @@ class Conversations:
         queues, items = self.busy.get(conversation), []
         if queues:
             stopped, queues.turns, queues.waiting = queues.turns, _Queue(), False
-            items = list(stopped.items)
+            items, queues.offers = list(stopped.items), {}
             await cancel(*filter(None, [stopped.task]))
         try:
             await self._processes.stop_all(conversation.key)  # First: it needs no database.
@@ -125,7 +174,7 @@ class Conversations:
         queues = self.busy.get(conversation)
         if queues is None:
             return True
-        if queues.arrivals.items or not (queues.waiting and queues.turns.items):
+        if queues.arrivals.items or queues.answering or not (queues.waiting and queues.turns.items):
             return False
         return bool(self._store.peek(cards.open_for, queues.turns.items[0].event.sender.key))
 
@@ -141,6 +190,8 @@ class Conversations:
     ) -> None:
         try:
             while queue.items and not (self._draining and queue is queues.turns):
+                if queue is queues.turns:
+                    queues.offers.pop(queue.items[0].id, None)
                 await self._handle(queue.items[0], handler)
                 queue.items.popleft()
                 self._changed.ring()
@@ -173,4 +224,5 @@ class Conversations:
 
 
 def _is_working(queues: ConversationQueue) -> bool:
-    return bool(queues.arrivals.task or (queues.turns.task and not queues.waiting))
+    thinking = queues.turns.task and not queues.waiting
+    return bool(queues.arrivals.task or thinking or queues.answering)

@@ -6,16 +6,22 @@ from core.events import Event
 from core.store import Store
 from gateway.chat.conversations import Conversations
 from gateway.chat.interruptions import Interruptions
+from gateway.chat.wakes import Wakes
 from gateway.delivery import inbox
 from gateway.delivery.inbox import Inbox, Item
 
 
 class Recovery:
     def __init__(
-        self, store: Store, inbox: Inbox, conversations: Conversations, interruptions: Interruptions
+        self,
+        store: Store,
+        inbox: Inbox,
+        conversations: Conversations,
+        interruptions: Interruptions,
+        wakes: Wakes,
     ) -> None:
         self._store, self._inbox, self._conversations = store, inbox, conversations
-        self._interruptions = interruptions
+        self._interruptions, self._wakes = interruptions, wakes
 
     async def recover(self) -> None:
         """At the start, for the platforms that this process serves."""
@@ -47,6 +53,7 @@ class Recovery:
             await self._store.write(end_progress)
         for item in items:
             self._inbox.submit(item)
+        await self._store.write(self._wakes.tell_of_the_cut_off)  # Behind the turns that it cut.
 
     def _count_crash(self, db: Db) -> list[Item[Event]]:
         items, seen = self._inbox.own_unfinished(db), set()

@@ -1,7 +1,7 @@
 """Decides what an admitted event is: an answer, a command, or a turn for the agent."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from core.errors import GatehouseError
 from core.events import Event, Message, Press
@@ -10,6 +10,7 @@ from gateway.chat.buttons import Buttons
 from gateway.chat.conversations import Conversations
 from gateway.chat.floor import Floor
 from gateway.chat.invocation import Invocations
+from gateway.chat.slash import queue
 from gateway.chat.slash.table import CommandTable
 from gateway.chat.turns import Turns
 from gateway.chat.waiting import Waiting
@@ -43,7 +44,7 @@ class Router:
     def dispatch(self, item: Item[Event]) -> None:
         """Takes each event that the inbox has committed."""
         if isinstance(item.event, Message) and self._commands.is_command(item.event):
-            item = replace(item, is_command=True)
+            item = queue.held(cast(Item[Message], item)) or replace(item, is_command=True)
         self._conversations.queue_arrival(item, self._route)
 
     async def _route(self, item: Item[Any]) -> None:
@@ -56,15 +57,22 @@ class Router:
         if isinstance(event, Press):
             await self._buttons.press(item, caller.role)
             return
+        if item.wake:
+            self._conversations.queue_turn(item, self._take_turn)
+            return
         call = self._invocations.make(item, caller)
         await self._advisories.tell(caller)
         if len(event.text) + len(event.quoted) > MAX_MESSAGE:
             await call.reply(f"That is over {MAX_MESSAGE:,} characters. Send it as a file.")
             return
-        if await self._commands.run_at_once(call) or await self._waiting.answer_a_card(call):
-            return
+        if not item.held:
+            if await self._commands.run_at_once(call) or await self._waiting.answer_a_card(call):
+                return
+            if card := self._waiting.card_in_question(call):
+                call = replace(call, item=replace(item, about_card=card))
         if await self._waiting.find_room(call):
-            self._conversations.queue_turn(item, self._take_turn)
+            offer = call if self._waiting.may_steer(call) else None
+            self._conversations.queue_turn(call.item, self._take_turn, offer)
 
     async def _take_turn(self, item: Item[Message]) -> None:
         """Runs when everything before it in its conversation is done."""
@@ -72,5 +80,7 @@ class Router:
         if caller := await self._invocations.authorize(item):
             self._conversations.busy[caller.conversation].caller = caller
             call = self._invocations.make(item, caller)
-            if await self._floor.admits(call) and not await self._commands.run_in_turn(call):
+            if not await self._floor.admits(call):
+                return
+            if item.held or not await self._commands.run_in_turn(call):
                 await self._turns.converse(call)

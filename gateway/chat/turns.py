@@ -1,12 +1,14 @@
 """Hands one chat message to the agent."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from agent import history
 from agent.base import Agent, Prompt
 from agent.instructions import untrusted
 from agent.models.base import ToolCall
+from agent.steering import Steering
 from approvals.actions import Kind
 from approvals.requests import sql as requests
 from core.redaction import MASK
@@ -15,8 +17,14 @@ from gateway.chat.attachments import Attachments
 from gateway.chat.confirmations import Confirmations
 from gateway.chat.invocation import Invocation
 from gateway.chat.live import LiveReply
+from gateway.chat.wakes import Wakes
 
 _BANG = "typed_"  # Begins the id of a call that a person typed.
+_ABOUT_A_CARD = (
+    "[From the gateway] The message above asks about this request, which is waiting for the "
+    "user's approval. Reply in words. You cannot use tools or answer the request."
+)
+Read = Callable[[Invocation], Awaitable[Prompt]]
 
 
 def shell_prompt(text: str, turn: str) -> Prompt | None:
@@ -37,12 +45,17 @@ class Turns:
         attachments: Attachments,
         confirmations: Confirmations,
         live_reply: Callable[[Invocation], LiveReply],
+        steering: Callable[[Invocation, Read], Steering],
+        wakes: Wakes,
     ) -> None:
         self._store, self._agent, self._attachments = store, agent, attachments
         self._confirmations, self._live_reply = confirmations, live_reply
+        self._steering, self._wakes = steering, wakes
 
     async def converse(self, call: Invocation) -> None:
         message = call.message
+        if call.item.wake and not await self._wakes.admit(call):
+            return
         last_turn = self._store.peek(history.last_turn, call.caller.conversation.history_key)
         resuming = last_turn == call.caller.turn
         at_a_card = resuming and self._at_a_card(call)
@@ -56,21 +69,33 @@ class Turns:
         if call.item.repeats and prompt is None:
             await call.reply("I no longer have that request as it was made. Please send it anew.")
             return
-        notes, images = ([], ()) if resuming else await self._attachments.receive(call)
         if prompt is None:
-            quoted = (
-                [f"Quoted or forwarded:\n{untrusted(message.quoted)}"] if message.quoted else []
-            )
-            text = "\n\n".join(filter(None, [*quoted, message.text, *notes]))
-            prompt = Prompt(text, images, typed=message.text)
+            prompt = Prompt(message.text) if resuming else await self._prompt(call)
         if prompt.text.strip() or resuming:
             await self.run(call, prompt)
         else:
             await call.reply("I can read text, photos, documents and voice notes. What shall I do?")
 
     async def run(self, call: Invocation, prompt: Prompt) -> None:
+        if prompt.use_model:
+            prompt = replace(prompt, steering=self._steering(call, self._prompt))
         with self._live_reply(call) as listener:
             await self._agent.run(call.caller, prompt, listener)
+
+    async def _prompt(self, call: Invocation) -> Prompt:
+        """A message in words for the model, whether it begins a turn or steers one."""
+        message = call.message
+        if call.item.wake:
+            return Prompt(message.text)
+        await self._wakes.count_afresh(call)
+        notes, images = await self._attachments.receive(call)
+        quoted = [f"Quoted or forwarded:\n{untrusted(message.quoted)}"] if message.quoted else []
+        text = "\n\n".join(filter(None, [*quoted, message.text, *notes]))
+        prompt = Prompt(text, images, typed=message.text)
+        if card := call.item.about_card:
+            text = f"{prompt.text}\n\n{_ABOUT_A_CARD}\n{untrusted(card)}"
+            return Prompt(text, prompt.images, may_call=False)
+        return prompt
 
     def _at_a_card(self, call: Invocation) -> bool:
         """Then a person decides what happens next anyway, however old the turn is."""

@@ -9,6 +9,7 @@ import msgspec
 
 from core.database import Db
 from core.events import Event, Message
+from core.people import Chat
 from core.store import Store
 from gateway.delivery.registry import AdapterRegistry
 
@@ -25,6 +26,9 @@ class Item(Generic[E]):
     crashes: int = 0
     recovered: bool = False  # It was first seen before a restart.
     is_command: bool = False  # Set by the router. A command never enters the history.
+    about_card: str = ""  # Set by the router: what the card that it asks about would do.
+    held: bool = False  # Set by the router, on the text of a `/queue`.
+    wake: str = ""  # On the news that a background command ended: the turn that started it.
 
     @property
     def turn(self) -> str:
@@ -37,9 +41,9 @@ class Inbox:
         #: What has been committed, and has yet to reach the router.
         self.arrivals: asyncio.Queue[Item[Event]] = asyncio.Queue()
 
-    def accept(self, db: Db, event: Event, repeats: str = "") -> bool:
+    def accept(self, db: Db, event: Event, repeats: str = "", wake: str = "") -> bool:
         """From inside `Store.write`. False if the event has come before."""
-        if item := add(db, event, time.time(), repeats):
+        if item := add(db, event, time.time(), repeats, wake):
             self._store.after_commit(lambda: self.submit(item))
         return item is not None
 
@@ -52,12 +56,13 @@ class Inbox:
         return [item for item in unfinished(db) if self._adapters.adapter_for(item.event.chat)]
 
 
-def add(db: Db, event: Event, now: float, repeats: str = "") -> Item[Event] | None:
+def add(db: Db, event: Event, now: float, repeats: str = "", wake: str = "") -> Item[Event] | None:
     """None if it has come before."""
     member = msgspec.json.encode(event.conversation).decode() if event.shared else ""
     added = db.execute(
-        "INSERT OR IGNORE INTO inbox (platform, key, event, repeats, received_at, shared, member)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR IGNORE INTO inbox"
+        " (platform, key, event, repeats, received_at, shared, member, wake)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (
             event.chat.platform,
             event.key,
@@ -66,9 +71,10 @@ def add(db: Db, event: Event, now: float, repeats: str = "") -> Item[Event] | No
             now,
             event.shared,
             member,
+            wake,
         ),
     )
-    return Item(added.lastrowid or 0, event, now, repeats) if added.rowcount else None
+    return Item(added.lastrowid or 0, event, now, repeats, wake=wake) if added.rowcount else None
 
 
 def finish(db: Db, item: Item[Event]) -> bool:
@@ -76,7 +82,16 @@ def finish(db: Db, item: Item[Event]) -> bool:
     done = db.execute(
         "UPDATE inbox SET event = NULL WHERE id = ? AND event IS NOT NULL", (item.id,)
     )
+    db.execute("DELETE FROM asides WHERE turn_item = ?", (item.id,))
     return done.rowcount == 1
+
+
+def withdraw_wake(db: Db, chat: Chat, key: str, unless_turn: str) -> None:
+    db.execute(
+        "UPDATE inbox SET event = NULL"
+        " WHERE platform = ? AND key = ? AND wake != '' AND 'message-' || id != ?",
+        (chat.platform, key, unless_turn),
+    )
 
 
 def is_open(db: Db, item: Item[Event]) -> bool:
@@ -87,7 +102,7 @@ def is_open(db: Db, item: Item[Event]) -> bool:
 def text_of(db: Db, turn: str) -> str:
     """What a person wrote to begin a turn that is still running. Not what they quoted."""
     kind, _, number = turn.partition("-")
-    query = "SELECT event FROM inbox WHERE id = ? AND event IS NOT NULL AND repeats = ''"
+    query = "SELECT event FROM inbox WHERE id = ? AND event IS NOT NULL AND repeats || wake = ''"
     row = db.execute(query, (number,)).fetchone() if kind == "message" else None
     event = _EVENT.decode(row[0]) if row else None
     return event.text if isinstance(event, Message) else ""
@@ -95,12 +110,12 @@ def text_of(db: Db, turn: str) -> str:
 
 def unfinished(db: Db) -> list[Item[Event]]:
     rows = db.execute(
-        "SELECT id, event, received_at, repeats, crashes FROM inbox"
+        "SELECT id, event, received_at, repeats, crashes, wake FROM inbox"
         " WHERE event IS NOT NULL ORDER BY id"
     )
     return [
-        Item(id, _EVENT.decode(event), received_at, repeats, crashes, recovered=True)
-        for id, event, received_at, repeats, crashes in rows
+        Item(id, _EVENT.decode(event), received_at, repeats, crashes, recovered=True, wake=wake)
+        for id, event, received_at, repeats, crashes, wake in rows
     ]
 
 

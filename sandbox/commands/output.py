@@ -1,5 +1,9 @@
 """A command's output, in bounded memory."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from core.config.schema import Config
 from core.redaction import mask
 
@@ -8,6 +12,7 @@ TAIL = 18_000  # and from the end.
 #: Kept beyond both until secrets are masked, since half a secret would not be recognised.
 MARGIN = 8192
 _BYTES_PER_CHARACTER = 4
+_AROUND_A_MATCH = 500  # Characters shown on either side, if its line is longer.
 
 
 class Output:
@@ -16,8 +21,11 @@ class Output:
         self.size = 0
         self._head = bytearray()
         self._tail = bytearray()
+        self._wanted: dict[asyncio.Future[str], str] = {}
 
     def add(self, piece: bytes) -> None:
+        if self._wanted:
+            self._look_in(piece)
         self.size += len(piece)
         room = (HEAD + MARGIN) * _BYTES_PER_CHARACTER - len(self._head)
         self._head += piece[:room]
@@ -35,5 +43,32 @@ class Output:
         gap = f"[... the middle of {self.size:,} bytes of output is left out ...]"
         return f"{head[:HEAD]}\n{gap}\n{tail[-TAIL:]}"
 
+    @contextmanager
+    def watching(self, text: str) -> Iterator[asyncio.Future[str]]:
+        """Gives the first line that holds `text`, already printed or to come. None holds ""."""
+        found: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        if text and (line := _line_with(text, self.text())):
+            found.set_result(line)
+        elif text:
+            self._wanted[found] = text
+        try:
+            yield found
+        finally:
+            self._wanted.pop(found, None)
+
+    def _look_in(self, piece: bytes) -> None:
+        """As it comes, since a flood's middle is not kept. Only masked text can match."""
+        recent = (self._head[-MARGIN:] + self._tail[-MARGIN:])[-MARGIN:] + piece
+        for found, text in list(self._wanted.items()):
+            if text.encode() in recent and (line := _line_with(text, self._masked(recent))):
+                found.set_result(line)
+                del self._wanted[found]
+
     def _masked(self, data: bytearray) -> str:
         return mask(data.decode(errors="replace").replace("\0", "\ufffd"), self._config)
+
+
+def _line_with(text: str, output: str) -> str:
+    before, found, after = output.partition(text)
+    start, end = before.rpartition("\n")[2], after.partition("\n")[0]
+    return found and start[-_AROUND_A_MATCH:] + found + end[:_AROUND_A_MATCH]

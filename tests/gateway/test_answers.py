@@ -46,8 +46,8 @@ async def test_other_text_is_no_consent_and_gets_a_reminder(world):
     await world.chat.say(world.owner, "ok but check first")
     reminder = await world.chat.sees(world.owner, "not an answer")
     assert job.command in reminder.text and card.buttons and not job.runs
-    await world.chat.say(world.owner, "no")
-    await world.chat.sees(world.owner, "echo: ok but check first")
+    assert "ok but check first" in (await world.chat.sees(world.owner, "still open")).text
+    assert card.buttons and not job.runs
 
 
 async def test_a_yes_from_before_the_card_approves_nothing(world):

@@ -48,7 +48,7 @@ async def test_stop_ends_the_process_group_and_drops_the_queue(world):
 
     await world.chat.say(world.owner, "run: (sleep 600 > held &) ; sleep 600")
     await until(writer_alive)
-    await world.chat.say(world.owner, "next")
+    await world.chat.say(world.owner, "/queue next")
     await world.chat.sees(world.owner, "Queued")
     await world.chat.say(world.owner, "/stop")
     await world.chat.sees(world.owner, "1 queued message(s) were dropped")
@@ -74,7 +74,7 @@ async def test_stop_cancels_the_card(world):
 async def test_the_queue_keeps_order_and_has_a_limit(world):
     world.model.hold()
     for number in range(MAX_QUEUED + 2):
-        await world.chat.say(world.owner, f"m{number}")
+        await world.chat.say(world.owner, f"/queue m{number}")
     await world.chat.sees(world.owner, "this one was not")
     world.model.release()
     await world.idle()

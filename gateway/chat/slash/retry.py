@@ -3,7 +3,7 @@
 from agent import history
 from agent.base import Prompt
 from agent.files.read import REFERENCE, references
-from agent.models.base import ToolCall
+from agent.models.base import Entry, ToolCall
 from core.redaction import MASK
 from core.store import Store
 from gateway.chat import shares
@@ -35,12 +35,22 @@ class RetryCommand:
         if not store.peek(shares.is_own_turn, call.caller.conversation, turn):
             await call.reply("The last turn is someone else's, and would run with your rights.")
             return
+        # Without its corrections, the request would ask for what they took back.
+        said = [row.entry for row in rows if row.entry.role == "user" and row.step]
+        if said:
+            text = "\n\n".join(each.text for each in (asked, *said))
+            asked = Entry("user", text, images=tuple(i for e in (asked, *said) for i in e.images))
         if MASK in asked.text:
             await call.reply("That message held a secret, which I did not keep. Send it again.")
             return
         # A turn that ran tools stays in the history, so that the model knows what has been done.
         made = [each for row in rows for each in row.entry.calls]
-        if turn != call.caller.turn and rows and rows[0].entry.role == "user" and not made:
+        if (
+            turn != call.caller.turn
+            and rows
+            and rows[0].entry.role == "user"
+            and not (made or said)
+        ):
             await store.write(history.restart_turn, key, turn, call.caller.turn)
         prompt = Prompt(asked.text, asked.images, typed=asked.text * _all_typed(asked.text, made))
         await self._turns.run(call, shell_prompt(asked.text, call.item.turn) or prompt)
