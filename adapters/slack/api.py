@@ -1,8 +1,10 @@
 """Slack's Web API: one attempt a call, and failures as `SendError`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 from slack_sdk.errors import SlackApiError, SlackClientError
@@ -20,6 +22,7 @@ from adapters.base import (
     Unavailable,
 )
 from adapters.session import Session
+from core import proxies
 from core.config.platforms import SlackSettings
 from core.replies import File
 
@@ -95,7 +98,10 @@ class Api:
         self.bot = ""
         self.bot_id = ""  # What Slack calls the app's bot, apart from its user.
         self._url = settings.base_url or AsyncWebClient.BASE_URL
-        self.session = Session(self._url, settings.proxy, CALL_SECONDS)
+        # As in Slack's SDK, HTTP_PROXY serves for HTTPS too where nothing else is set.
+        host = urlsplit(self._url).netloc
+        found = [proxies.from_variables(os.environ, scheme, host) for scheme in ("https", "http")]
+        self.session = Session(self._url, settings.proxy or found[0] or found[1], CALL_SECONDS)
         self._direct: dict[str, str] = {}
 
     def client(self, session: aiohttp.ClientSession | None = None) -> AsyncWebClient:

@@ -57,6 +57,8 @@ def _model(part: Entry) -> str:
 
 
 def _mcp_server(part: Entry) -> str:
+    if _word(part, "command") and _word(part, "url"):  # Hermes takes the address.
+        return "servers with both `command` and `url`"
     auth = _word(part, "auth")
     known = auth in ("", "none", "header", "oauth") or "${" in auth
     return "" if known else "such `auth`, only `oauth` or a token in `headers`"

@@ -22,7 +22,8 @@ _INSTALLERS = {
 _NAMESPACES = re.compile(r"namespace|[ug]id map|setgroups|make / slave|pivot_root")
 _PROC = re.compile(r"mount(ing)? proc")
 _APPARMOR = (
-    "Run `sudo apt install apparmor-profiles`, then `sudo install -m 0644 "
+    "Run `sudo apt install bubblewrap apparmor-profiles apparmor-utils`, then "
+    "`sudo install -m 0644 "
     "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/`, then "
     "`sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
 )

@@ -9,7 +9,7 @@ from core.replies import File, Reply
 from tests.adapters.wire import PLATFORMS, wired
 from tests.standins.proxy import PASSWORD, proxying
 
-pytestmark = pytest.mark.parametrize("platform", PLATFORMS)
+everywhere = pytest.mark.parametrize("platform", PLATFORMS)
 
 
 async def attachment_of(wire):
@@ -18,6 +18,7 @@ async def attachment_of(wire):
     return (await wire.heard("look")).attachments[0]
 
 
+@everywhere
 @pytest.mark.parametrize(
     ("scheme", "password", "variable"),
     [("socks5", PASSWORD, ""), ("socks5h", "", "ALL_PROXY"), ("http", "", "")],
@@ -41,6 +42,7 @@ async def test_calls_sockets_and_files_take_the_proxy(
                 assert b"getUpdates" in proxy.carried
 
 
+@everywhere
 @pytest.mark.parametrize("fault", ["down", "wrong password"])
 async def test_nothing_goes_round_a_proxy_that_fails(platform, fault):
     async with proxying(password=PASSWORD) as proxy, wired(platform) as wire:
@@ -58,3 +60,13 @@ async def test_nothing_goes_round_a_proxy_that_fails(platform, fault):
                 await attempt()
             assert "p%40ss" not in "".join(traceback.format_exception(caught.value))
         assert not (wire.server.downloads or wire.server.messages)
+
+
+async def test_slack_falls_back_on_the_proxy_for_plain_http(monkeypatch):
+    async with proxying("http") as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        async with wired("slack") as wire:
+            await wire.replace(base_url=wire.server.settings()["base_url"].replace(":", "s:", 1))
+            with pytest.raises(Unavailable):  # The stand-in speaks no TLS.
+                await wire.send(Reply.plain("hello"))
+            assert proxy.asked

@@ -15,6 +15,7 @@ from agent.mcp import servers
 from tests.harness import make_world
 from tests.ports import free_port
 from tests.standins.mcp_oauth import serving
+from tests.standins.proxy import PASSWORD, proxying
 from tests.support import GATEHOUSE, clean_env, until
 from tests.tool_support import call
 
@@ -35,11 +36,11 @@ async def wiki(home, transport="http", registers=True, **oauth):
         yield world, issuer
 
 
-async def log_in(home, *options, browser_is_here=False):
+async def log_in(home, *options, browser_is_here=False, **env):
     """Plays the person and their browser. Returns the exit status and what was printed."""
     process = await asyncio.create_subprocess_exec(
         *(*GATEHOUSE, "mcp", "login", "wiki", *options),
-        env=clean_env(home),
+        env=clean_env(home, **env),
         stdin=PIPE,
         stdout=PIPE,
         stderr=STDOUT,
@@ -140,3 +141,13 @@ async def test_a_login_that_fails_names_the_cause(home, registers, cause):
         issuer.declines = True
         status, shown = await log_in(home)
         assert status == 1 and cause in shown and "Traceback" not in shown
+
+
+async def test_a_login_and_its_calls_take_a_socks_proxy(home, monkeypatch):
+    async with proxying("socks5h", PASSWORD) as proxy, wiki(home) as (world, issuer):
+        assert (done := await log_in(home, ALL_PROXY=proxy.url))[0] == 0, done
+        assert b"POST /token" in proxy.carried
+        monkeypatch.setenv("ALL_PROXY", proxy.url)
+        await world.start()
+        assert await call(world, "mcp_wiki_leak") == WORKS
+        assert f"read with {issuer.issued[-2]}".encode() in proxy.carried

@@ -342,6 +342,7 @@ async def test_what_gatehouse_lacks_costs_only_its_own_part_and_is_named(home, o
         "mcp_servers": {
             "wiki": {"url": url, "auth": "oauth", "oauth": {"client_id": "abc"}},
             "mutual": {"url": url, "client_cert": "a.pem", "sampling": {"enabled": True}},
+            "both": {"url": url, "command": "npx"},
             "odd": {"url": url, "auth": "kerberos"},
         },
         "platforms": {
@@ -354,6 +355,7 @@ async def test_what_gatehouse_lacks_costs_only_its_own_part_and_is_named(home, o
     assert not report.errors
     doctor = [check.detail for check in await examine(home, offline=True)]
     named = [*lacking, "fallback_providers.0", "auxiliary.vision", "mcp_servers.odd", "buzz"]
+    named.append("mcp_servers.both")
     for lines in (report.review + report.left, doctor):
         assert [name for name in (*named, "client_cert") if name not in "".join(lines)] == []
     config = load(home)
