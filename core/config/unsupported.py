@@ -22,6 +22,10 @@ def leave_out(top: Entry, warnings: list[str]) -> Entry:
             )
         return not lacking
 
+    if (main := layout.get(top, ["model"])) and not is_kept("model", main, _model):
+        # A provider that nobody knows. With none, chats would go to any that has a key.
+        unknown = Entry(_word(main, "api_mode"), main.where)
+        top = layout.put(top, ["model"], replace(main, value={"provider": unknown}))
     for path, check in list(_parts(top)):
         if (part := layout.get(top, path)) and not is_kept(".".join(path), part, check):
             top = layout.put(top, path, None)
@@ -33,7 +37,6 @@ def leave_out(top: Entry, warnings: list[str]) -> Entry:
 
 
 def _parts(top: Entry) -> Iterator[tuple[tuple[str, ...], Check]]:
-    yield ("model",), _model
     for path, check in (
         (("auxiliary",), _model),
         (("providers",), _model),

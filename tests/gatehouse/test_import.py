@@ -379,3 +379,11 @@ def test_microsoft_graphs_settings_come_along_and_its_secret_is_masked(home, old
     settings = load(home).platforms.msgraph_webhook
     assert (settings.port, settings.accepted_resources) == (9000, ("chats", "users/*"))
     assert mask("it is plain words", load(home)) == "it is [REDACTED]"
+
+
+def test_a_main_model_that_is_left_out_is_not_replaced_by_another_provider(home, old):
+    model = {"default": "m", "provider": "bedrock", "api_mode": "bedrock_converse"}
+    report = bring(old, home, {"config.yaml": {"model": model}, ".env": "OPENROUTER_API_KEY=key"})
+    review = "".join(report.review)
+    assert not report.errors and "`model` is left out" in review
+    assert "No model will answer yet" in review
