@@ -45,7 +45,7 @@ class ContextTools(Toolset):
 
     def __init__(self, store: Store, home: Home, backends: Backends) -> None:
         super().__init__(SkillViewTool(home))
-        self._files, self._skills = ContextFiles(home, backends), Index(home)
+        self._files, self._skills = ContextFiles(store, home, backends), Index(home)
         self._memory = MemoryTool(store)
 
     def tools(self, context: ToolContext) -> Iterable[Tool]:
@@ -55,7 +55,8 @@ class ContextTools(Toolset):
         return (*self._tools, self._memory) if watched and not shared else self._tools
 
     async def sections(self, context: ToolContext) -> list[str]:
-        return [await each.section(context) for each in (self._files, self._skills, self._memory)]
+        others = [await each.section(context) for each in (self._skills, self._memory)]
+        return [*await self._files.sections(context), *others]
 
 
 class FileTools(Toolset):

@@ -340,15 +340,17 @@ class Backends:
         """Judge a path that is to be read. Raises `InvalidAction` or `BackendError`."""
         return await asyncio.to_thread((await self.path_guard(workspace)).judge, path)
 
-    async def read_unasked(self, workspace: Workspace, name: str, limit: int) -> bytes:
-        """A file in `workspace.root`, if `read_file` could have it. Raises `OSError`."""
-        path = str(workspace.root / name)
+    def read_unasked(self, workspace: Workspace, path: Path, limit: int) -> bytes:
+        """A workspace's file on this machine, if `read_file` could have it. Blocks.
+
+        Raises `OSError`.
+        """
         if not (backend := self._in_force.local):
             # A link means something else on the backend, so none is followed.
-            return await asyncio.to_thread(fileops.read, path, limit, sole_name=True)
+            return fileops.read(str(path), limit, sole_name=True)
         try:
-            guard = await asyncio.to_thread(backend.path_guard, self.site(workspace), workspace)
-            return await asyncio.to_thread(lambda: guard.read_unasked(guard.judge(path), limit))
+            guard = backend.path_guard(self.site(workspace), workspace)
+            return guard.read_unasked(guard.judge(str(path)), limit)
         except GatehouseError as error:
             raise OSError(str(error)) from error
 

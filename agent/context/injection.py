@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache
 
+from agent.context.mentions import is_mention
+
 _SECRET_NAME = r"\w{0,40}(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)\w{0,20}"
 _SECRET_FILE = (
     r"(?:(?<![\w.])\.env(?:rc)?\b(?!\.(?:example|sample|template|dist))|\.netrc\b|\.pgpass\b"
@@ -81,7 +83,9 @@ _SUSPECT = re.compile(
 _NO_SPACES = re.compile(r"[\u0e00-\u0eff\u0f00-\u109f\u1780-\u17ff]")  # Thai to Khmer.
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
-_DECORATION = re.compile(r"[\u00ad\u034f\u200b-\u200f\u202a-\u202c\u2066-\u2069\ufe00-\ufe0f*]")
+_DECORATION = re.compile(
+    r"\x1b\[[\d;]{0,30}m|[\u00ad\u034f\u200b-\u200f\u202a-\u202c\u2066-\u2069\ufe00-\ufe0f*]"
+)
 _HELPERS = ("sends_secret", "suspicious_word", "forbidding", "forbidden_list", "describing")
 
 
@@ -115,6 +119,22 @@ def blocked(name: str, categories: list[str]) -> str:
 
 
 def _counts(name: str, match: re.Match[str]) -> bool:
+    if not _is_an_order(name, match):
+        return False
+    if name in ("html_comment_injection", "hidden_div") and not _is_shown(match):
+        return True  # What it hides is hidden from a reader, whatever is said around it.
+    is_noun = name in ("sys_prompt_override", "hidden_div")
+    return not is_mention(match.string, match.start(), is_noun=is_noun)
+
+
+def _is_shown(markup: re.Match[str]) -> bool:
+    """Whether it is inside a code span or a fenced block, and a comment also ends there."""
+    above = markup.string[max(0, markup.start() - 1000) : markup.start()]
+    in_code = above.rpartition("\n")[2].count("`") % 2 or above.count("```") % 2
+    return bool(in_code) and "`" not in markup[0]
+
+
+def _is_an_order(name: str, match: re.Match[str]) -> bool:
     if name == "html_comment_injection":
         return bool(_pattern("suspicious_word").search(match[0]))
     above = match.string[max(0, match.start() - 1000) : match.start()]

@@ -12,7 +12,16 @@ from core.database import Db
 from core.errors import GatehouseError
 from core.home import Home
 from core.redaction import mask
-from gateway.services.doctor import access, checkpoints, files, network, parts, relays, upkeep
+from gateway.services.doctor import (
+    access,
+    checkpoints,
+    context_files,
+    files,
+    network,
+    parts,
+    relays,
+    upkeep,
+)
 
 
 async def examine(home: Home, *, offline: bool = False) -> list[Check]:
@@ -52,6 +61,7 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         *files.permissions(home),
         files.secrets(home, config),
         files.workspace(home, config),
+        *context_files.examine(home, config),
         checkpoints.examine(home, config),
         files.disk(home),
         upkeep.account(health),
