@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from agent.context.files import ContextFiles
 from agent.context.memory import MemoryTool
 from agent.files.change import PatchTool, WriteFileTool
+from agent.files.pdf import Pdfs
 from agent.files.read import ReadFileTool, SearchFilesTool, references
 from agent.files.send import SendFileTool
 from agent.instructions import network_gate
@@ -60,9 +61,9 @@ class ContextTools(Toolset):
 
 
 class FileTools(Toolset):
-    def __init__(self, backends: Backends, largest_file: Callable[[Chat], int]) -> None:
-        tools = (ReadFileTool, SearchFilesTool, WriteFileTool, PatchTool)
-        super().__init__(*(tool(backends) for tool in tools), SendFileTool(backends, largest_file))
+    def __init__(self, backends: Backends, pdfs: Pdfs, largest_file: Callable[[Chat], int]) -> None:
+        tools = (tool(backends) for tool in (SearchFilesTool, WriteFileTool, PatchTool))
+        super().__init__(ReadFileTool(backends, pdfs), *tools, SendFileTool(backends, largest_file))
 
     def expand(self, typed: str) -> Iterable[ToolCall]:
         return references(typed)
@@ -112,6 +113,7 @@ class WebTools(Toolset):
         backends: Backends,
         models: Models,
         connections: ConnectionPolicy,
+        pdfs: Pdfs,
     ) -> None:
         guard = UrlGuard(lambda: source.current, source.home.path)
         self._routes = Routes(guard.settings, guard.home, Ports(source.home))
@@ -119,7 +121,7 @@ class WebTools(Toolset):
         workers, self._browsers = Workers(), Browsers(guard)
         super().__init__(
             SearchTool(access, workers),
-            ExtractTool(access, workers),
+            ExtractTool(access, workers, pdfs),
             VisionTool(access, backends, models),
             *browser_tools(access, self._browsers, models),
         )

@@ -10,6 +10,7 @@ import structlog
 
 from agent.builtin import BuiltinAgent
 from agent.configured import ConfiguredAgent
+from agent.files.pdf import Pdfs
 from agent.mcp.logins import Logins
 from agent.mcp.servers import Servers
 from agent.models.catalog import Models
@@ -168,14 +169,15 @@ class Gateway:
         models = self.models = Models()
         logins = Logins(source.home, LoginNotices(store, source, self.owners).tell)
         mcp_servers = Servers(lambda: source.current, source.home.path / "mcp", logins)
+        pdfs = Pdfs(backends)
         toolsets = (
             ContextTools(store, source.home, backends),
             PastTools(store),
-            FileTools(backends, lambda chat: adapters.limits(chat).file_bytes),
+            FileTools(backends, pdfs, lambda chat: adapters.limits(chat).file_bytes),
             McpTools(store, source, mcp_servers),
             ShellTools(backends, processes),
             CronTools(CronTool(store, source, changed.set, runs_jobs=daemon)),
-            WebTools(store, source, backends, models, connections),
+            WebTools(store, source, backends, models, connections, pdfs),
         )
         builtin = BuiltinAgent(store, source, gate, backends, models, toolsets)
         agent = self.agent = ConfiguredAgent(source, models, builtin)
@@ -187,7 +189,7 @@ class Gateway:
         )
         self.recovery = Recovery(store, inbox, conversations, interruptions, wakes)
         confirmations = Confirmations(store, source, broker, conversations)
-        attachments = Attachments(source, adapters, gate, backends, models)
+        attachments = Attachments(source, adapters, gate, backends, models, pdfs)
         live_reply = partial(LiveReply, store, source, tasks, adapters, conversations)
         steering = partial(ChatSteering, store, source, conversations)
         turns = Turns(store, agent, attachments, confirmations, live_reply, steering, wakes)

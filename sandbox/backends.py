@@ -33,6 +33,7 @@ from sandbox.files.access import Files
 from sandbox.files.path_guard import PathGuard, Target
 from sandbox.home import naming
 from sandbox.in_force import InForce
+from sandbox.local import apart
 from sandbox.local.availability import Availability
 from sandbox.local.backend import LocalBackend
 from sandbox.local.confinement import SOCKETS_ABI
@@ -353,6 +354,14 @@ class Backends:
             return guard.read_unasked(guard.judge(str(path)), limit)
         except GatehouseError as error:
             raise OSError(str(error)) from error
+
+    async def parse(self, script: str, libraries: list[str], data: bytes, limit: int) -> bytes:
+        """Run the gateway's own parser on this machine, whatever the backend. See `apart`."""
+        mechanism, settings = self._availability.mechanism, self._source.current.terminal
+        expected = self._availability.has_worked or settings.sandbox == "required"
+        if mechanism.name == "none" and expected and settings.sandbox != "off":
+            raise BackendError(f"the sandbox is not working. {mechanism.trouble}")
+        return await apart.run_python(mechanism, script, libraries, data, limit)
 
     @asynccontextmanager
     async def files(self, grant: Grant, workspace: Workspace) -> AsyncIterator[Files]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from agent.files import pdf
 from agent.files.errors import explained
 from agent.models.base import ToolCall, ToolSpec
 from agent.tools.base import ToolContext, ToolError, ToolResult
@@ -55,7 +56,7 @@ class _Search(msgspec.Struct):
 class ReadFileTool:
     spec = ToolSpec(
         "read_file",
-        "Read a text file. Secrets in it appear as [REDACTED].",
+        "Read a text file, or the text of a PDF. Secrets in it appear as [REDACTED].",
         {
             "type": "object",
             "properties": {
@@ -67,8 +68,8 @@ class ReadFileTool:
         },
     )
 
-    def __init__(self, backends: Backends) -> None:
-        self._backends = backends
+    def __init__(self, backends: Backends, pdfs: pdf.Pdfs) -> None:
+        self._backends, self._pdfs = backends, pdfs
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         call = msgspec.convert(arguments, _Read, strict=False)
@@ -78,15 +79,15 @@ class ReadFileTool:
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         first, count = grant.action.arguments["first"], grant.action.arguments["count"]
         async with self._backends.files(grant, context.workspace) as files:
-            with explained(files.path, MAX_FILE_BYTES):
-                data = await files.read(MAX_FILE_BYTES)
-                return ToolResult(
-                    await asyncio.to_thread(_page, data, first, count, context.config)
-                )
+            limit = pdf.MAX_BYTES if files.path.lower().endswith(".pdf") else MAX_FILE_BYTES
+            with explained(files.path, limit):
+                data = await files.read(limit)
+                is_pdf = pdf.is_pdf(data)
+                text = await (self._pdfs.text(data) if is_pdf else asyncio.to_thread(decode, data))
+        return ToolResult(await asyncio.to_thread(_page, text, first, count, context.config))
 
 
-def _page(data: bytes, first: int, count: int | None, config: Config) -> str:
-    text = decode(data)
+def _page(text: str, first: int, count: int | None, config: Config) -> str:
     if "PRIVATE KEY" in text:  # Its lines are known for what they are only when seen together.
         text = keeping_lines(mask_known(text, config), lambda piece: mask(piece, config))
     if not text:

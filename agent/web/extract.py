@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from agent.files import pdf
 from agent.tools.base import ToolContext, ToolResult
 from agent.web.access import MAX_PART_CHARACTERS, Access, part, spec, with_scheme
 from agent.web.worker import Workers
@@ -35,14 +36,14 @@ class _Arguments(msgspec.Struct):
 class ExtractTool:
     spec = spec(
         "web_extract",
-        f"Get the readable text of up to {MAX_URLS} web pages.",
+        f"Get the readable text of up to {MAX_URLS} web pages or PDFs.",
         "urls",
         urls={"type": "array", "items": {"type": "string"}},
         offset="integer",
     )
 
-    def __init__(self, access: Access, workers: Workers) -> None:
-        self._access, self._workers = access, workers
+    def __init__(self, access: Access, workers: Workers, pdfs: pdf.Pdfs) -> None:
+        self._access, self._workers, self._pdfs = access, workers, pdfs
 
     async def plan(self, arguments: dict[str, Any], context: ToolContext) -> Action:
         given = msgspec.convert(arguments, _Arguments)
@@ -71,8 +72,11 @@ class ExtractTool:
         action, seconds = origin.action, context.config.web.timeout
         try:
             page = await self._access.get(origin, url, MAX_PAGE_BYTES, cut=True)
-            text = await asyncio.to_thread(_decode, page)
-            if _is_html(page, text):
+            if pdf.is_pdf(page.content):
+                if page.is_cut:  # Its index is at its end, so a part of one is no use.
+                    page = await self._access.get(origin, url, pdf.MAX_BYTES)
+                text = await self._pdfs.text(page.content)
+            elif _is_html(page, text := await asyncio.to_thread(_decode, page)):
                 await extras.ensure("web", context.config)
                 html = text.encode(errors="replace")
                 text = await self._workers.run("extraction", html, seconds, str(page.url))
@@ -93,8 +97,8 @@ def _is_html(page: Page, text: str) -> bool:
 
 
 def _decode(page: Page) -> str:
-    if page.media_type == "application/pdf":  # Some are all ASCII, and still unreadable.
-        raise _not_text(page)
+    if page.media_type == "application/pdf":
+        raise FetchError("the site calls this a PDF, but it is damaged or something else")
     declared = _DECLARED.search(page.content[:4096]) if "html" in page.media_type else None
     charset = page.charset or (declared[1].decode() if declared else "")
     if not page.content.startswith(_MARKS) and (encoding := _encoding(charset)):

@@ -1,11 +1,13 @@
 """Files that people send: fetched only now, after authorization, and saved in their workspace."""
 
+import asyncio
 import os
 import re
 import unicodedata
 
 from adapters import downloads
 from adapters.base import SendError
+from agent.files import pdf
 from agent.images import MAX_IMAGE_BYTES, image_type
 from agent.instructions import untrusted
 from agent.models.base import Image, ModelError
@@ -24,6 +26,7 @@ from sandbox.backends import Backends
 from sandbox.network.url_guard import UrlGuard
 
 MAX_ATTACHMENTS = 10
+MAX_PDF_CHARACTERS = 30_000  # Of the PDFs in one message. The agent can read on.
 FOLDER = "received"
 
 
@@ -50,9 +53,10 @@ class Attachments:
         gate: Gate,
         backends: Backends,
         models: Models,
+        pdfs: pdf.Pdfs,
     ) -> None:
         self._source, self._adapters, self._gate = source, adapters, gate
-        self._backends, self._models = backends, models
+        self._backends, self._models, self._pdfs = backends, models, pdfs
 
     async def receive(self, call: Invocation) -> tuple[list[str], tuple[Image, ...]]:
         """Returns what to tell the model of each file, and the images to show it."""
@@ -78,6 +82,8 @@ class Attachments:
                 tag = f"{call.caller.turn}/file/{index}"
                 await call.post(problem, tag)
                 continue
+            if pdf.is_pdf(content):
+                notes.append(await self._pdf_text(call, index, name, content))
             kind = image_type(content)
             if kind and len(content) <= MAX_IMAGE_BYTES:
                 images.append(Image(kind, content))
@@ -113,6 +119,20 @@ class Attachments:
         with grant.run:
             await self._backends.write_file(grant, workspace, content)
         return path
+
+    async def _pdf_text(self, call: Invocation, index: int, name: str, content: bytes) -> str:
+        try:
+            text = await asyncio.to_thread(self._source.mask, await self._pdfs.text(content))
+        except pdf.Unreadable as error:
+            problem = self._source.mask(f"{name} could not be read. {error}")
+            await call.post(problem, f"{call.caller.turn}/file/{call.item.id}/{index}")
+            return f"[{problem}]"
+        start = text[: MAX_PDF_CHARACTERS // max(1, len(call.message.attachments))]
+        note = f"[It is a PDF, which says:]\n{untrusted(start)}"
+        if over := len(text) - len(start):
+            line = start.count("\n") + 1
+            note += f"\n[{over:,} more characters. If it was saved, read on from line {line}.]"
+        return note
 
     async def _transcript(
         self, call: Invocation, attachment: Attachment, name: str, content: bytes

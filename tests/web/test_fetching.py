@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from agent.web.extract import MAX_PAGE_BYTES
+from tests.pdfs import document
 from tests.standins.internet import PNG, PUBLIC
 from tests.standins.model import KEY, Step, turns
 from tests.tool_support import begin, call, put
@@ -115,7 +116,7 @@ async def test_size_time_and_redirects_are_capped_and_one_bad_page_spares_the_re
     text = await call(world, "web_extract", urls=[*urls, "http://dead.invalid"])
     for said in (
         "Only the first",
-        "not text",
+        "damaged or something else",
         "more than 10 times",
         "content of /fine",
         "looked up",
@@ -195,3 +196,12 @@ async def test_vision_reads_no_file_that_the_path_guard_withholds(world):
     (world.workspace / "link.png").symlink_to(hidden)
     for source in (str(hidden), f"file://{hidden}", "link.png"):
         assert "Read denied" in await call(world, "vision_analyze", image_url=source)
+
+
+@pytest.mark.slow
+async def test_a_fetched_pdf_becomes_text_whatever_its_type_and_past_a_pages_limit(world, net):
+    net.page("/small", document("Total: 41"), "application/octet-stream")
+    net.page("/large", document("Total: 42") + b" " * MAX_PAGE_BYTES, "application/pdf")
+    urls = ["http://example.com/small", "http://example.com/large"]
+    text = await call(world, "web_extract", urls=urls)
+    assert "Total: 41" in text and "Total: 42" in text and "Only the first" not in text
