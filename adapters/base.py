@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from core.checks import Check
-from core.events import Attachment, Event, Press
+from core.events import Attachment, Event, Message, Press, Quote
 from core.people import Chat, Conversation, Person
 from core.replies import Reply
 
@@ -161,6 +161,14 @@ class Adapter(ABC):
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         """Fetch a file. Raises `Permanent` as soon as it proves larger than `limit` bytes."""
         raise Permanent(f"{self.name} cannot receive files")
+
+    async def earlier(self, message: Message, seen: str) -> Sequence[Quote]:
+        """What was said in its thread after the message `seen`, or from the start if none was."""
+        return ()
+
+    async def linked(self, message: Message) -> Sequence[Quote]:
+        """The messages that its links name. Never one that its sender could not read."""
+        return ()
 
     async def diagnose(self) -> list[Check]:
         """Check the token and permissions with real calls. Works without `run`; takes no event."""

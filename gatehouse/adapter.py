@@ -16,7 +16,7 @@ from adapters.listener import listening, read_body, same_secret
 from adapters.splitting import split
 from core.checks import Check
 from core.config.platforms import PlatformSettings
-from core.events import Attachment, Event, Message, Press
+from core.events import Attachment, Event, Message, Press, Quote
 from core.people import Chat, Person
 from core.replies import Block, Button, File, Reply
 
@@ -37,6 +37,7 @@ __all__ = [
     "Person",
     "PlatformSettings",
     "Press",
+    "Quote",
     "Reply",
     "RetryAfter",
     "SendError",

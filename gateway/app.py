@@ -47,7 +47,9 @@ from gateway.chat.floor import Floor
 from gateway.chat.intake import Intake
 from gateway.chat.interruptions import Interruptions
 from gateway.chat.invocation import Invocations
+from gateway.chat.joining import Joining
 from gateway.chat.live import LiveReply
+from gateway.chat.reading import Reading
 from gateway.chat.recovery import Recovery
 from gateway.chat.resets import Resets
 from gateway.chat.revocations import Revocations
@@ -67,6 +69,7 @@ from gateway.chat.slash.sharing import ShareCommand
 from gateway.chat.slash.stop import StopCommand
 from gateway.chat.slash.table import CommandTable
 from gateway.chat.steering import ChatSteering
+from gateway.chat.surroundings import Surroundings
 from gateway.chat.turns import Turns
 from gateway.chat.waiting import Waiting
 from gateway.chat.wakes import Wakes
@@ -191,8 +194,9 @@ class Gateway:
         confirmations = Confirmations(store, source, broker, conversations)
         attachments = Attachments(source, adapters, gate, backends, models, pdfs)
         live_reply = partial(LiveReply, store, source, tasks, adapters, conversations)
+        reading = Reading(attachments, Surroundings(store, adapters))
         steering = partial(ChatSteering, store, source, conversations)
-        turns = Turns(store, agent, attachments, confirmations, live_reply, steering, wakes)
+        turns = Turns(store, agent, reading, confirmations, live_reply, steering, wakes)
 
         # Slash commands, in the order of /help, and buttons.
         parts = Parts(store, source, tasks, adapters, models, backends)
@@ -245,7 +249,8 @@ class Gateway:
             self._advisories,
             Floor(store, outbox, conversations, interruptions),
         )
-        intake = Intake(store, source, inbox, self.strangers, table.names)
+        joining = Joining(store, inbox, adapters, table.names)
+        intake = Intake(store, source, joining, self.strangers, table.names)
         self.platforms = Platforms(store, source, tasks, adapters, intake, conversations, announce)
 
         # What runs after each change, and what runs all the time. Health shows these names.
@@ -263,6 +268,7 @@ class Gateway:
         }
         self._loops: dict[str, Callable[[], Awaitable[object]]] = {
             "The router": partial(consume, inbox.arrivals, router.dispatch),
+            "The joining of split messages": joining.keep_releasing,
             "The sender": sender.serve,
             "The approvals' clock": broker.keep_time,
             "The upkeep of checkpoints": self.checkpoint_upkeep.keep_up,

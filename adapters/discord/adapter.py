@@ -9,14 +9,14 @@ import structlog
 from adapters import downloads, splitting
 from adapters.backfill import Bookmark
 from adapters.base import Adapter, Fatal, Limits, Permanent, SendError, Sink, ThreadGone
-from adapters.discord import markup, setup
+from adapters.discord import lookup, markup, setup
 from adapters.discord.api import NO_CONTENT_INTENT, Api, Json, UnknownChannel
 from adapters.discord.connection import Connection, now
 from adapters.discord.incoming import PLATFORM
 from adapters.discord.interactions import Interactions
 from core.checks import Check
 from core.config.platforms import DiscordSettings
-from core.events import Attachment, Press
+from core.events import Attachment, Message, Press, Quote
 from core.people import Chat
 from core.replies import Reply
 
@@ -119,6 +119,12 @@ class DiscordAdapter(Adapter):
         return await downloads.fetch(
             attachment.ref, [*FILE_HOSTS, *hosts], limit, proxy=self._settings.proxy
         )
+
+    async def earlier(self, message: Message, seen: str) -> list[Quote]:
+        return await lookup.earlier(self._api, message, seen)
+
+    async def linked(self, message: Message) -> list[Quote]:
+        return await lookup.linked(self._api, message)
 
     async def diagnose(self) -> list[Check]:
         return await setup.diagnose(self._api)

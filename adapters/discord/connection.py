@@ -178,7 +178,7 @@ class Connection(discord.Client):
         api, author = self._api, raw["author"]["id"]
         if author == api.bot["id"]:
             return None
-        if raw["type"] not in incoming.SPOKEN:
+        if raw["type"] in incoming.NOTICES:
             log.debug("message ignored", id=raw["id"], reason="a notice from Discord")
             return None
         is_direct = live and "guild_id" not in raw  # History never names the server.
@@ -191,11 +191,14 @@ class Connection(discord.Client):
         event = incoming.message(
             raw, channel, api.bot["id"], self._bot_roles, api.settings.auto_thread
         )
-        if event.text or event.attachments or event.quoted or event.mentions_bot:
-            return event
-        reason = "no text" if self.intents.message_content else "Message Content intent is off"
-        log.debug("message ignored", id=raw["id"], reason=reason)
-        return None
+        if (
+            event.unreadable
+            and channel.guild
+            and not (self.intents.message_content or raw["mentions"])
+        ):
+            log.debug("message ignored", id=raw["id"], reason="Message Content intent is off")
+            return None
+        return event
 
     async def _member(self, guild: str, user: str) -> Json:
         if (guild, user) not in self._members:

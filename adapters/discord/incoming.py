@@ -3,18 +3,20 @@
 import re
 from collections.abc import Collection
 from datetime import datetime
-from typing import Literal
 
 import discord
 
+from adapters.discord import shown
 from adapters.discord.api import Channel, Json
-from core.events import Attachment, Event, Message, Press
+from core.events import Event, Message, Press, Quote
 from core.people import Chat, Person
 
 PLATFORM = "discord"
 COMMAND, BUTTON = 2, 3  # Types of interaction.
-SPOKEN = (0, 19)  # Types of message: the rest are notices of joins, pins and the like.
-_VOICE_FLAG = 1 << 13
+_REPLY = 19
+SPOKEN = (0, 19, 20, 23)  # Types of message: plain, a reply, and apps' answers to commands.
+#: Joins, pins and the like. A type that is in neither is newer than the SDK.
+NOTICES = frozenset(kind.value for kind in discord.MessageType).difference(SPOKEN)
 
 
 def message(
@@ -24,14 +26,19 @@ def message(
     # The `mentions` list also names whoever is replied to, and a reply is not a mention.
     mention = "|".join([f"<@!?{bot}>", *(f"<@&{role}>" for role in bot_roles)])
     text, mentions = re.subn(f"(?:{mention}) ?", "", raw["content"])
-    text = text.strip()
+    text = shown.named(text, raw).strip()
     answered = raw.get("referenced_message") or {}
     answers_bot = answered.get("author", {}).get("id") == bot
     chat = _chat(raw["channel_id"], channel, sender)
     is_new_topic = mentions and not answers_bot and not text.startswith(("/", "!"))
     if auto_thread and channel.has_threads and is_new_topic:
         chat = Chat(PLATFORM, chat.id, raw["id"])  # The first reply opens it.
-    quoted = [snapshot["message"] for snapshot in raw.get("message_snapshots", ())]
+    files, things = shown.files(raw), shown.in_words(raw)
+    forwards = [shown.quote("forward", snapshot, bot) for snapshot in shown.snapshots(raw)]
+    held = forwards + ([Quote("shared", text=things)] if things else [])
+    if raw["type"] not in SPOKEN:  # Whose words it holds is unknown.
+        text, held = "", []
+    readable = text or files or held or (mentions and raw["type"] in SPOKEN)
     return Message(
         key=raw["id"],
         chat=chat,
@@ -42,15 +49,22 @@ def message(
         mentions_bot=bool(mentions),
         replies_to_bot=answers_bot or channel.is_bots,
         reply_to=answered["id"] if answers_bot else "",
-        quoted="\n".join(
-            part.get("content", "") for part in quoted or ([] if answers_bot else [answered])
-        ),
-        attachments=tuple(
-            _attachment(file, part.get("flags", 0))
-            for part in (raw, *quoted)
-            for file in part.get("attachments", ())
-        ),
+        attachments=files,
+        quotes=(*_answered(raw, bot), *held),
+        unreadable="" if readable else _kind_of(raw),
+        id=raw["id"],
+        piece="forward" if forwards else "",  # Its comment follows as a message of its own.
     )
+
+
+def _answered(raw: Json, bot: str) -> list[Quote]:
+    if raw["type"] != _REPLY and not raw.get("referenced_message"):
+        return []
+    return [shown.quote("reply", raw.get("referenced_message") or {}, bot)]  # It may be deleted.
+
+
+def _kind_of(raw: Json) -> str:
+    return "activity" if "activity" in raw else f"type {raw['type']}" if raw["type"] else "unknown"
 
 
 def interaction(raw: Json, channel: Channel) -> Event:
@@ -97,13 +111,3 @@ def _person(user: Json, member: Json | None, is_webhook: bool = False) -> Person
         roles=tuple((member or {}).get("roles", ())),
         is_bot=is_webhook or bool(user.get("bot") or user.get("system")),
     )
-
-
-def _attachment(file: Json, flags: int) -> Attachment:
-    media_type = file.get("content_type", "").partition(";")[0]
-    kind: Literal["image", "voice", "document"] = "document"
-    if flags & _VOICE_FLAG:
-        kind = "voice"
-    elif media_type.startswith("image/"):
-        kind = "image"
-    return Attachment(file["url"], file["filename"], kind, media_type, file.get("size", 0))

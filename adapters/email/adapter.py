@@ -5,6 +5,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 
 import msgspec
 import structlog
@@ -27,7 +28,7 @@ from adapters.email.threads import Thread
 from core.checks import Check
 from core.config.platforms import EmailSettings
 from core.errors import StoreError
-from core.events import Attachment, Message
+from core.events import Attachment, AttachmentKind, Message, Quote
 from core.pacing import RateWindow
 from core.people import Chat, Person
 from core.replies import Block, Reply
@@ -37,6 +38,7 @@ log = structlog.get_logger()
 MAX_MAIL_BYTES = 40 << 20
 MAX_FILE_BYTES = 18_000_000  # Encoded, this is the 25 MB that most providers take.
 MAX_QUOTED_CHARS = 50_000
+MAX_ENCLOSED = 10  # Attached mails whose text is read. All are saved.
 SENT_PER_TAKEN = 3  # An hour's mail to one address is at most this times `mails_per_hour`.
 #: On the first start, older mail is history.
 FIRST_START_SECONDS = 600
@@ -114,11 +116,14 @@ class EmailAdapter(Adapter):
             return await sink.receive([message])
         known = await self._thread(chat)
         await sink.remember(_thread_key(chat), msgspec.json.encode(thread).decode())
+        # The conversation ends with the bot's last mail, so only an older one needs quoting.
+        cited = thread.references
+        is_latest = bool(known and (len(cited) <= 2 or set(known.references[-1:]) <= set(cited)))
         try:
             if summary.size > MAX_MAIL_BYTES:
                 raise body.Unreadable(f"it is over {MAX_MAIL_BYTES >> 20} MB")
             raw = await imap(mailbox.whole, uid)
-            message = await asyncio.to_thread(self._fill, message, raw, place, thread, bool(known))
+            message = await asyncio.to_thread(self._fill, message, raw, place, thread, is_latest)
         except body.Unreadable as error:
             text = f"[This mail could not be read, since {error}. Tell its sender so.]"
             message = msgspec.structs.replace(message, text=text)
@@ -143,11 +148,10 @@ class EmailAdapter(Adapter):
         except Exception as error:  # The parsers raise anything. One mail must not stop the rest.
             raise Ignored("its headers cannot be parsed") from error
 
-    def _fill(self, bare: Message, raw: bytes, place: str, thread: Thread, known: bool) -> Message:
+    def _fill(self, bare: Message, raw: bytes, place: str, thread: Thread, latest: bool) -> Message:
         text, files = body.read(raw)
         subject, forwarded = thread.subject, _FORWARD.match(thread.subject)
-        # A known conversation has the bot's words already.
-        own, quoted = body.separate(text, self._address, drop_ours=known and not forwarded)
+        own, quoted = body.separate(text, self._address, drop_ours=latest and not forwarded)
         if forwarded:
             quoted = f"Subject: {subject}\n{quoted}"
         elif subject and len(thread.references) <= 1:  # It begins a thread.
@@ -159,13 +163,17 @@ class EmailAdapter(Adapter):
             Attachment(
                 f"{place}:{index}",
                 file.name,
-                "image" if file.media_type.startswith("image/") else "document",
+                _kind(file.media_type),
                 file.media_type,
                 len(file.content),
             )
             for index, file in enumerate(files)
         )
-        return msgspec.structs.replace(bare, text=own, quoted=quoted, attachments=attachments)
+        enclosed = (file.content for file in files if file.media_type == "message/rfc822")
+        quotes = tuple(map(_enclosed, islice(enclosed, MAX_ENCLOSED)))
+        return msgspec.structs.replace(
+            bare, text=own, quoted=quoted, quotes=quotes, attachments=attachments
+        )
 
     def split(self, reply: Reply) -> list[Reply]:
         return [Reply(reply.blocks, file=reply.file)]
@@ -222,6 +230,21 @@ class EmailAdapter(Adapter):
             checks.append(await _check("email imap", good, lambda: servers.check_imap(settings)))
             checks.append(await _check("email smtp", good, lambda: servers.check_smtp(settings)))
         return checks
+
+
+def _kind(media_type: str) -> AttachmentKind:
+    if media_type in ("text/calendar", "text/vcard", "text/x-vcard"):  # Mail programs open these.
+        return "snippet"
+    return "image" if media_type.startswith("image/") else "document"
+
+
+def _enclosed(raw: bytes) -> Quote:
+    """A mail that was forwarded as an attachment."""
+    try:
+        author, text = body.read_enclosed(raw)
+    except body.Unreadable as error:
+        return Quote("forward", text=f"(It could not be read, since {error}.)")
+    return Quote("forward", author, text[:MAX_QUOTED_CHARS])
 
 
 def _ignore(sink: Sink, uid: int, claimed: list[Person], why: str) -> None:

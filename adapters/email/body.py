@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from email import message_from_bytes, policy
 from email.message import MIMEPart
+from email.parser import BytesHeaderParser
 from typing import NamedTuple
 
 import quotequail  # type: ignore[import-untyped]
@@ -17,6 +18,7 @@ MAX_TEXT_CHARS = 1_000_000
 MAX_HTML_TAGS = 20_000
 MAX_SEARCHED_LINES = 5000  # For the start of a quotation.
 _TOO_LONG = f"its text is over {MAX_TEXT_CHARS:,} characters"
+_HEAD_BYTES = 32_000
 _INTRO_CHARS = 300  # "On ..., someone wrote:" is never longer, and its patterns are quadratic.
 
 #: Programs name the first and send the second, which has more characters.
@@ -66,6 +68,16 @@ def read(raw: bytes) -> tuple[str, list[Enclosure]]:
         raise
     except Exception as error:  # The parsers raise anything. One mail must not stop the rest.
         raise Unreadable(f"its structure is broken ({type(error).__name__})") from error
+
+
+def read_enclosed(raw: bytes) -> tuple[str, str]:
+    """Whom an attached mail claims to be from, and its subject and text."""
+    text, _ = read(raw)
+    try:
+        head = BytesHeaderParser(policy=policy.default).parsebytes(raw[:_HEAD_BYTES])
+        return str(head.get("From", "")), f"Subject: {head.get('Subject', '')}\n{text}"
+    except Exception as error:  # As in `read`.
+        raise Unreadable(f"its headers are broken ({type(error).__name__})") from error
 
 
 def _read(raw: bytes) -> tuple[str, list[Enclosure]]:

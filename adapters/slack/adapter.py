@@ -9,9 +9,10 @@ from adapters.slack import history, markup, setup
 from adapters.slack.api import Api, missing_scopes
 from adapters.slack.connection import Connection
 from adapters.slack.incoming import PLATFORM, now
+from adapters.slack.lookup import Lookup
 from core.checks import Check
 from core.config.platforms import SlackSettings
-from core.events import Attachment, Press
+from core.events import Attachment, Message, Press, Quote
 from core.people import Chat
 from core.replies import Reply
 
@@ -28,7 +29,7 @@ class SlackAdapter(Adapter):
         self._settings = settings
         self._api = Api(settings)
         self._bookmark = Bookmark(history.MAX_CHATS)
-        self._names: dict[str, str] = {}
+        self._lookup = Lookup(self._api)
         self._lacking: list[str] = []  # Scopes that have been warned of.
 
     async def run(self, sink: Sink) -> None:
@@ -38,7 +39,7 @@ class SlackAdapter(Adapter):
             sink.warn(missing_scopes(", ".join(lacking)))
         self._lacking = lacking
         while True:
-            await Connection(self._api, sink, self._bookmark, self._names).receive()
+            await Connection(self._api, sink, self._bookmark, self._lookup).receive()
 
     def split(self, reply: Reply) -> list[Reply]:
         return list(self.parts(reply))
@@ -77,6 +78,12 @@ class SlackAdapter(Adapter):
         host = self._settings.base_url or FILE_HOST
         token, proxy = self._settings.token.strip(), self._settings.proxy
         return await downloads.fetch(attachment.ref, [host], limit, token, proxy=proxy)
+
+    async def earlier(self, message: Message, seen: str) -> list[Quote]:
+        return await self._lookup.earlier(message, seen)
+
+    async def linked(self, message: Message) -> list[Quote]:
+        return await self._lookup.linked(message)
 
     async def diagnose(self) -> list[Check]:
         return await setup.diagnose(self._api)

@@ -10,15 +10,15 @@ from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncBoltRequest
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
-from adapters.backfill import Bookmark, keep, together
-from adapters.base import Fatal, RetryAfter, SendError, Sink, Unavailable
+from adapters.backfill import Bookmark, together
+from adapters.base import Fatal, RetryAfter, Sink, Unavailable
 from adapters.slack import history, incoming
 from adapters.slack.api import BAD_APP_TOKEN, BAD_TOKEN, Api, Json, translated
+from adapters.slack.lookup import Lookup
 from core.events import Event, Message
 
 CONNECT_SECONDS = 10
 CHECK_SECONDS = 20
-NAME_SECONDS = 1  # A name is only for display, so no message waits longer for one.
 BATCH = 100
 SECOND_INSTANCE = (
     "Another program may be connected to this Slack app, and would take a share of its messages. "
@@ -51,8 +51,8 @@ class _Socket(SocketModeClient):
 
 
 class Connection:
-    def __init__(self, api: Api, sink: Sink, bookmark: Bookmark, names: dict[str, str]) -> None:
-        self._api, self._sink, self._bookmark, self._names = api, sink, bookmark, names
+    def __init__(self, api: Api, sink: Sink, bookmark: Bookmark, lookup: Lookup) -> None:
+        self._api, self._sink, self._bookmark, self._lookup = api, sink, bookmark, lookup
         self._in_order: asyncio.Queue[Json] = asyncio.Queue()
         self._urgent: asyncio.Queue[Json] = asyncio.Queue()  # What must be answered in 3 seconds.
         self._caught_up = self._refresh_asked = False
@@ -185,24 +185,17 @@ class Connection:
             await self._sink.receive(events)
 
     async def _translate(self, raw: Json) -> Message | None:
-        api = self._api
+        api, names = self._api, self._lookup.names
         if raw.get("user") == api.bot or raw.get("bot_id") == api.bot_id:
             return None
-        if raw.get("subtype") not in incoming.SPOKEN:
+        if incoming.is_notice(raw):
             log.debug("message ignored", id=raw["ts"], reason=raw["subtype"])
             return None
-        event = incoming.message(raw, api.bot, self._names.get(raw.get("user", ""), ""))
+        event = incoming.message(raw, api.bot, names.get(raw.get("user", ""), ""))
         if event.is_direct:
             api.note_direct(event.sender.id, raw["channel"])
         addressed = event.is_direct or event.mentions_bot or event.replies_to_bot
-        if addressed and not event.sender.is_bot and event.sender.id not in self._names:
-            name = keep(self._names, event.sender.id, await self._name(event.sender.id))
-            event = incoming.message(raw, api.bot, name)
+        if addressed and not event.sender.is_bot and event.sender.id not in names:
+            await self._lookup.learn_name(event.sender.id)
+            event = incoming.message(raw, api.bot, names.get(event.sender.id, ""))
         return event
-
-    async def _name(self, user: str) -> str:
-        try:
-            async with asyncio.timeout(NAME_SECONDS):
-                return str((await self._api.get("users.info", user=user))["user"]["name"])
-        except (SendError, TimeoutError):
-            return ""

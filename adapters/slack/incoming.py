@@ -2,19 +2,24 @@
 
 import re
 import time
-from typing import Literal
 
 from adapters.base import COMMANDS
+from adapters.content import at, each
+from adapters.slack import shown
 from adapters.slack.api import Json
-from core.events import Attachment, Message, Press
+from core.events import Message, Press, Quote
 from core.people import Chat, Person
 
 PLATFORM = "slack"
-# The other subtypes are edits, deletions and notices of joins, pins and the like.
-SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
-
+SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")  # Subtypes.
+#: Slack cuts a long message at a break before 4000 characters.
+CUT_FROM = 3000
+# Edits, deletions, joins, pins and the like. A subtype that is in neither is new.
+_NOTICE = re.compile(
+    r"(message|channel|group|bot|app|file|reminder|huddle|sh_room|assistant|tabbed|joiner)_.*"
+    r"|(un)?pinned_item|ekm_access_denied|document_mention|slackbot_response|tombstone"
+)
 _NAMES = frozenset(name for name, _ in COMMANDS)
-_TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
 
 def now() -> int:
@@ -29,16 +34,31 @@ def timestamp(position: int) -> str:
     return f"{position // 10**6}.{position % 10**6:06}"
 
 
+def is_notice(raw: Json) -> bool:
+    subtype = raw.get("subtype")
+    return subtype not in SPOKEN and bool(raw.get("hidden") or _NOTICE.fullmatch(str(subtype)))
+
+
 def message(raw: Json, bot: str, name: str) -> Message:
     is_bot = bool(raw.get("bot_id")) or raw.get("user") == "USLACKBOT"
     sender = Person(PLATFORM, raw.get("user") or raw["bot_id"], name, is_bot=is_bot)
-    text, mentions = re.subn(rf"<@{bot}(?:\|[^<>]*)?> ?", "", raw.get("text", ""))
-    text = _as_typed(text).strip()
+    blocks, is_spoken = each(raw, "blocks"), raw.get("subtype") in SPOKEN
+    typed = [block for block in blocks if at(block, "type") == "rich_text"]
+    if raw.get("text"):
+        text, mentions = re.subn(rf"<@{bot}(?:\|[^<>]*)?> ?", "", raw["text"])
+        text = shown.as_typed(text)
+    else:
+        text, mentions = re.subn(rf"@{bot}\b ?", "", shown.blocks(typed))
+    text = text.strip() if is_spoken else ""  # Whose words a new subtype holds is unknown.
     thread = _thread(raw)
     answers_bot = bool(thread) and raw.get("parent_user_id") == bot
     if mentions and not thread and not _is_direct(raw["channel"]) and not _is_command(text):
         thread = raw["ts"]
-    shared = [item.get("text", "") for item in raw.get("attachments", ()) if item.get("is_share")]
+    files, quotes = shown.files(raw), shown.attached(raw)
+    # The text repeats the rich text, and stands in for all of an app's blocks.
+    if (more := shown.blocks([b for b in blocks if at(b, "type") != "rich_text"])) and more != text:
+        quotes.insert(0, Quote("shared", text=more))
+    readable = text or files or quotes or (mentions and is_spoken)
     return Message(
         key=f"{raw['channel']}:{raw['ts']}",
         chat=_chat(raw["channel"], sender, thread),
@@ -48,15 +68,18 @@ def message(raw: Json, bot: str, name: str) -> Message:
         mentions_bot=bool(mentions),
         replies_to_bot=answers_bot,
         reply_to=thread if answers_bot else "",
-        quoted=_as_typed("\n".join(shared)),
-        attachments=tuple(map(_attachment, raw.get("files", ()))),
+        attachments=files,
+        quotes=tuple(quotes),
+        unreadable="" if readable else raw.get("subtype") or "unknown",
+        id=raw["ts"],
+        piece="cut" if len(text) >= CUT_FROM else "",
     )
 
 
 def command(raw: Json) -> Message:
     """`/gatehouse approve` is `/approve`, whatever the app calls its command."""
     sender = Person(PLATFORM, raw["user_id"], raw.get("user_name", ""))
-    words = _as_typed(raw.get("text", "")).strip()
+    words = shown.as_typed(raw.get("text", "")).strip()
     if raw["command"][1:] in _NAMES:
         words = f"{raw['command']} {words}".strip()
     return Message(
@@ -99,28 +122,3 @@ def _thread(raw: Json) -> str:
     """Once a message has replies it names itself as their thread, though it is not in it."""
     thread: str = raw.get("thread_ts") or ""
     return "" if thread == raw["ts"] else thread
-
-
-def _as_typed(text: str) -> str:
-    """Undo Slack's links and escapes, which would otherwise end up in commands."""
-
-    def unwrap(found: re.Match[str]) -> str:
-        target, label = found.groups()
-        if target.startswith(("@", "#", "!")):
-            return target[0].replace("!", "@") + (label or target[1:]).removeprefix("@")
-        if not label or re.sub("^(https?://|mailto:|tel:)", "", target) == label:
-            return label or target
-        return target if label == target else f"{label} ({target})"
-
-    return _TOKEN.sub(unwrap, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-
-
-def _attachment(file: Json) -> Attachment:
-    media_type = file.get("mimetype") or ""
-    kind: Literal["image", "voice", "document"] = "document"
-    if file.get("subtype") == "slack_audio":
-        kind = "voice"
-    elif media_type.startswith("image/"):
-        kind = "image"
-    address = file.get("url_private_download") or file.get("url_private") or ""
-    return Attachment(address, file.get("name") or "file", kind, media_type, file.get("size", 0))

@@ -2,19 +2,28 @@
 
 import time
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 import structlog
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from core.events import Attachment, Event, Message, Press
+from adapters.content import at, lines, word
+from adapters.splitting import units
+from adapters.telegram import shown, text
+from adapters.telegram.markup import MAX_TEXT
+from core.events import BOT, Event, Message, Piece, Press, Quote, QuoteKind
 from core.people import Chat, Person
 
 PLATFORM = "telegram"
 KINDS = ("message", "callback_query")  # Edits are left out, so that none runs twice.
 # Anonymous admins, people who post as a channel, and a linked channel's forwards.
 SHARED_IDS = frozenset({1087968824, 136817688, 777000})
+#: The apps cut a long paste at a break, which may come as early as half of `MAX_TEXT`.
+CUT_FROM = 2000
+_STORY = "(a story, which bots cannot see)"
 
 log = structlog.get_logger()
 
@@ -32,25 +41,6 @@ class _Chat(Struct):
     id: int
 
 
-class _Entity(Struct):
-    type: str
-    offset: int
-    length: int
-    url: str = ""
-    user: User | None = None
-
-
-class _Media(Struct):
-    file_id: str
-    file_name: str = ""
-    mime_type: str = ""
-    file_size: int = 0
-
-
-class _Quote(Struct):
-    text: str = ""
-
-
 class _Message(Struct):
     message_id: int
     chat: _Chat
@@ -59,21 +49,7 @@ class _Message(Struct):
     sender_chat: Any = None
     message_thread_id: int = 0
     is_topic_message: bool = False
-    forum_topic_created: Any = None
-    forward_origin: Any = None
-    via_bot: Any = None
-    reply_to_message: "_Message | None" = None
-    quote: _Quote | None = None
-    text: str = ""
-    entities: tuple[_Entity, ...] = ()
-    caption: str = ""
-    caption_entities: tuple[_Entity, ...] = ()
-    photo: tuple[_Media, ...] = ()
-    voice: _Media | None = None
-    document: _Media | None = None
-    audio: _Media | None = None
-    video: _Media | None = None
-    video_note: _Media | None = None
+    media_group_id: str = ""
 
 
 class _Query(Struct):
@@ -85,7 +61,7 @@ class _Query(Struct):
 
 class _Update(Struct):
     update_id: int
-    message: _Message | None = None
+    message: dict[str, Any] | None = None
     callback_query: _Query | None = None
 
 
@@ -95,14 +71,23 @@ class _Ignored(Exception):
 
 def translate(updates: Iterable[object], me: User) -> list[Event]:
     """The events among `updates`. Each of the others is logged with the reason."""
-    events = []
+    events: list[Event] = []
     for update in updates:
         try:
             events.append(_event(msgspec.convert(update, _Update), me))
         except (_Ignored, msgspec.ValidationError, UnicodeError) as error:
             reason = str(error) if isinstance(error, _Ignored) else f"unreadable: {error}"
             log.info("update ignored", platform=PLATFORM, reason=reason)
+    for index, (event, following) in enumerate(pairwise(events)):
+        # A comment is not waited on, so it joins its forwards only if they have come with it.
+        if isinstance(event, Message) and not event.piece and _is_forward_of(event, following):
+            events[index] = replace(event, piece="comment")
     return events
+
+
+def _is_forward_of(comment: Message, event: Event) -> bool:
+    together = event.conversation == comment.conversation and event.sent_at - comment.sent_at <= 1
+    return together and isinstance(event, Message) and event.piece == "forward"
 
 
 def query_id(press: Press) -> str:
@@ -124,91 +109,77 @@ def _event(update: _Update, me: User) -> Event:
     raise _Ignored("not a new message or a press")
 
 
-def _message(key: str, message: _Message, me: User) -> Message:
+def _message(key: str, raw: dict[str, Any], me: User) -> Message:
+    message = msgspec.convert(raw, _Message)
     if message.sender is None or message.sender_chat is not None:
         raise _Ignored("sent in the name of a chat, so the person is unknown")
-    sender = _person(message.sender)
-    parent = message.reply_to_message
-    if parent and parent.forum_topic_created is not None:  # How Telegram says "in this topic".
+    sender, things = _person(message.sender), shown.in_words(raw)
+    parent = raw.get("reply_to_message")
+    if at(parent, "forum_topic_created") is not None:  # How Telegram says "in this topic".
         parent = None
-    to_bot = bool(parent and parent.sender and parent.sender.id == me.id)
-    text, mentioned, quoted = "", False, ""
-    if message.forward_origin is not None or message.via_bot is not None:
-        quoted = message.text or message.caption
+    if "forward_origin" in raw or "via_bot" in raw:
+        author = shown.origin_of(raw.get("forward_origin")) or shown.name_of(raw.get("via_bot"))
+        body, held = text.Body("", ()), [_quote("forward", author, raw)]
     else:
-        text, mentioned = _own_words(message, me)
-        if message.quote:
-            quoted = message.quote.text
-        elif parent and not to_bot:
-            quoted = parent.text or parent.caption
-    attachments = _attachments(message)
-    if not (text or mentioned or quoted or attachments):
-        raise _Ignored("no text and no file")
+        body = text.read(raw, me.username, me.id)
+        held = [Quote("shared", text=things)] if things else []
+    if body.for_another_bot:
+        raise _Ignored("a command for another bot")
+    readable = body.text or body.files or any(each.text or each.attachments for each in held)
+    if not readable and shown.is_notice(raw):
+        raise _Ignored("a notice from Telegram")
     return Message(
         key=key,
         chat=_chat(message),
         sender=sender,
         sent_at=message.date,
-        text=text,
-        mentions_bot=mentioned,
-        replies_to_bot=to_bot,
-        reply_to=str(parent.message_id) if parent else "",
-        quoted=quoted,
-        attachments=attachments,
+        text=body.text,
+        mentions_bot=body.mentions_bot,
+        replies_to_bot=at(parent, "from", "id") == me.id,
+        reply_to=word(parent, "message_id"),
+        attachments=body.files,
+        quotes=(*_answered(raw, parent, me), *held),
+        unreadable="" if readable or body.mentions_bot else shown.kind_of(raw),
+        piece=_piece(raw),
+        album=message.media_group_id,
     )
 
 
-def _own_words(message: _Message, me: User) -> tuple[str, bool]:
-    """The text without the bot's name and with hidden links spelt out; whether it is for us."""
-    encoded = (message.text or message.caption).encode("utf-16-le", "surrogatepass")
-
-    def between(start: int, end: int) -> str:  # Entities count UTF-16 units.
-        return encoded[2 * start : 2 * end].decode("utf-16-le", "replace")
-
-    handle = f"@{me.username}".lower()
-    pieces: list[str] = []
-    done, mentioned = 0, False
-    for entity in message.entities or message.caption_entities:
-        if entity.offset < done:
-            continue
-        end = entity.offset + entity.length
-        words = between(entity.offset, end)
-        if entity.type == "bot_command" and entity.offset == 0:
-            words, at, addressee = words.partition("@")
-            if at and f"@{addressee.lower()}" != handle:
-                raise _Ignored("a command for another bot")
-            mentioned = True
-        elif (entity.type == "mention" and words.lower() == handle) or (
-            entity.user and entity.user.id == me.id
-        ):
-            words, mentioned = "", True
-            end += between(end, end + 1) == " "
-        elif entity.type == "text_link":
-            words = f"{words} ({entity.url})"
-        else:
-            continue
-        pieces += between(done, entity.offset), words
-        done = end
-    return ("".join(pieces) + between(done, len(encoded))).strip(), mentioned
+def _answered(raw: dict[str, Any], parent: Any, me: User) -> list[Quote]:
+    """The message that this one replies to, here or in another chat, and the part picked out."""
+    quotes, author = [], ""
+    if parent:
+        author = shown.name_of(at(parent, "sender_chat") or at(parent, "from"))
+        if origin := shown.origin_of(at(parent, "forward_origin")):
+            author = f"{author}, forwarding {origin}"
+        author = BOT if at(parent, "from", "id") == me.id else author
+        quotes.append(_quote("reply", author, parent))
+    elif outside := raw.get("external_reply"):  # Its text comes only as the excerpt.
+        author = shown.origin_of(at(outside, "origin"))
+        whole = _quote("reply", author, outside)
+        quotes += [whole] if whole.text or whole.attachments or "quote" not in raw else []
+    elif story := raw.get("reply_to_story"):
+        quotes.append(Quote("reply", shown.name_of(at(story, "chat")), _STORY))
+    if excerpt := word(raw, "quote", "text") or shown.item_answered(raw):
+        quotes.append(Quote("excerpt", author, excerpt))
+    return quotes
 
 
-def _attachments(message: _Message) -> tuple[Attachment, ...]:
-    if message.photo:
-        photo = message.photo[-1]  # The sizes come smallest first.
-        return (Attachment(photo.file_id, "photo.jpg", "image", "image/jpeg", photo.file_size),)
-    if voice := message.voice:
-        media_type = voice.mime_type or "audio/ogg"
-        return (Attachment(voice.file_id, "voice.ogg", "voice", media_type, voice.file_size),)
-    video = message.video or message.video_note
-    if file := message.document or message.audio or video:
-        name = file.file_name or ("video.mp4" if video else "file")
-        image = file.mime_type.startswith("image/")
-        return (
-            Attachment(
-                file.file_id, name, "image" if image else "document", file.mime_type, file.file_size
-            ),
-        )
-    return ()
+def _quote(kind: QuoteKind, author: str, raw: Any) -> Quote:
+    try:
+        body = text.read(raw)
+    except msgspec.ValidationError:
+        return Quote(kind, author)
+    return Quote(kind, author, lines(body.text, shown.in_words(raw)), body.files)
+
+
+def _piece(raw: dict[str, Any]) -> Piece:
+    if "forward_origin" in raw:
+        return "forward"
+    if "media_group_id" in raw:
+        return "album"
+    length = units(word(raw, "text"))
+    return "cut at the limit" if length >= MAX_TEXT else "cut" if length >= CUT_FROM else ""
 
 
 def _chat(message: _Message) -> Chat:

@@ -10,10 +10,12 @@ import structlog
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
+from adapters import content
+from adapters.content import each, lines, word
 from adapters.listener import read_body, same_secret
 from adapters.whatsapp.api import Problem
 from core.config.platforms import WhatsappSettings
-from core.events import Attachment, Event, Message, Press
+from core.events import Attachment, Event, Message, Piece, Press, Quote
 from core.json_bodies import mended
 from core.people import Chat, Person
 
@@ -69,6 +71,11 @@ class Incoming(Struct):
     audio: _Media | None = None
     video: _Media | None = None
     document: _Media | None = None
+    sticker: _Media | None = None
+    location: Any = None
+    contacts: Any = None
+    order: Any = None
+    referral: Any = None  # The advertisement or post that they came from.
 
     @property
     def is_for_the_bot(self) -> bool:
@@ -84,23 +91,53 @@ class Incoming(Struct):
         }
         if choice := self.interactive.button_reply or self.interactive.list_reply:
             return Press(**origin, message_id=self.context.id, data=choice.id)
-        media = self.image or self.audio or self.video or self.document
+        media = self.image or self.audio or self.video or self.document or self.sticker
         words = media.caption if media else self.text.body or self.button.text
         forwarded = self.context.forwarded or self.context.frequently_forwarded
+        files, things = (self._attachment(media),) if media else (), self._in_words()
+        quotes = [Quote("shared", text=things)] if things else []
+        # Each picture of an album comes alone, and nothing says that more will follow.
+        piece: Piece = "album" if self.image or self.video else ""
+        unreadable = "" if words or files or things else self.type or "unknown"
+        if forwarded:
+            quotes = [Quote("forward", "", lines(words, things), files)]
+            words, files, piece = "", (), "forward"
         return Message(
             **origin,
-            text="" if forwarded else words,
-            quoted=(words or "(a forwarded file)") if forwarded else "",
+            text=words,
             reply_to=self.context.id,
-            attachments=(self._attachment(media),) if media else (),
+            attachments=files,
+            quotes=tuple(quotes),
+            unreadable=unreadable,
+            piece=piece,
+        )
+
+    def _in_words(self) -> str:
+        place, order = self.location, self.order
+        return lines(
+            content.location(place) if place else "",
+            content.words(place, "name", "address", "url"),
+            *map(_contact, each(self.contacts)),
+            f"Order: {word(order, 'text')}" if order else "",
+            *(
+                content.words(item, "quantity", "product_retailer_id", "item_price", "currency")
+                for item in each(order, "product_items")
+            ),
+            content.words(self.referral, "headline", "body", "source_url"),
         )
 
     def _attachment(self, media: _Media) -> Attachment:
         kind: Literal["image", "voice", "document"]
-        kind = "image" if self.image else "voice" if self.audio else "document"
+        kind = "image" if self.image or self.sticker else "voice" if self.audio else "document"
         media_type = media.mime_type.partition(";")[0]
         suffix = ".ogg" if media_type == "audio/ogg" else mimetypes.guess_extension(media_type)
         return Attachment(media.id, media.filename or f"{kind}{suffix or ''}", kind, media_type)
+
+
+def _contact(contact: Any) -> str:
+    ways = (word(way, key) for key in ("phone", "email") for way in each(contact, f"{key}s"))
+    name, company = word(contact, "name", "formatted_name"), word(contact, "org", "company")
+    return "Contact: " + ", ".join(filter(None, (name, company, *ways)))
 
 
 class _Status(Struct):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from adapters import downloads
 from adapters.base import SendError
@@ -25,7 +26,9 @@ from gateway.delivery.registry import AdapterRegistry
 from sandbox.backends import Backends
 from sandbox.network.url_guard import UrlGuard
 
-MAX_ATTACHMENTS = 10
+MAX_ATTACHMENTS = 20
+#: Of a paste or a snippet, as the model is shown it. The saved file is whole.
+MAX_PASTE = 100_000
 MAX_PDF_CHARACTERS = 30_000  # Of the PDFs in one message. The agent can read on.
 FOLDER = "received"
 
@@ -45,6 +48,14 @@ def _is_kept(char: str) -> bool:
     return char.isalnum() or char in "._-"
 
 
+def _pasted(attachment: Attachment, content: bytes, room: int) -> str:
+    text = content[: 4 * room + 1].decode(errors="replace").replace("\0", "")
+    rest = "\n[The rest is too long to be shown here.]" * (len(text) > room)
+    if attachment.kind == "paste" and not attachment.quoted:
+        return f"[It is the user's message, which was too long for the chat:]\n{text[:room]}{rest}"
+    return f"[It holds:]\n{untrusted(text[:room])}{rest}"
+
+
 class Attachments:
     def __init__(
         self,
@@ -58,22 +69,28 @@ class Attachments:
         self._source, self._adapters, self._gate = source, adapters, gate
         self._backends, self._models, self._pdfs = backends, models, pdfs
 
-    async def receive(self, call: Invocation) -> tuple[list[str], tuple[Image, ...]]:
+    async def receive(
+        self, call: Invocation, files: Sequence[Attachment]
+    ) -> tuple[list[str], tuple[Image, ...]]:
         """Returns what to tell the model of each file, and the images to show it."""
-        notes, images = [], []
-        for index, attachment in enumerate(call.message.attachments, 1):
+        notes, images, room = [], [], MAX_PASTE
+        for index, attachment in enumerate(files, 1):
             name = safe_name(attachment.name)
+            sent = "The quoted message has" if attachment.quoted else "The user sent"
             try:
                 if index > MAX_ATTACHMENTS:
                     raise GatehouseError(f"a message may carry {MAX_ATTACHMENTS} files")
                 content = await self._download(call, attachment)
                 if call.caller.role is Role.GUEST:  # Anyone may be one, and so could fill the disk.
-                    notes.append(f"[The user sent {name}. A guest's files are not saved.]")
+                    notes.append(f"[{sent} {name}. A guest's files are not saved.]")
                 else:
                     path = await self._save(call, f"{call.item.id}-{index}-{name}", content)
-                    notes.append(f"[The user sent a file, saved as {path}]")
+                    notes.append(f"[{sent} a file, saved as {path}]")
                 if attachment.kind == "voice":
                     notes.append(await self._transcript(call, attachment, name, content))
+                elif attachment.kind in ("paste", "snippet"):
+                    notes.append(_pasted(attachment, content, room))
+                    room = max(room - len(notes[-1]), 0)
             except StoreError:
                 raise
             except (SendError, GatehouseError, OSError) as error:
@@ -145,5 +162,5 @@ class Attachments:
         if words is None:
             return "[It is a voice note. No transcription model is set up, so you cannot hear it.]"
         # A forwarded voice note is someone else's words.
-        said = untrusted(words) if call.message.quoted else words
+        said = untrusted(words) if attachment.quoted or call.message.quoted else words
         return f"[It is a voice note, which says:]\n{said}"

@@ -15,12 +15,13 @@ from gateway.access.authorization import _is_user_authorized
 from gateway.access.refusal_log import RefusalLog
 from gateway.access.strangers import Strangers
 from gateway.chat import shares
+from gateway.chat.joining import Joining, place_of
 from gateway.chat.slash.parsing import parse_command
-from gateway.delivery.inbox import Inbox
 
 #: Turns in a row that bots may start in one chat before a person must speak.
 MAX_BOT_TURNS = 3
 _YIELD_EVERY = 50
+_UNADDRESSED = "it does not address the bot"
 
 
 class Intake:
@@ -28,26 +29,34 @@ class Intake:
         self,
         store: Store,
         source: ConfigSource,
-        inbox: Inbox,
+        joining: Joining,
         strangers: Strangers,
         command_names: Collection[str],
     ) -> None:
-        self._store, self._source, self._inbox = store, source, inbox
+        self._store, self._source, self._joining = store, source, joining
         self._strangers, self._command_names = strangers, command_names
         self._refusals = RefusalLog()
         self._bot_turns: dict[Chat, int] = {}
 
     async def receive(self, events: Sequence[Event]) -> None:
         config = self._source.current
-        admitted, strangers = [], []
+        admitted, strangers, places = [], [], set[str]()
         for count, event in enumerate(events, 1):
             if count % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)
-            if reason := self._ignored(event, config.platform(event.chat.platform)):
+            reason = self._ignored(event, config.platform(event.chat.platform))
+            # Only one part of a paste or an album holds the mention.
+            is_part = reason == _UNADDRESSED and self._joining.may_be_part(event, places)
+            if reason and not is_part:
                 self._refusals.note("ignored", event, reason)
             elif access := self._store.peek(_is_user_authorized, config, event.sender, event.chat):
-                admitted.append((_storable(event), access.role))
-                self._count_bot_turns(event)
+                admitted.append((_storable(event), access.role, not reason))
+                if isinstance(event, Message) and event.piece:
+                    places.add(place_of(event))
+                if not reason:
+                    self._count_bot_turns(event)
+            elif reason:
+                self._refusals.note("ignored", event, reason)
             else:
                 self._refusals.note("unauthorized", event, access.reason)
                 strangers.append(_storable(event))
@@ -60,9 +69,9 @@ class Intake:
         """Whether their direct message would be let in."""
         return bool(self._store.peek(_is_user_authorized, self._source.current, sender))
 
-    def _commit(self, db: Db, events: list[tuple[Event, Role | None]]) -> None:
-        for event, role in events:
-            self._inbox.accept(db, shares.placed(db, event, role))
+    def _commit(self, db: Db, events: list[tuple[Event, Role | None, bool]]) -> None:
+        for event, role, addressed in events:
+            self._joining.accept(db, shares.placed(db, event, role), addressed)
 
     def _ignored(self, event: Event, settings: PlatformSettings) -> str:
         if event.sender.is_bot:
@@ -80,9 +89,10 @@ class Intake:
         if settings.allowed_channels and {"*", *places}.isdisjoint(settings.allowed_channels):
             return "the channel is not in allowed_channels"
         free = not {"*", *places}.isdisjoint(settings.free_response_channels)
-        if free or not settings.require_mention or self._addressed(event):
+        hears_all = free or not settings.require_mention
+        if (hears_all and not event.is_unreadable) or self._addressed(event):
             return ""
-        return "it does not address the bot"
+        return _UNADDRESSED
 
     def _addressed(self, message: Message) -> bool:
         if message.mentions_bot or message.sender.is_bot:

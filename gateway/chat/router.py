@@ -10,6 +10,7 @@ from gateway.chat.buttons import Buttons
 from gateway.chat.conversations import Conversations
 from gateway.chat.floor import Floor
 from gateway.chat.invocation import Invocations
+from gateway.chat.reading import nothing_to_read
 from gateway.chat.slash import queue
 from gateway.chat.slash.table import CommandTable
 from gateway.chat.turns import Turns
@@ -64,6 +65,9 @@ class Router:
         await self._advisories.tell(caller)
         if len(event.text) + len(event.quoted) > MAX_MESSAGE:
             await call.reply(f"That is over {MAX_MESSAGE:,} characters. Send it as a file.")
+            return
+        if event.is_unreadable:
+            await call.reply(nothing_to_read(call))
             return
         if not item.held:
             if await self._commands.run_at_once(call) or await self._waiting.answer_a_card(call):

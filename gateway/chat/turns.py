@@ -13,10 +13,10 @@ from approvals.actions import Kind
 from approvals.requests import sql as requests
 from core.redaction import MASK
 from core.store import Store
-from gateway.chat.attachments import Attachments
 from gateway.chat.confirmations import Confirmations
 from gateway.chat.invocation import Invocation
 from gateway.chat.live import LiveReply
+from gateway.chat.reading import Reading, nothing_to_read
 from gateway.chat.wakes import Wakes
 
 _BANG = "typed_"  # Begins the id of a call that a person typed.
@@ -42,13 +42,13 @@ class Turns:
         self,
         store: Store,
         agent: Agent,
-        attachments: Attachments,
+        reading: Reading,
         confirmations: Confirmations,
         live_reply: Callable[[Invocation], LiveReply],
         steering: Callable[[Invocation, Read], Steering],
         wakes: Wakes,
     ) -> None:
-        self._store, self._agent, self._attachments = store, agent, attachments
+        self._store, self._agent, self._reading = store, agent, reading
         self._confirmations, self._live_reply = confirmations, live_reply
         self._steering, self._wakes = steering, wakes
 
@@ -74,7 +74,7 @@ class Turns:
         if prompt.text.strip() or resuming:
             await self.run(call, prompt)
         else:
-            await call.reply("I can read text, photos, documents and voice notes. What shall I do?")
+            await call.reply(nothing_to_read(call))
 
     async def run(self, call: Invocation, prompt: Prompt) -> None:
         if prompt.use_model:
@@ -84,14 +84,10 @@ class Turns:
 
     async def _prompt(self, call: Invocation) -> Prompt:
         """A message in words for the model, whether it begins a turn or steers one."""
-        message = call.message
         if call.item.wake:
-            return Prompt(message.text)
+            return Prompt(call.message.text)
         await self._wakes.count_afresh(call)
-        notes, images = await self._attachments.receive(call)
-        quoted = [f"Quoted or forwarded:\n{untrusted(message.quoted)}"] if message.quoted else []
-        text = "\n\n".join(filter(None, [*quoted, message.text, *notes]))
-        prompt = Prompt(text, images, typed=message.text)
+        prompt = await self._reading.prompt(call)
         if card := call.item.about_card:
             text = f"{prompt.text}\n\n{_ABOUT_A_CARD}\n{untrusted(card)}"
             return Prompt(text, prompt.images, may_call=False)

@@ -68,7 +68,9 @@ class Waiting:
             return False
         from_a_program = message.sender.is_bot or item.repeats or item.wake
         unconfirmed = call.is_stale and not item.recovered
-        says_something = message.text.strip() or message.attachments or message.quoted
+        says_something = (
+            message.text.strip() or message.attachments or message.quoted or message.quotes
+        )
         return bool(says_something) and not (
             from_a_program or unconfirmed or item.held or item.is_command or _is_shell(item)
         )

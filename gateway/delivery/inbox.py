@@ -77,6 +77,21 @@ def add(db: Db, event: Event, now: float, repeats: str = "", wake: str = "") -> 
     return Item(added.lastrowid or 0, event, now, repeats, wake=wake) if added.rowcount else None
 
 
+def note(db: Db, event: Event, now: float) -> None:
+    """Record only that it has come, so that a repeat is recognised."""
+    query = "INSERT INTO inbox (platform, key, received_at) VALUES (?, ?, ?)"
+    db.execute(query, (event.chat.platform, event.key, now))
+
+
+def has(db: Db, event: Event) -> bool:
+    query = "SELECT 1 FROM inbox WHERE platform = ? AND key = ?"
+    return db.execute(query, (event.chat.platform, event.key)).fetchone() is not None
+
+
+def forget(db: Db, event: Event) -> None:
+    db.execute("DELETE FROM inbox WHERE platform = ? AND key = ?", (event.chat.platform, event.key))
+
+
 def finish(db: Db, item: Item[Event]) -> bool:
     """False if it was finished already."""
     done = db.execute(

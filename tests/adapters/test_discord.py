@@ -181,7 +181,7 @@ async def test_notices_and_odd_messages_are_skipped_and_forwards_are_only_quoted
     await say(wire.user, "odd", timestamp="never")
     await say(wire.user, "hook", chat=wire.server.group, webhook_id="1")
     await say(wire.user, "", message_snapshots=[{"message": {"content": "/approve"}}])
-    assert (await wire.heard("")).quoted == "/approve"
+    assert (await wire.heard("")).quotes[0].text == "/approve"
     assert texts(wire) == ["hook", ""]
     assert wire.sink.events[0].sender.is_bot
 

@@ -150,7 +150,7 @@ async def test_edits_notices_and_unknown_events_are_acknowledged_and_dropped(wir
     await server.say(wire.user, "odd", files=7)
     await server.emit_events("reaction", {"type": "reaction_added"})
     await server.say(wire.user, "see", attachments=[{"is_share": True, "text": "!approve"}])
-    assert (await wire.heard("see")).quoted == "!approve"
+    assert (await wire.heard("see")).quotes[0].text == "!approve"
     await until(lambda: not server.unacknowledged)
     assert texts(wire) == ["first", "see"]
 

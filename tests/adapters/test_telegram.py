@@ -18,7 +18,7 @@ from adapters import base, listener
 from adapters.base import BadMarkup, Fatal, Permanent, ThreadGone, Unavailable
 from adapters.telegram import TelegramAdapter, markup, receiving
 from core.config.platforms import TelegramSettings
-from core.events import Attachment
+from core.events import Attachment, Quote
 from core.replies import Block, Button, File, Reply
 from tests.adapters.wire import wired
 from tests.ports import free_port
@@ -80,7 +80,7 @@ async def test_entities_decide_what_is_a_mention(wire, text, entities, expected,
         ({"text": "hi", "from": {"id": 1087968824}}, "many people"),
         ({"text": "hi", "from": {"id": 136817688}}, "many people"),
         ({"text": "hi", "from": {"id": 777000}}, "many people"),
-        ({"sticker": {"file_id": "a"}}, "no text"),
+        ({"pinned_message": {"text": "a"}}, "a notice"),
         ({"text": ["hi"]}, "unreadable"),
     ],
 )
@@ -92,14 +92,18 @@ async def test_an_ignored_message_logs_its_reason(wire, fields, reason):
 async def test_forwarded_words_are_never_the_senders(wire, origin):
     command = {"text": "/approve", "entities": entity("bot_command", 0, 8)}
     message = await received(wire, **command, **{origin: {"id": 1}})
-    assert (message.text, message.quoted, message.mentions_bot) == ("", "/approve", False)
+    assert (message.text, message.mentions_bot) == ("", False)
+    assert message.quotes == (Quote("forward", text="/approve"),)
 
 
-@pytest.mark.parametrize(("more", "quoted"), [({}, "a b"), ({"quote": {"text": "b"}}, "b")])
+@pytest.mark.parametrize(
+    ("more", "quoted"), [({}, ["a b"]), ({"quote": {"text": "b"}}, ["a b", "b"])]
+)
 async def test_a_reply_to_a_person_carries_their_words(wire, more, quoted):
     parent = wire.server.envelope("7", wire.server.group) | {"text": "a b"}
     message = await received(wire, text="so?", reply_to_message=parent, message_thread_id=3, **more)
-    assert (message.text, message.quoted, message.replies_to_bot) == ("so?", quoted, False)
+    assert (message.text, message.replies_to_bot) == ("so?", False)
+    assert [(q.author, q.text) for q in message.quotes] == [("Person 7", q) for q in quoted]
     assert message.chat.thread == ""
 
 

@@ -123,7 +123,7 @@ async def test_a_batch_yields_only_what_people_said_to_this_number(wire):
     reply, forwarded, voice, quick_reply = wire.sink.events
     assert quick_reply.text == "Show me"
     assert (reply.text, reply.reply_to, reply.sender.name) == ("yes", "wamid.card", "P")
-    assert (forwarded.text, forwarded.quoted) == ("", "/approve")
+    assert (forwarded.text, forwarded.quotes[0].text) == ("", "/approve")
     assert (voice.attachments[0].kind, voice.attachments[0].name) == ("voice", "voice.ogg")
 
 

@@ -12,6 +12,7 @@ from tests.standins.sockets import ANSWER_SECONDS, SocketStandIn
 
 EPOCH_MS = 1420070400000
 CONTENT_INTENT, CONTENT_FLAG = 1 << 15, 1 << 19
+READ = 1 << 10 | 1 << 16
 EPHEMERAL, SUPPRESS_EMBEDS = 1 << 6, 1 << 2
 MARKUP = re.compile(
     r"\\(?P<escaped>[^0-9A-Za-z\s])"
@@ -70,7 +71,9 @@ class DiscordStandIn(SocketStandIn):
         self.commands = set()
         self.identifies = 0
         self.acknowledged = []  # Ids of interactions that were answered in time.
-        self.channels = {self.group: {"id": self.group, "type": 0, "guild_id": self.guild}}
+        self.rights = {self.guild: READ}  # Role -> permissions. The server's id is @everyone's.
+        self.channels = {}
+        self.new_channel(self.group)
         self._said = {}  # Every message, as history gives it.
         self._events = {}
         self._interactions = {}
@@ -96,6 +99,23 @@ class DiscordStandIn(SocketStandIn):
 
     def user(self, number):
         return str(100000000000000000 + number)
+
+    def new_channel(self, id=None, members=None):
+        """With `members`, it is private."""
+        id = id or self._new_id()
+        overwrites = [{"id": user, "allow": str(READ), "deny": "0"} for user in members or ()]
+        overwrites += [{"id": self.guild, "allow": "0", "deny": str(READ)}] * (members is not None)
+        self.channels[id] = {"id": id, "type": 0, "guild_id": self.guild}
+        self.channels[id]["permission_overwrites"] = overwrites
+        return id
+
+    def said(self, event):
+        return self._said[event]
+
+    def link(self, event):
+        channel = self.channels[self._said[event]["channel_id"]]
+        guild = channel.get("guild_id", "@me")
+        return f"https://discord.com/channels/{guild}/{channel['id']}/{event}"
 
     def new_thread(self, starter=None, owner=None):
         thread = starter or self._new_id()
@@ -320,6 +340,9 @@ class DiscordStandIn(SocketStandIn):
             case "POST", "users", "@me", "channels":
                 require(re.fullmatch(r"1\d{17}", body["recipient_id"]), 400, 50033, "Invalid")
                 return self.channels[self._direct(body["recipient_id"])]
+            case "GET", "guilds", self.guild:
+                roles = [{"id": id, "permissions": str(p)} for id, p in self.rights.items()]
+                return {"id": self.guild, "owner_id": self.user(0), "roles": roles}
             case "GET", "guilds", self.guild, "channels":
                 return [channel for channel in self.channels.values() if channel["type"] == 0]
             case "GET", "guilds", self.guild, "threads", "active":
@@ -347,7 +370,7 @@ class DiscordStandIn(SocketStandIn):
         raise Refusal(404, 0, "404: Not Found")
 
     async def _in_channel(self, channel, method, path, query, body, file):
-        if path[1:]:
+        if path[1:] and path[0] == "messages":
             known = self._said.get(path[1], {}).get("channel_id") == channel["id"]
             require(known, 404, 10008, "Unknown Message")
         match method, *path:
@@ -357,12 +380,18 @@ class DiscordStandIn(SocketStandIn):
                 return web.Response(status=204)
             case "GET", "messages":
                 require(int(query["limit"]) <= 100)
-                later = [
+                require(not channel.get("unreadable"), 403, 50001, "Missing Access")
+                after, before = int(query.get("after", 0)), int(query.get("before", 2**64))
+                found = [
                     self._readable(message, self.content_intent)
                     for key, message in self._said.items()
-                    if message["channel_id"] == channel["id"] and int(key) > int(query["after"])
+                    if message["channel_id"] == channel["id"] and after < int(key) < before
                 ]
-                return later[: int(query["limit"])][::-1]
+                limit = int(query["limit"])
+                return (found[:limit] if "after" in query else found[-limit:])[::-1]
+            case "GET", "thread-members", user:
+                require(user in channel.get("members", ()), 404, 10007, "Unknown Member")
+                return {"user_id": user}
             case "GET", "messages", key:
                 return self._said[key]
             case "POST", "messages":

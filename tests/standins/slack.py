@@ -23,6 +23,8 @@ SCOPES = {
     "conversations.open": ["im:write"],
     "conversations.history": ["channels:history", "im:history"],
     "conversations.replies": ["channels:history", "im:history"],
+    "conversations.info": ["channels:read", "groups:read"],
+    "conversations.members": ["channels:read", "groups:read"],
     "users.conversations": ["channels:read", "groups:read", "im:read"],
     "users.info": ["users:read"],
     "files.getUploadURLExternal": ["files:write"],
@@ -59,6 +61,8 @@ class SlackStandIn(SocketStandIn):
         self.acknowledged = []  # Ids from `say` and `press` that were answered in time.
         self.other_connections = 0
         self.said = {self.group: {}}  # Channel -> ts -> message, as history gives it.
+        self.private = {}  # Channel -> its members.
+        self.guests = set()
         self._events = {}
         self._sent = {}
         self._uploads = {}
@@ -81,6 +85,17 @@ class SlackStandIn(SocketStandIn):
 
     def user(self, number):
         return f"U{number:010}"
+
+    def new_channel(self, members=None):
+        """With `members`, it is private."""
+        self.said[channel := f"C{next(self._numbers) + 1:010}"] = {}
+        if members is not None:
+            self.private[channel] = members
+        return channel
+
+    def link(self, event):
+        channel = next(channel for channel, said in self.said.items() if event in said)
+        return f"https://team.slack.com/archives/{channel}/p{event.replace('.', '')}"
 
     def new_thread(self):
         return self._store(self.group, "", user=self.user(0), text="a topic")["ts"]
@@ -260,7 +275,14 @@ class SlackStandIn(SocketStandIn):
                 self._tickets.add(ticket := f"ticket{next(self._numbers)}")
                 return {"url": f"{self.url.replace('http', 'ws')}/link/{ticket}"}
             case "users.info":
-                return {"user": {"name": f"user{body['user'][-4:]}"}}
+                who = {"team_id": "T01", "is_restricted": body["user"] in self.guests}
+                return {"user": {"name": f"user{body['user'][-4:]}", **who}}
+            case "conversations.info":
+                return {
+                    "channel": {"is_private": channel in self.private, "context_team_id": "T01"}
+                }
+            case "conversations.members":
+                return {"members": self.private.get(channel, [])}
             case "users.conversations":
                 user = {c: {"user": "U" + c[1:]} for c in self.said if c[0] == "D"}
                 return {"channels": [{"id": c, **user.get(c, {})} for c in self.said]}
@@ -297,7 +319,8 @@ class SlackStandIn(SocketStandIn):
         raise Refusal({"ok": False, "error": "unknown_method"})
 
     def _history(self, said, query):
-        later = [m for ts, m in sorted(said.items()) if ts > query["oldest"]]
+        latest = query.get("latest", "9")
+        later = [m for ts, m in sorted(said.items()) if query["oldest"] < ts < latest]
         if thread := query.get("ts"):
             require(thread in said, "thread_not_found")
             found = [said[thread]]

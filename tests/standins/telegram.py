@@ -80,8 +80,8 @@ class TelegramStandIn(ChatStandIn):
         self._threads.remove(thread)
 
     async def say(
-        self, user, text, *, chat=None, thread="", mention=True, reply_to=None, file=None,
-        bot=False, age=0,
+        self, user, text, /, *, chat=None, thread="", mention=True, reply_to=None, file=None,
+        bot=False, age=0, **more,
     ):  # fmt: skip
         chat = chat or user
         handle = f"@{ME['username']}" if chat != user and mention else ""
@@ -104,7 +104,11 @@ class TelegramStandIn(ChatStandIn):
         elif thread:
             opening = {"message_id": int(thread), "from": ME, "forum_topic_created": {"name": "A"}}
             message["reply_to_message"] = self.envelope(user, chat, thread) | opening
-        return self.push(message=message)
+        return self.push(message=message | more)
+
+    def said(self, event):
+        """What `say` sent, as a reply to it would carry it."""
+        return self._updates[event]["message"]
 
     def envelope(self, user, chat=None, thread=""):
         """A message with no content yet."""

@@ -118,7 +118,7 @@ class WhatsappStandIn(ChatStandIn):
             content = {"type": kind, kind: media | ({} if kind == "image" else {"filename": name})}
         if reply_to:
             content["context"] = {"id": reply_to.id}
-        return self._queue(user, self.incoming(user, age, **content, **more))
+        return self._queue(user, self.incoming(user, age, **content | more))
 
     async def redeliver(self, event):
         self.undelivered.put_nowait(self._events[event])
