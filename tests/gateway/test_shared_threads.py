@@ -89,7 +89,9 @@ async def test_there_is_one_project_folder_and_nobodys_own_files_are_in_sight(wo
     assert "plover" in await thread.say(world.other, "! cat plan.txt", "exit 0")
     await restart(world)
     assert "plover" in await thread.say(world.owner, "! cat plan.txt", "exit 0")
-    assert "heron" not in await thread.say(world.owner, f"! cat {world.workspace}/*", "exit 1")
+    card = await asks(thread, world.owner, f"cat {world.workspace}/owners.txt")
+    assert "which the sandbox hides" in card.text
+    await thread.say(world.owner, "/stop", "Stopped.")
     assert "curlew" not in await thread.say(world.user, "! cat own.txt $TMPDIR/own.txt", "exit 1")
     await Place(world).say(world.user, "! cat plan.txt", "exit 1")
 
