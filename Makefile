@@ -30,6 +30,7 @@ lint: .venv/dev.stamp
 bench: .venv/dev.stamp
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.cache
+	$(BIN)/python -m bench.search
 	$(BIN)/python -m bench.load age cards flood
 
 # Needs root, npm, and for sandbox-runtime socat and ripgrep.

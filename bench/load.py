@@ -36,6 +36,7 @@ def fill(home):
             ("claims SELECT 'message-' || i || '/1/0', ?", [now]),
         ):
             db.execute(f"{MILLION} INSERT INTO {statement} FROM n", values)
+        db.execute("UPDATE history_indexed SET last = 1000000")  # As a gateway that made them has.
         for number in range(1_000_000):
             audit.record(db, "decision", now=now, person=f"telegram:{number % 5000}", subject="ls")
 

@@ -36,7 +36,7 @@ SEARCHES = {
     "a word in none": "heron",
     "eight common words": "the w0 w1 w2 w3 w4 w5 w6",
     "two common words that never meet": "left right",
-    "two common words, never in this order": "w0-the",
+    "two common words, joined by a dash": "w0-the",
     "one Chinese character": "的",
     "a Chinese word": "北京大学",
 }

@@ -14,7 +14,6 @@ _UNSPACED = (
     "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
     "\ua000-\ua48f\uac00-\ud7a3]+)"  # Yi, and Hangul, whose particles join their words
 )
-_UNSEEN = "[\x00\ufe00-\ufe0f\ud800-\udfff]"
 
 
 def indexed(text: str) -> str:
@@ -33,12 +32,27 @@ def terms(search: str) -> list[str]:
 
 def expression(wanted: list[str]) -> str:
     """Between double quotes, nothing is an operator."""
-    phrases = (" ".join(_pairs(t)) or t if re.match(_UNSPACED, t) else t for t in wanted)
+    phrases = dict.fromkeys(phrase for term in wanted for phrase in _phrases(term))
     return " ".join('"{}"'.format(phrase.replace('"', " ")) for phrase in phrases)
 
 
+def _phrases(term: str) -> list[str]:
+    """An order is slow to check among common words, so it counts only where parts say little."""
+    if re.match(_UNSPACED, term):
+        return [" ".join(_pairs(term)) or term]
+    if not any(map(str.isalpha, term)):  # A date, a version or an address.
+        return [term]
+    return "".join(c if _in_words(c) else " " for c in term).split()
+
+
 def _folded(text: str) -> str:
-    return re.sub(_UNSEEN, " ", unicodedata.normalize("NFKC", text).casefold())
+    """SQLite would take a recent emoji, or the selector after one, for part of a word."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"[^\w -~]", lambda found: found[0] if _in_words(found[0]) else " ", text)
+
+
+def _in_words(char: str) -> bool:
+    return unicodedata.category(char)[0] in "LMN" and not "\ufe00" <= char <= "\ufe0f"
 
 
 def _pairs(run: str) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
+from tests.gateway.group import new_thread
 from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
 from tests.ports import free_port
@@ -324,3 +325,13 @@ async def test_starting_the_agent_is_recorded_and_a_deny_rule_stops_it(world):
         "SELECT outcome FROM audit WHERE instr(details, 'acp agent') AND event = 'decision'"
     )
     assert starts == [("blocked",), ("allowed",)]
+
+
+async def test_in_a_shared_thread_the_agent_hears_the_others_and_who_they_are(world):
+    await world.start()
+    thread = new_thread(world)
+    await thread.say(world.owner, "/share", "now shared")
+    await thread.say(world.user, "apples", "")
+    await until(lambda: len(world.query("SELECT 1 FROM history")) == 2)
+    said = await thread.say(world.other, "recall", "apples")
+    assert f"From telegram:{world.user} " in said and f"From telegram:{world.other} " in said

@@ -44,6 +44,8 @@ def test_words_are_found_in_any_script_and_never_act_as_operators(db):
         "พรุ่งนี้ไปกรุงเทพกัน": ["กรุงเทพ", "พรุ่งนี้"],
         "서버를 재시작했다": ["서버"],
         "用Python写教程v2": ["python", "Python写", "教程v2"],
+        "ping 10.0.2.1": ["10.0.2.1"],
+        "✔\ufe0fshipped🥳": ["shipped"],
         "किताब पढ़ो": ["किताब"],
         "Deployed the Café on the Straße": ["deploying cafe", "STRASSE"],
         'cats AND NOT "dogs" NEAR(a-b.txt) words:x*': [
@@ -59,7 +61,17 @@ def test_words_are_found_in_any_script_and_never_act_as_operators(db):
     for text, queries in cases.items():
         for query in queries:
             assert [found.text for found in search(db, query)] == [text], query
-    for query in ("京北", "北大", "कातिब", "cats OR herons", "cat* ^zebra", "ca*", "*", '") OR ("'):
+    for query in (
+        "10.2.0.1",
+        "京北",
+        "北大",
+        "कातिब",
+        "cats OR herons",
+        "cat* ^zebra",
+        "ca*",
+        "*",
+        '") OR ("',
+    ):
         assert not search(db, query), query
 
 
