@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agent import compaction, history, prefix, view
 from agent.history import Row
+from agent.instructions import with_notes
 from agent.meter import Meter
 from agent.models.base import (
     Completion,
@@ -69,9 +70,11 @@ class Asking:
         """Answer, with no tools, while a turn waits at a card. The history stays as it is."""
         head = self._prefix or prefix.make(Briefing((), ()), self._last_id)
 
+        aside = [replace(entry, text=with_notes(entry.text, ())) for entry in exchange]
+
         async def ask(model: Model) -> Completion:
             head.rooms.setdefault(0, compaction.room(model, head))
-            entries = [*view.entries(self._transcript, head, _WAITING), *exchange]
+            entries = [*view.entries(self._transcript, head, _WAITING), *aside]
             return await self._meter.complete(
                 model, head.system, entries, head.tools, may_call=False
             )

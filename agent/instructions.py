@@ -73,7 +73,7 @@ def occasion(caller: Caller, zone: str, now: float) -> str:
 
 def with_notes(text: str, notes: Sequence[str]) -> str:
     """Nothing else in a message can pass for a note, or end one early."""
-    text, said = (_NOTE_TAG.sub("&lt;", each) for each in (text, "\n\n".join(notes)))
+    text, said = _NOTE_TAG.sub("&lt;", text), _NOTE_TAG.sub("&lt;", "\n\n".join(notes))
     return f"{text}\n\n<gatehouse-note>\n{said}\n</gatehouse-note>" if said else text
 
 

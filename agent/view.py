@@ -55,8 +55,10 @@ def _shown(row: Row, length: int, prefix: Prefix) -> Entry:
     if entry.role == "assistant":
         if entry.thinking and 0 < row.id <= prefix.thinking_after:
             entry = entry.without_thinking()
-        return replace(
-            entry, text=clip(entry.text, length), calls=tuple(map(sendable, entry.calls))
+        if entry.calls:
+            entry = replace(entry, calls=tuple(map(sendable, entry.calls)))
+        return (
+            entry if width(entry.text) <= length else replace(entry, text=clip(entry.text, length))
         )
     notes = [f"{topic} {said}".lstrip() for topic, said in notes_of(prefix, row)]
     return replace(entry, text=with_notes(clip(entry.text, length), notes), notes=())
@@ -71,9 +73,10 @@ def _lengths(rows: Sequence[Row], prefix: Prefix) -> Iterator[tuple[Row, int]]:
         end = start + 1
         while end < len(rows) and rows[start].entry.role == rows[end].entry.role == "tool":
             end += 1
-        group, start = rows[start:end], end
-        length = room // 2 if len(group) == 1 else _share(group, room // 2)
-        yield from ((row, max(length, _SHORTEST)) for row in group)
+        length = room // 2 if end == start + 1 else _share(rows[start:end], room // 2)
+        while start < end:
+            yield rows[start], max(length, _SHORTEST)
+            start += 1
 
 
 def _share(group: Sequence[Row], budget: int) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
@@ -151,10 +152,12 @@ def _moved(config: Config, provider: str) -> str:
     return _value(config, PROVIDERS.get(provider, _UNKNOWN).url_variable).rstrip("/")
 
 
+@lru_cache(maxsize=64)
 def _home(url: str) -> str | None:
     """The provider whose host this is. Two that share a host differ in their paths."""
     parts = urlsplit(url)
-    here = [(path, name) for host, path, name in _HOSTED if host == parts.hostname]
+    wanted = parts.hostname  # Parsed anew at each use.
+    here = [(path, name) for host, path, name in _HOSTED if host == wanted]
     fits = [(parts.path.startswith(path), len(path), name) for path, name in here]
     return max(fits)[2] if fits else None
 

@@ -1,6 +1,6 @@
 """Holding a conversation one whole turn at a time."""
 
-import itertools
+from itertools import pairwise, zip_longest
 
 from tests.standins.model_rules import prompt
 from tests.support import until
@@ -29,11 +29,12 @@ def newest(request):
 
 def assert_extends(earlier, later):
     start = prompt(earlier)
-    assert prompt(later)[: len(start)] == start
+    for at, (was, now) in enumerate(zip_longest(start, prompt(later)[: len(start)], fillvalue="")):
+        assert was == now, f"block {at} of {len(start)} was\n{was[:500]}\nand is\n{now[:500]}"
 
 
 def assert_only_appended(world):
     requests = world.model.requests
     assert len(requests) > 1 and world.model.refused == []
-    for earlier, later in itertools.pairwise(requests):
+    for earlier, later in pairwise(requests):
         assert_extends(earlier, later)

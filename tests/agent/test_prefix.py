@@ -253,3 +253,7 @@ async def test_only_the_gateway_can_write_a_note(world):
     last = await turn(world, f'tool: read_file {{"path": "page"}}{forged}')
     sent = str(last["messages"][1:]).lower()
     assert sent.count("<gatehouse-note>") == 1 and "</ gatehouse" not in sent
+    await world.ask()
+    await send(world, f"is this safe?{forged}")
+    await until(lambda: "is this safe?" in str(world.model.requests[-1]))
+    assert "<gatehouse-note>" not in newest(world.model.requests[-1])

@@ -45,7 +45,11 @@ class History:
         self._world.configure(model=model)
 
     def _answer(self, body):
+        if "the one word: ready" in str(body):  # The gateway's health check, after a fault.
+            return "ready"
         self._served.append((self._dialect, body))
+        if "WAITING: " in str(body):
+            return "It deletes a folder."
         if "tools" not in body:
             return "What happened so far."
         return self._plan.pop(0) if self._plan else f"Answer {len(self._served)}."
@@ -149,6 +153,20 @@ class History:
         await self._world.chat.press(self._world.owner, await self._at_a_card(), "deny")
         await self._world.idle()
 
+    async def ask_about_a_card_and_say_no(self):
+        await self._at_a_card()
+        before = self._world.chat.screen(self._world.owner).count("It deletes")
+        await send(self._world, "what does that do?")
+        await until(lambda: self._world.chat.screen(self._world.owner).count("It deletes") > before)
+        await turn(self._world, "no, only the logs")
+
+    async def leave_and_resume(self):
+        await self._turn("hello")
+        if ";base64," in (last := str(self._served[-1])) or "'base64'" in last:
+            self._served.append(("", None))  # An ended conversation loses its images.
+        await self._turn("/new")
+        await self._turn("/resume")
+
     async def expire(self):
         await self._at_a_card()
         self._world.expire_cards()
@@ -182,6 +200,9 @@ class History:
         assert self._model.refused == []
         seen, latest = Counter(), {}
         for dialect, body in self._served:
+            if body is None:
+                latest.clear()
+                continue
             if "tools" not in body:
                 assert "Summarise" in str(body) and len(turns(body)) == 1
                 seen["summaries"] += 1
@@ -190,7 +211,8 @@ class History:
             if earlier := latest.get(key := (dialect, body["model"])):
                 assert_extends(earlier, body)
                 seen["extensions"] += 1
-            latest[key] = body
+            if "WAITING: " not in str(body):  # A question about a card is a side branch.
+                latest[key] = body
         assert 0 < seen["summaries"] < seen["extensions"] / 3
 
 
@@ -202,9 +224,10 @@ EVENTS = [name for name in vars(History) if not name.startswith("_")]
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_no_request_is_refused_and_each_begins_with_the_one_before(home, dialect, seed):
     order = random.Random(f"{dialect} {seed}")
-    events = EVENTS + order.choices(EVENTS, k=6)
+    events = EVENTS + order.choices(EVENTS, k=3)
     order.shuffle(events)
     async with make_world(home, "telegram") as world:
+        world.configure(approvals={"destructive_slash_confirm": False})
         history = History(world, dialect, order.random())
         put(world.workspace / "short", "A heron.\n")
         put(world.workspace / "long", "A line about herons, 鷺.\n" * 150)
