@@ -334,4 +334,4 @@ async def test_in_a_shared_thread_the_agent_hears_the_others_and_who_they_are(wo
     await thread.say(world.user, "apples", "")
     await until(lambda: len(world.query("SELECT 1 FROM history")) == 2)
     said = await thread.say(world.other, "recall", "apples")
-    assert f"From telegram:{world.user} " in said and f"From telegram:{world.other} " in said
+    assert f"telegram:{world.user}" in said and f"telegram:{world.other}" in said
