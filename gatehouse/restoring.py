@@ -32,6 +32,8 @@ _END_OPEN_WORK = (
     "UPDATE outbox SET reply = NULL, failure = 'restored' WHERE reply NOT NULL",
     "UPDATE runs SET outcome = 'cancelled', input = '' WHERE outcome IS NULL",
     "UPDATE cards SET open = 0 WHERE open",
+    "DELETE FROM asides",
+    "DELETE FROM background",
     "DELETE FROM session_grants",
     "UPDATE client_requests SET state = 'cancelled', reason = :why, asked = NULL,"
     " decided_at = :now WHERE state IN ('pending', 'allowed', 'approved')",

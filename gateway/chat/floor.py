@@ -32,7 +32,7 @@ class Floor:
         ahead = store.peek(shares.ahead_of, item.id, member) if member.shared else None
         if ahead is None:
             return
-        if conversations.turns_ahead(ahead) and not item.recovered:
+        if conversations.turns_ahead(ahead) and not (item.recovered or item.wake):
             await store.write(self._outbox.put, member.chat, Reply.plain(_QUEUED))
         conversations.set_waiting(member, True)
         try:
@@ -47,7 +47,7 @@ class Floor:
             return True
 
         def refuse(db: Db) -> None:
-            if self._interruptions.drop(db, call.item):
+            if self._interruptions.drop(db, call.item) and not call.item.wake:
                 call.put(db, _LEFT)
 
         await self._store.write(refuse)

@@ -138,6 +138,13 @@ def place_of(event: Event) -> str:
     return Conversation(chat, event.sender.id).key
 
 
+def is_arriving(db: Db, conversation: Conversation) -> bool:
+    """Whether a message for the bot has begun there, and waits for its other parts."""
+    place = Conversation(conversation.chat, conversation.user).key
+    query = "SELECT 1 FROM parts WHERE place = ? AND addressed"
+    return db.execute(query, (place,)).fetchone() is not None
+
+
 def _find(db: Db, place: str) -> _Held | None:
     query = "SELECT message, count, addressed FROM parts WHERE place = ?"
     row = db.execute(query, (place,)).fetchone()

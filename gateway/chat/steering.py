@@ -6,6 +6,7 @@ begins the next.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -25,6 +26,7 @@ from core.redaction import mask_known
 from core.replies import Block, Reply
 from core.store import Store
 from gateway.cards.words import is_question
+from gateway.chat import joining
 from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
 from gateway.runtime.tasks import cancel
@@ -34,6 +36,8 @@ log = structlog.get_logger()
 MAX_ASIDES = 20
 #: Once the messages of one step pass this many characters, the others wait for the next.
 MAX_AT_ONCE = 100_000
+#: How long a turn pauses for the other parts of a long paste or an album.
+PARTS_SECONDS = 30
 _BESIDE_A_CARD = (
     "[From the gateway] A request of yours is waiting for an answer, and the message above neither "
     "approves nor denies it. Reply in words. You cannot use tools or change the request now."
@@ -163,6 +167,11 @@ class ChatSteering(Steering):
         await self._store.write(keep)
 
     async def _waiting(self) -> list[Invocation]:
+        deadline = time.monotonic() + PARTS_SECONDS
+        while self._store.peek(joining.is_arriving, self._conversation):
+            if time.monotonic() > deadline:
+                break
+            await asyncio.sleep(joining.QUIET_SECONDS / 10)
         return await self._conversations.offered(self._call.caller)
 
     def _finish(self, db: Db, call: Invocation) -> None:

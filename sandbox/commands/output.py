@@ -58,9 +58,14 @@ class Output:
 
     def _look_in(self, piece: bytes) -> None:
         """As it comes, since a flood's middle is not kept. Only masked text can match."""
-        recent = (self._head[-MARGIN:] + self._tail[-MARGIN:])[-MARGIN:] + piece
+        back = 2 * MARGIN
+        recent = (self._head[-back:] + self._tail[-back:])[-back:] + piece
         for found, text in list(self._wanted.items()):
-            if text.encode() in recent and (line := _line_with(text, self._masked(recent))):
+            if text.encode() not in recent:
+                continue
+            # What was cut from its start may have been half of a secret.
+            start = len(self._masked(recent[:MARGIN])) if self.size > back else 0
+            if line := _line_with(text, self._masked(recent)[start:]):
                 found.set_result(line)
                 del self._wanted[found]
 

@@ -26,6 +26,15 @@ async def world_each_way(home, request):
         yield world
 
 
+@pytest.fixture(name="telegram", params=[pytest.param("telegram", marks=pytest.mark.slow)])
+async def telegram_world(home, request):
+    """Import this to get the `telegram` fixture, for finer points that no platform changes."""
+    async with make_world(home, request.param) as world:
+        world.restarts = False
+        await world.start()
+        yield world
+
+
 async def restart(world):
     await until(lambda: not world.query("SELECT 1 FROM outbox WHERE reply NOT NULL"))
     await world.stop()

@@ -11,6 +11,7 @@ from tests.gateway.colleague import (
     UNTIL_GO,
     maybe_restart,
     restart,
+    telegram_world,  # noqa: F401
     thinking,
     told,
     turn_count,
@@ -21,14 +22,6 @@ from tests.standins.model import Step, run, turns
 from tests.support import until
 
 BUILD = f"echo x >> began; {UNTIL_GO}; echo built $((6 * 7)); exit 3"
-
-
-@pytest.fixture
-async def telegram(home):
-    async with make_world(home, "telegram") as world:
-        world.restarts = False
-        await world.start()
-        yield world
 
 
 def wait(**more):
@@ -134,6 +127,16 @@ async def test_a_line_is_found_in_a_flood_but_a_secret_cannot_be_guessed(home):
         output.add(b"\ny" * 99_999)
         assert line.result() == "db is ready now" and not guess.done()
     assert "ready" not in output.text()
+
+
+async def test_a_wake_has_the_role_that_its_requester_has_by_then(telegram):
+    await begin(telegram)
+    await telegram.stop()
+    telegram.configure(gateway={"owners": [f"telegram:{telegram.other}"]})
+    telegram.model.script(run("echo again", host=True))
+    await telegram.start()
+    await telegram.card(telegram.other, "echo again")
+    assert not any(message.buttons for message in telegram.chat.history(telegram.owner))
 
 
 async def test_a_wake_is_within_its_requesters_budget(telegram):

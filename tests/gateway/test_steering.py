@@ -1,5 +1,6 @@
 """A message that is sent during a turn."""
 
+import re
 import signal
 
 import pytest
@@ -10,25 +11,19 @@ from gateway.chat import steering
 from tests.gateway.colleague import (
     UNTIL_GO,
     maybe_restart,
+    telegram_world,  # noqa: F401
     thinking,
     told,
     turn_count,
     world_each_way,  # noqa: F401
 )
+from tests.gateway.group import new_thread
 from tests.harness import PLATFORMS, make_world
 from tests.standins.model import Step, run
 from tests.support import until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 WAIT = "Wait, don't delete anything"
-
-
-@pytest.fixture
-async def telegram(home):
-    async with make_world(home, "telegram") as world:
-        world.restarts = False
-        await world.start()
-        yield world
 
 
 def commands(*texts):
@@ -183,6 +178,45 @@ async def test_someone_elses_yes_does_not_overrule_what_the_requester_said(teleg
     await world.idle()
     assert (world.workspace / "ran").exists() is runs
     assert ("NOT RUN" in told(world, "result")) is not runs
+
+
+async def test_in_a_shared_thread_only_the_requester_steers(world):
+    thread = new_thread(world)
+    await thread.say(world.owner, "/share", "now shared")
+    world.model.script(commands(f"touch began; {UNTIL_GO}", "touch second"), "Left alone.")
+    await thread.send(world.owner, "clean up")
+    (began,) = await until(lambda: list(world.home.path.parent.rglob("began")))
+    await thread.send(world.user, "do it my way")
+    await world.chat.sees(thread.chat, "Queued")
+    await thread.send(world.owner, WAIT)
+    await world.chat.sees(thread.chat, "Taken")
+    await maybe_restart(world)
+    began.with_name("go").touch()
+    await world.chat.sees(thread.chat, "echo: do it my way")
+    # What others have said in the thread may be shown, but only as data.
+    steered = re.sub(r"<untrusted>\\n.*?</untrusted>", "", str(world.model.requests[-2]))
+    assert "delete anything" in steered and "my way" not in steered
+    assert not began.with_name("second").exists() and turn_count(world) == 2
+
+
+async def test_calls_wait_for_a_long_message_whose_other_parts_may_still_come(telegram):
+    await thinking(telegram, "clean up", run("touch a"), "Left alone.")
+    await telegram.chat.say(telegram.owner, WAIT.ljust(4096, "!"))
+    await until(lambda: telegram.query("SELECT 1 FROM parts"))
+    telegram.model.release()
+    await telegram.chat.sees(telegram.owner, "Left alone.")
+    assert not (telegram.workspace / "a").exists() and WAIT in told(telegram, "user")
+
+
+async def test_words_that_follow_a_yes_hold_a_call_that_has_not_started(telegram):
+    job, card = await telegram.ask()
+    await telegram.stop()
+    await telegram.chat.press(telegram.owner, card, "once")
+    await telegram.chat.say(telegram.owner, WAIT)
+    await telegram.start()
+    await telegram.chat.sees(telegram.owner, f"echo: {WAIT}")
+    assert not job.runs and "NOT RUN" in told(telegram, "result")
+    assert [row.outcome for row in telegram.audit(event="result")] == ["stopped"]
 
 
 async def test_a_requester_who_may_not_approve_can_still_say_no(telegram):
