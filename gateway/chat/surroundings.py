@@ -10,6 +10,7 @@ from adapters.base import SendError
 from agent import history
 from core.database import Db
 from core.events import BOT, Message, Quote
+from core.people import Conversation
 from core.store import Store
 from gateway.chat.invocation import Invocation
 from gateway.delivery.registry import AdapterRegistry
@@ -44,7 +45,7 @@ class Surroundings:
 
         if adapter := self._adapters.adapter_for(message.chat):
             if _in_thread(message) and not message.opens_thread:
-                seen = self._store.peek(_seen_up_to, key)
+                seen = self._store.peek(_seen_up_to, call.caller.conversation)
                 await attempt(adapter.earlier(message, seen), _NO_THREAD)
             await attempt(adapter.linked(message), _NO_LINKS)
         answered = any(each.kind in ("reply", "excerpt") for each in message.quotes)
@@ -55,12 +56,18 @@ class Surroundings:
     async def note_seen(self, call: Invocation, problems: Sequence[str]) -> None:
         """Call just before the prompt enters the history."""
         if _in_thread(call.message) and _NO_THREAD not in problems:
-            key = call.caller.conversation.history_key
-            await self._store.write(_mark, key, call.message.id, time.time())
+            name = _mark_name(call.caller.conversation)
+            await self._store.write(_mark, name, call.message.id, time.time())
 
 
 def _in_thread(message: Message) -> bool:
     return bool(message.id and message.chat.thread)
+
+
+def _mark_name(conversation: Conversation) -> str:
+    """A shared channel has one history for many threads."""
+    shared = conversation.shared
+    return f"{conversation.chat.key}@{shared}" if shared else conversation.key
 
 
 def _mark(db: Db, conversation: str, message: str, now: float) -> None:
@@ -68,12 +75,13 @@ def _mark(db: Db, conversation: str, message: str, now: float) -> None:
     db.execute("INSERT OR REPLACE INTO threads_seen VALUES (?, ?, ?)", (conversation, message, now))
 
 
-def _seen_up_to(db: Db, conversation: str) -> str:
+def _seen_up_to(db: Db, conversation: Conversation) -> str:
     """Empty if what was shown never reached the history, or has left it as after `/new`."""
     query = "SELECT message, at FROM threads_seen WHERE conversation = ?"
-    if (mark := db.execute(query, (conversation,)).fetchone()) is None:
+    if (mark := db.execute(query, (_mark_name(conversation),)).fetchone()) is None:
         return ""
-    first, last = history.first_at(db, conversation), history.last_time(db, conversation)
+    key = conversation.history_key
+    first, last = history.first_at(db, key), history.last_time(db, key)
     return str(mark[0]) if first and first - 60 <= mark[1] <= last else ""
 
 

@@ -1,9 +1,12 @@
 """Talking in one thread, or one direct chat, on any platform."""
 
 import json
+import re
 
 from tests.standins.model import Step, turns
 from tests.support import until
+
+_QUOTES = re.compile(r"\[(These messages came|This thread begins).*?</untrusted>")
 
 
 class Place:
@@ -36,9 +39,9 @@ class Place:
         return turns(self.world.model.requests[-1])[-1][1]
 
     async def shown(self, user):
-        """Everything that the model is sent for this person's next message."""
+        """What the model is sent for this person's next message, less quotes from the thread."""
         await self.say(user, "and now?", "echo: and now?")
-        return json.dumps(self.world.model.requests[-1], ensure_ascii=False)
+        return _QUOTES.sub("", json.dumps(self.world.model.requests[-1], ensure_ascii=False))
 
 
 def new_thread(world):

@@ -64,7 +64,7 @@ async def test_a_search_finds_ones_own_and_in_a_group_nothing_private(world):
     direct, thread = Place(world), new_thread(world)
     private = await put_aside(direct, world.user, "a private heron")
     await direct.say(world.other, "a neighbour's heron")
-    await thread.say(world.other, "a colleague's heron")
+    await new_thread(world).say(world.other, "a colleague's heron")
     public = await put_aside(thread, world.user, "a public heron")
     await restart(world)
 

@@ -68,6 +68,15 @@ async def test_a_shared_channel_covers_the_threads_that_its_mentions_open(world)
     assert "plover" not in await Place(world).shown(world.user)
 
 
+@pytest.mark.parametrize("world", ["discord", "slack"], indirect=True)
+async def test_each_thread_of_a_shared_channel_is_read_from_where_it_was_left(world):
+    await Place(world, world.chat.group).say(world.owner, "/share", "now shared")
+    one, another = new_thread(world), new_thread(world)
+    await world.chat.say(world.other, "an aside", chat=one.chat, thread=one.thread, mention=False)
+    await another.say(world.user, "over here")
+    assert "an aside" in await one.say(world.user, "and here")
+
+
 @pytest.mark.parametrize("world", ["discord"], indirect=True)
 async def test_a_private_thread_stays_out_of_its_channel(world):
     channel, private = Place(world, world.chat.group), new_thread(world)

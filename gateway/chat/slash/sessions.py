@@ -120,5 +120,6 @@ def _listing(db: Db, call: Invocation, page: int) -> str:
 
 def _title(db: Db, key: str) -> str:
     first = next((entry.text for _, entry in sessions.entries(db, key)), "")
-    text = " ".join(first[: _TITLE * 10].split())
+    own_words = first[: _TITLE * 10].partition("\n\n")[0]  # What it quotes comes after them.
+    text = " ".join(own_words.split())
     return visible_line(text[:_TITLE]) + "…" * (len(text) > _TITLE)
