@@ -30,5 +30,6 @@ def command(file: Path | None, yes: bool) -> None:
         if not yes:
             click.confirm(f"Replace {home.database}?", abort=True)
 
-    aside = repair(home, file or home.database, confirm)
+    is_rescued = home.rescued.exists() and not home.database.exists()
+    aside = repair(home, file or (home.rescued if is_rescued else home.database), confirm)
     click.echo(f"Repaired {home.database}. The files that it replaced are in {aside}.")

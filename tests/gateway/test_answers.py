@@ -298,7 +298,7 @@ async def test_a_command_with_a_mention_stays_in_the_channel(slack):
 
 async def test_a_confirmation_whose_always_cannot_be_saved_counts_once(world):
     await world.chat.say(world.owner, "/new")
-    card = await world.card(world.owner, "Forget")
+    card = await world.card(world.owner, "End this conversation")
     world.home.config.write_text("approvals: [\n")
     await world.chat.press(world.owner, card, "always")
     await world.chat.sees(world.owner, "new conversation has begun")

@@ -57,6 +57,7 @@ async def test_exec_runs_only_what_passes_the_gate(world):
         await until(lambda card=card: not card.buttons)
     assert not victim.exists()
     await world.stop()
+    assert [each.outcome for each in world.audit(event="result")] == ["handed over"] * 2
     assert (await world.cli("exec", "--", "true")).returncode == 69
 
 

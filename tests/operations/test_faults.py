@@ -107,7 +107,7 @@ async def test_with_the_database_moved_nothing_runs_until_it_is_back(start, tmp_
     for path, aside in moved.items():
         aside.rename(path)
     await world.chat.sees(world.owner, "exit 0")
-    await watch.recovers("database", told=f"Not ready: {world.home.database}")
+    await watch.recovers("database", told="moved, deleted or replaced")
     assert job.runs == 1 and world.audit(event="result")
 
 
@@ -122,7 +122,7 @@ async def test_a_deleted_database_is_brought_back_whole(gatehouse, home):
         await until(home.rescued.exists)
         assert (await gatehouse("audit", "list"))[0] == 78  # It does not pass for a new home.
         await world.stop()
-        assert "Nothing was lost" in (await gatehouse("repair", "-y", str(home.rescued)))[1]
+        assert "Nothing was lost" in (await gatehouse("repair", "-y"))[1]
         await world.start()
         await world.chat.press(world.owner, card, "once")
         await world.chat.sees(world.owner, "exit 0")

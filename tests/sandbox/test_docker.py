@@ -217,3 +217,20 @@ def test_only_known_harmless_arguments_count_as_isolated(home, tmp_path, words, 
     os.mkfifo(tmp_path / "pipe")
     arguments = tuple(words.replace("HOME", str(tmp_path)).split())
     assert is_isolated(TerminalSettings(docker_extra_args=arguments), [], home) is isolated
+
+
+@pytest.mark.slow
+async def test_a_look_finds_that_the_engine_has_failed_and_that_it_is_back(
+    home, engine, monkeypatch
+):
+    async def failing(*_):
+        return 500, {"message": "the engine is unwell"}
+
+    async with driving(home, DOCKER, engine.env) as box:
+        assert not box.backends.condition().fault
+        with monkeypatch.context() as broken:
+            broken.setattr(engine, "_answer", failing)
+            await box.backends.look()
+            assert "No command can run" in box.backends.condition().fault
+        await box.backends.look()
+        assert not box.backends.condition().fault

@@ -49,11 +49,16 @@ class Alerts:
             self._owners = [Chat.direct(owner.platform, owner.id) for owner in owners]
 
     async def keep_telling(self) -> None:
+        cause = ""
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             parts = self._parts.read()
             failing = {part.name for part in parts if part.state == "failing"}
+            # Kept afterwards too, since what it brought down takes a moment to come back.
+            cause = next(p.detail for p in parts if p.name == DATABASE).rstrip(".") or cause
             for part in parts:
+                if cause and part.name != DATABASE and cause in part.detail:
+                    continue  # It only follows from the database's fault, which is told.
                 if time.time() - part.since >= SETTLE_SECONDS:
                     self._log(part)
                     for chat in self._owners:

@@ -42,6 +42,8 @@ def ask(home: Home, verb: Literal["status", "stop", "restart"] = "status") -> He
     # The lock comes first: after a crash, the address may have passed to another program.
     if (pid := lock.holder(home)) is None:
         raise NotRunning(f"No gateway is running on {home.path}.")
+    if shortage := _shortage_in(pid):
+        raise Unreachable(shortage)
     try:
         address = urlsplit(home.url.read_text(encoding="utf-8")).netloc
         headers = {"Authorization": f"Bearer {key_file(home).read_text(encoding='utf-8')}"}
@@ -54,8 +56,7 @@ def ask(home: Home, verb: Literal["status", "stop", "restart"] = "status") -> He
         return msgspec.json.decode(body, type=Health)
     except (OSError, ValueError, http.client.HTTPException, msgspec.DecodeError) as error:
         raise Unreachable(
-            _shortage_in(pid)
-            or f"The gateway (process {pid}) does not answer: it is starting, stopping or hung. "
+            f"The gateway (process {pid}) does not answer: it is starting, stopping or hung. "
             "See `gatehouse logs`."
         ) from error
 
