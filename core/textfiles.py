@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from core.errors import GatehouseError
@@ -18,6 +19,8 @@ _MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's.
 )
 # Western text has an accent here and there. Runs of high bytes mean some other code page.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]")
+_LINE_ENDS = re.compile(r"\r+\n?|\n")
+BLOCK_CHARACTERS = 8192
 
 
 class TextError(GatehouseError, ValueError):
@@ -43,8 +46,19 @@ def tidied(text: str) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise TextError(f"line {line} holds a NUL byte. Save the file as UTF-8 text.")
     # Joining files leaves marks at line starts, and DOS tools leave a final Ctrl-Z.
-    text = re.sub(r"\r+\n?", _line_ends, text) if "\r" in text else text
+    if "\r" in text:
+        text = "".join(re.sub(r"\r+\n?", _line_ends, block) for block in blocks(text))
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+
+
+def blocks(text: str) -> Iterator[str]:
+    """In runs of whole lines. A list of all its lines can take a hundred times a text's memory."""
+    start = 0
+    while start < len(text):
+        found = _LINE_ENDS.search(text, start + BLOCK_CHARACTERS)
+        end = found.end() if found else len(text)
+        yield text[start:end]
+        start = end
 
 
 def _line_ends(found: re.Match[str]) -> str:

@@ -1,28 +1,27 @@
 """Working out a file's new bytes, and showing the change. Nothing here does any I/O."""
 
 import difflib
+import io
 import json
 import posixpath
-import re
-from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 
+import msgspec
 from msgspec import Struct
 
+from agent.files import matching
 from agent.files.read import MAX_FILE_BYTES
 from agent.tools.base import ToolError
 from core.config.schema import Config
 from core.redaction import MASK, mask
-from core.textfiles import TextError, decode, guess_encoding
+from core.textfiles import TextError, blocks, decode, guess_encoding
 
 MAX_NESTING = 200
 _MAX_COMPARED_LINES = 2000  # Past this, a diff shows the changed stretch as gone and come anew.
 _MAX_COUNTED = 20  # Matches that overlap, since each costs its whole length.
 _TOO_LARGE = f"Not written: the file would be over the limit of {MAX_FILE_BYTES:,} bytes."
-_LINE_END = re.compile(r"\r\n|\r|\n")
 _FORMATS = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML", ".toml": "TOML"}
 
 
@@ -54,7 +53,7 @@ class _Saved:
             "\r": self.raw.count("\r") - pairs,
         }
         end = max(counts, key=counts.__getitem__)
-        return re.sub(r"\r?\n", end, text) if counts[end] else text
+        return text.replace("\r\n", "\n").replace("\n", end) if counts[end] else text
 
 
 def apply(edit: Edit, data: bytes | None, path: str, readable: bool, config: Config) -> bytes:
@@ -93,9 +92,10 @@ def apply(edit: Edit, data: bytes | None, path: str, readable: bool, config: Con
 
 def _replace(raw: str, old: str, new: str, everywhere: bool, readable: bool) -> str:
     # In a withheld file, matching part of a line would let its value be guessed.
-    find = partial(_find, raw, old, whole_lines=not readable, overlapping=not everywhere)
-    most = None if everywhere else _MAX_COUNTED + 1
-    spans = list(islice(find(""), most)) or list(islice(find(" \t"), most))
+    find = partial(matching.find, raw, old, whole_lines=not readable, overlapping=not everywhere)
+    for ignored in ("", " \t"):
+        if spans := list(islice(more := find(ignored), _MAX_COUNTED + 1)):
+            break
     if not spans:
         why = "Read the file, and copy the text exactly."
         if MASK in old:
@@ -106,43 +106,29 @@ def _replace(raw: str, old: str, new: str, everywhere: bool, readable: bool) -> 
     if len(spans) > 1 and not everywhere:
         count = len(spans) if len(spans) <= _MAX_COUNTED else f"over {_MAX_COUNTED}"
         raise ToolError(f"old_string is there {count} times. Give more, or set replace_all.")
-    if len(spans) * len(new) > MAX_FILE_BYTES:
-        raise ToolError(_TOO_LARGE)
-    edges = [0, *chain.from_iterable(spans), len(raw)]
-    return new.join(raw[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-
-
-def _find(
-    raw: str, old: str, ignored: str, *, whole_lines: bool, overlapping: bool
-) -> Iterator[tuple[int, int]]:
-    """Where `old` is, whatever the line ends, and whatever `ignored` characters precede them."""
-    lines = [line.rstrip(ignored) for line in _LINE_END.split(raw)]
-    *whole, last = _LINE_END.split(old)
-    text, wanted = "\n".join(lines), "\n".join([*(line.rstrip(ignored) for line in whole), last])
-    starts = [0, *accumulate(len(line) + 1 for line in lines)]
-    raw_starts = [0, *(end.end() for end in _LINE_END.finditer(raw))]
-
-    def in_raw(at: int) -> int:
-        line = bisect_right(starts, at) - 1
-        return raw_starts[line] + at - starts[line]
-
-    length, start = len(wanted), 0
-    if whole_lines:  # Both gain a line end in front, so a match is found at the same index.
-        start, after = int(text.startswith("\ufeff")), "\n" if last else ""
-        text, wanted = "\n" * (start + 1) + text[start:] + after, f"\n{wanted}{after}"
-    while (at := text.find(wanted, start)) >= 0:
-        yield in_raw(at), in_raw(at + length)
-        start = at + (1 if overlapping else length)
+    result, done = io.BytesIO(), 0  # Neither a list of pieces, nor four bytes a character.
+    put = new.encode(errors="surrogatepass")
+    for count_so_far, (start, end) in enumerate(chain(spans, more), 1):
+        if count_so_far * len(new) > MAX_FILE_BYTES:
+            raise ToolError(_TOO_LARGE)
+        result.write(raw[done:start].encode() + put)
+        done = end
+    result.write(raw[done:].encode())
+    return result.getvalue().decode(errors="surrogatepass")
 
 
 def _keep_secrets(old: str, new: str, readable: bool, config: Config) -> None:
     if MASK not in new or (readable and mask(old, config) == old):
         return
-    if {line for line in new.splitlines() if MASK in line} - set(old.splitlines()):
+    if _masked_lines(new) - _masked_lines(old):
         raise ToolError(
             f"Not written: {MASK} would replace a real value that you were not shown. "
             "Use patch on the other lines."
         )
+
+
+def _masked_lines(text: str) -> set[str]:
+    return {line for block in blocks(text) for line in block.splitlines() if MASK in line}
 
 
 def _fault(path: str, text: str) -> str:
@@ -150,7 +136,7 @@ def _fault(path: str, text: str) -> str:
     name, text = _FORMATS.get(posixpath.splitext(path)[1].lower()), text.removeprefix("\ufeff")
     try:
         if name == "JSON":
-            json.loads(text, parse_constant=_no_constant, parse_int=str)
+            _parse_json(text)
         elif name == "TOML":
             import tomllib
 
@@ -160,6 +146,13 @@ def _fault(path: str, text: str) -> str:
     except (ValueError, RecursionError) as error:
         return f"{name}: {error}"
     return ""
+
+
+def _parse_json(text: str) -> None:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)  # It builds no values.
+    except ValueError:  # Python's own is laxer about half characters, and names the line.
+        json.loads(text, parse_constant=_no_constant, parse_int=len, object_pairs_hook=len)
 
 
 def _no_constant(word: str) -> None:
@@ -196,14 +189,21 @@ def requested(edit: Edit) -> str:
 
 
 def diff(old: str, new: str) -> str:
+    old, new = (text if text[-1:] in ("", "\n") else f"{text}\n" for text in (old, new))
+    start = old.rfind("\n", 0, _alike(old, new)) + 1
+    same = _alike(old[start:][::-1], new[start:][::-1])
+    end = len(old) - same
+    for _ in range(2):  # Lines of context.
+        start = old.rfind("\n", 0, max(start - 1, 0)) + 1
+    on_a_line = all(text[: len(text) - same][-1:] in ("", "\n") for text in (old, new))
+    for _ in range(2 if on_a_line else 3):
+        end = old.find("\n", end) + 1 or len(old)
+    head = old.count("\n", 0, start)
+    old, new = old[start:end], new[start : end + len(new) - len(old)]
+    if old.count("\n") + new.count("\n") > _MAX_COMPARED_LINES:
+        return "\n".join([f"@@ line {head + 1} @@", *_signed("-", old), *_signed("+", new)])
     before, after = _lines(old), _lines(new)
-    head = len(posixpath.commonprefix([before, after]))
-    tail = len(posixpath.commonprefix([before[head:][::-1], after[head:][::-1]]))
-    head, tail = max(0, head - 2), max(0, tail - 2)
-    before, after = before[head : len(before) - tail], after[head : len(after) - tail]
-    groups = [[("replace", 0, len(before), 0, len(after))]]
-    if len(before) + len(after) <= _MAX_COMPARED_LINES:
-        groups = list(difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(2))
+    groups = difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(2)
     shown = []
     for group in groups:
         shown.append(f"@@ line {head + group[0][1] + 1} @@")
@@ -213,8 +213,17 @@ def diff(old: str, new: str) -> str:
     return "\n".join(shown) or "No line changes."
 
 
+def _alike(one: str, other: str) -> int:
+    """How many characters they begin with in common."""
+    at, step = 0, 4096
+    while at < len(one) and one[at : at + step] == other[at : at + step]:
+        at += step
+    rest = posixpath.commonprefix([one[at : at + step], other[at : at + step]])
+    return min(at, len(one)) + len(rest)
+
+
 def _signed(sign: str, text: str) -> list[str]:
-    return [sign + line for line in _lines(text)]
+    return [sign + text.removesuffix("\n").replace("\n", f"\n{sign}")] if text else []
 
 
 def _lines(text: str) -> list[str]:

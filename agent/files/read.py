@@ -18,7 +18,7 @@ from approvals.actions import Action
 from approvals.grant import Grant
 from core.config.schema import Config
 from core.redaction import MASK, mask, mask_known
-from core.textfiles import decode
+from core.textfiles import blocks, decode
 from sandbox.backends import Backends
 from sandbox.files.finder import keeping_lines
 
@@ -92,10 +92,12 @@ def _page(text: str, first: int, count: int | None, config: Config) -> str:
         text = keeping_lines(mask_known(text, config), lambda piece: mask(piece, config))
     if not text:
         return "[The file is empty.]"
-    lines = text.removesuffix("\n").split("\n")
-    if first > len(lines):
-        raise ToolError(f"The file has only {len(lines):,} lines.")
-    wanted = "\n".join(lines[first - 1 :][:count])
+    lines = text.count("\n") + (not text.endswith("\n"))
+    if first > lines:
+        raise ToolError(f"The file has only {lines:,} lines.")
+    start = _line_start(text, first - 1)
+    window = text[start : start + 2 * MAX_SHOWN_CHARACTERS + 1].removesuffix("\n")
+    wanted = "\n".join(window.split("\n")[:count])
     shown = mask(wanted[: 2 * MAX_SHOWN_CHARACTERS], config)
     note = ""
     if len(wanted) > MAX_SHOWN_CHARACTERS:
@@ -103,10 +105,19 @@ def _page(text: str, first: int, count: int | None, config: Config) -> str:
         if not whole_lines:
             shown, note = cut, f" It is cut at {MAX_SHOWN_CHARACTERS:,} characters."
     last = first + shown.count("\n")
-    if (first, last, note) == (1, len(lines), ""):
+    if (first, last, note) == (1, lines, ""):
         return shown + "\n" * text.endswith("\n")
-    more = f" Go on with offset {last + 1}." if last < len(lines) else ""
-    return f"{shown}\n[Lines {first} to {last} of {len(lines)}.{note}{more}]"
+    more = f" Go on with offset {last + 1}." if last < lines else ""
+    return f"{shown}\n[Lines {first} to {last} of {lines}.{note}{more}]"
+
+
+def _line_start(text: str, skipped: int) -> int:
+    start = 0
+    for block in blocks(text):
+        if (ends := block.count("\n")) >= skipped:
+            return start + len(block) - len(block.split("\n", skipped)[-1])
+        start, skipped = start + len(block), skipped - ends
+    return start
 
 
 class SearchFilesTool:

@@ -98,13 +98,22 @@ def matches(
     The pattern meets only masked text, so whether it matches says nothing about a secret.
     """
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    real = text.split("\n")
-    for number, line in enumerate(keeping_lines(text, mask).split("\n") if text else ()):
+    pairs = zip(lines(keeping_lines(text, mask)), lines(text))  # noqa: B905
+    for number, (line, real) in enumerate(pairs if text else ()):
         if found := pattern.search(line):
             at = found.start()
             start, end = max(0, at - _MARGIN), at + _MARGIN
-            hidden = max(0, len(real[number]) - len(line))
-            yield number + 1, line[start:end], real[number][start : end + hidden], at - start
+            hidden = max(0, len(real) - len(line))
+            yield number + 1, line[start:end], real[start : end + hidden], at - start
+
+
+def lines(text: str) -> Iterator[str]:
+    """As `split` gives them, but a few at a time: all at once take many times the text's memory."""
+    start = 0
+    while (end := text.find("\n", start + 8192)) >= 0:
+        yield from text[start:end].split("\n")
+        start = end + 1
+    yield from text[start:].split("\n")
 
 
 def chooser(glob: str) -> Callable[[str, str], object]:
