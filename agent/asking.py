@@ -50,6 +50,9 @@ class Asking:
     def rows(self) -> list[Row]:
         return self._transcript.rows
 
+    def use_model_of(self, conversation: str) -> None:
+        self._transcript.model = self._store.peek(history.model_of, conversation)
+
     def main_model(self) -> Model | None:
         return self._models.main(self._config, self._transcript.model)
 

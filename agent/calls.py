@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -15,7 +15,7 @@ from agent.files.verifier import Verifier
 from agent.instructions import storable, untrusted
 from agent.models.base import Entry, ToolCall
 from agent.steering import NO_STEERING, Held, Steering
-from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
+from agent.tools.base import Resumable, Tool, ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Undo
 from approvals.classifier.policy import Assessment
 from approvals.execution import Ending
@@ -76,6 +76,7 @@ class Calls:
     conversation: str  # What the history knows it by.
     last_output: str = ""
     last_failed: bool = False
+    last_action: Action | None = None  # Unless the last call did not get to run.
     _repeats: _Repeats = field(default_factory=_Repeats)
     _notes: dict[str, str] = field(default_factory=dict)
     _verifier: Verifier = field(init=False)
@@ -109,6 +110,7 @@ class Calls:
 
     async def make(self, name: str, call: ToolCall) -> Entry:
         call, refused = arguments.meant(call), False
+        self.last_action = None
         by_a_person = call.id.startswith(REFERENCE)
         steering = NO_STEERING if by_a_person else self.context.steering
         try:
@@ -148,13 +150,15 @@ class Calls:
     async def _run(
         self, name: str, tool: Tool, given: dict[str, Any], steering: Steering
     ) -> ToolResult:
-        context = self.context
+        context = replace(self.context, call=name)
         # After a restart, what was shown on the card stands, not what would be planned now.
         earlier = self.gate.store.peek(sql.for_call, name)
         begun = earlier or self.gate.store.peek(sql.is_claimed, name)
         if not begun and await steering.holds(name):
             raise Held
         action = earlier.question.action if earlier else await tool.plan(given, context)
+        if isinstance(tool, Resumable) and self.gate.store.peek(sql.is_claimed, name):
+            return await tool.resume(action, context)
         await self.recording.expect(action)
         try:
             grant = await self.gate.grant_for(
@@ -175,7 +179,8 @@ class Calls:
                 if await steering.holds(name):  # A card, a review or a checkpoint takes time.
                     grant.run.end(Ending.STOPPED)
                     raise Held
-                with self.gate.watchers.following(context.caller.turn, self.listener):
+                self.last_action = grant.action
+                with self.gate.watchers.following(context.caller.strand, self.listener):
                     result = await tool.run(grant, context)
                 if result.failed:
                     grant.run.end(Ending.FAILED)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from agent.models.base import Entry, Image, ToolCall
+from agent.origins import SUB_AGENT
+from approvals.actions import Caller
 from core.database import Db
 
 _ENTRY = msgspec.json.Decoder(Entry)
@@ -188,11 +190,37 @@ def restart_turn(db: Db, conversation: str, turn: str, new_turn: str) -> None:
     )
 
 
+def key_of(caller: Caller) -> str:
+    """A sub-agent has a history of its own, for as long as its turn lasts."""
+    key = caller.conversation.history_key
+    return f"{SUB_AGENT}{key}/{caller.part}" if caller.part else key
+
+
+def parts(db: Db, caller: Caller) -> list[str]:
+    """The keys of this turn's sub-agents."""
+    query = "SELECT DISTINCT conversation FROM history WHERE conversation > ? AND conversation < ?"
+    return [
+        key for (key,) in db.execute(query, _of_parts(caller.conversation.history_key, caller.turn))
+    ]
+
+
+def forget_parts(db: Db, conversation: str, *turn: str) -> None:
+    """The histories of one turn's sub-agents, or of every turn's."""
+    query = "DELETE FROM history WHERE conversation > ? AND conversation < ?"
+    db.execute(query, _of_parts(conversation, *turn))
+
+
+def _of_parts(*start: str) -> tuple[str, str]:
+    stem = SUB_AGENT + "/".join(start)
+    return f"{stem}/", f"{stem}0"  # The character after the slash.
+
+
 def forget_turn(db: Db, conversation: str, turn: str) -> None:
     db.execute("DELETE FROM history WHERE conversation = ? AND turn = ?", (conversation, turn))
 
 
 def forget(db: Db, conversation: str) -> None:
+    forget_parts(db, conversation)
     db.execute("DELETE FROM history WHERE conversation = ?", (conversation,))
     db.execute("DELETE FROM rollback_notes WHERE conversation = ?", (conversation,))
     db.execute("UPDATE conversations SET summary = '' WHERE key = ?", (conversation,))

@@ -26,7 +26,7 @@ from agent.web.extract import ExtractTool
 from agent.web.search import SearchTool
 from agent.web.vision import VisionTool
 from agent.web.worker import Workers
-from approvals.actions import Caller, Network, Surface
+from approvals.actions import Action, Caller, Network, Surface
 from approvals.connections import ConnectionPolicy
 from approvals.requests import sql as requests
 from core.config.source import ConfigSource
@@ -58,6 +58,11 @@ class ContextTools(Toolset):
     async def sections(self, context: ToolContext) -> list[str]:
         others = [await each.section(context) for each in (self._skills, self._memory)]
         return [*await self._files.sections(context), *others]
+
+    async def after(
+        self, action: Action, context: ToolContext, known: Callable[[str], bool]
+    ) -> str:
+        return await self._files.of_folders(action, context, known)
 
 
 class FileTools(Toolset):

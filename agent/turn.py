@@ -1,6 +1,7 @@
 """The turn loop. Each step is committed before the next, so a turn survives a crash anywhere."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Sequence
 
@@ -19,7 +20,7 @@ from agent.models.base import Completion, Entry, ModelError, PassingFault, ToolC
 from agent.models.catalog import Models
 from agent.prefix import OCCASION, Briefing
 from agent.steering import Steer
-from agent.tools.base import ToolContext
+from agent.tools.base import ToolContext, Whole
 from agent.tools.toolset import Toolset
 from approvals.actions import Caller, Surface
 from approvals.gate import Gate
@@ -38,6 +39,8 @@ _FRESH_SECONDS = 60  # For how long the time in a note is right.
 
 
 class Turn:
+    withheld: tuple[str, ...] = ()  # How the names of tools that it lacks begin.
+
     def __init__(
         self,
         store: Store,
@@ -49,20 +52,29 @@ class Turn:
         caller: Caller,
         prompt: Prompt,
         listener: Listener,
+        within: Whole | None = None,
     ) -> None:
+        """A sub-agent's turn lies `within` its requester's."""
         self._store, self._config, self._gate = store, config, gate
         self._backends, self._models, self._toolsets = backends, models, toolsets
         self._caller, self._prompt, self._listener = caller, prompt, listener
-        self._conversation = caller.conversation.history_key
-        self._name = caller.turn  # What its calls' names begin with.
-        self._meter = Meter(self._store, caller.person.key, self._config.agent, prompt.on_usage)
+        self._conversation = history.key_of(caller)
+        whole = within or Whole(
+            Meter(store, caller.person.key, config.agent, prompt.on_usage),
+            changes.recording(store, backends, caller, prompt.text),
+            listener,
+        )
+        self._meter, self._recording = whole.meter, whole.recording
         self._asking = Asking(store, config, models, self._meter, self._conversation)
         workspace = backends.workspace(caller.conversation, caller.role)
+        if within:
+            workspace = copy.copy(workspace)  # So that its `cd` moves nobody else.
+            self._asking.use_model_of(caller.conversation.history_key)
         self._context = ToolContext(
-            caller, workspace, self._config, listener.tell, self._meter.ask, prompt.steering
+            caller, workspace, config, listener.tell, self._meter.ask, prompt.steering, whole
         )
-        tools = {t.spec.name: t for toolset in toolsets for t in toolset.tools(self._context)}
-        self._recording = changes.recording(store, backends, caller, prompt.text)
+        offered = (tool for toolset in toolsets for tool in toolset.tools(self._context))
+        tools = {t.spec.name: t for t in offered if not t.spec.name.startswith(self.withheld)}
         self._calls = Calls(
             gate,
             backends,
@@ -118,7 +130,10 @@ class Turn:
             advice = self._retry_advice if isinstance(error, PassingFault) else ""
             await self._end(None, Block("plain", text + advice))
         finally:
-            self._recording.finish_later(self._listener.tell)
+            self._leave()
+
+    def _leave(self) -> None:
+        self._recording.finish_later(self._listener.tell)
 
     @property
     def _retry_advice(self) -> str:
@@ -176,11 +191,22 @@ class Turn:
             if index and are_twins(calls[index - 1], call):
                 self._add(self._calls.skip_twin(call))
             else:
-                name = history.call_name(self._name, self._step, index)
+                name = history.call_name(self._caller.strand, self._step, index)
                 async with self._prompt.steering.answering(self._asking.aside):
                     result = await self._calls.make(name, call)
-                self._add(result)
+                self._add(await self._with_instructions(result))
             await self._store.write(self._save)
+
+    async def _with_instructions(self, result: Entry) -> Entry:
+        """Such as a folder's own. In the system prompt they would change what has been sent."""
+
+        def known(text: str) -> bool:
+            return any(text in row.entry.text for row in self._asking.rows)
+
+        if not (self._prompt.use_model and (action := self._calls.last_action)):
+            return result
+        more = [await each.after(action, self._context, known) for each in self._toolsets]
+        return replace(result, text="\n\n".join([result.text, *filter(None, more)]))
 
     async def _hear(self, steer: Steer, *words: Block) -> None:
         """`words` are those of an answer that would have been the last."""
@@ -255,6 +281,8 @@ class Turn:
 
         def finish(db: Db) -> None:
             self._save(db, self._step, blocks)
+            if self._step:
+                history.forget_parts(db, self._conversation, self._caller.turn)
             if closing:
                 self._listener.changed(db, closing)
             self._listener.finish(db, failed)

@@ -89,6 +89,13 @@ class Caller(Struct, frozen=True, omit_defaults=True):
     turn: str  # The same for every call of one turn, also after a restart.
     source: str = ""  # The job, route or token that is asking, for the card.
     job: str = ""  # The id of the scheduled job, whose own grants then count.
+    agent: str = ""  # The name of the sub-agent that is asking, for the card.
+    part: str = ""  # Sets that sub-agent apart from all others, also after a restart.
+
+    @property
+    def strand(self) -> str:
+        """What its calls' names begin with. One strand makes one call at a time."""
+        return self.part or self.turn
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,7 @@ class ConnectionGate:
         caller, in_background = attempts[0].origin.caller, attempts[0].origin.in_background
         command.cards += 1
         try:
-            with nullcontext() if in_background else self._gate.watchers.card_open(caller.turn):
+            with nullcontext() if in_background else self._gate.watchers.card_open(caller.strand):
                 await self._gate.grant_for(call, caller, action, lambda: _SITE)
         except asyncio.CancelledError:
             await asyncio.shield(self._store.write(self._withdraw, call))

@@ -88,7 +88,7 @@ class RelayGate:
             with (
                 nullcontext()
                 if origin.in_background
-                else gate.watchers.card_open(origin.caller.turn)
+                else gate.watchers.card_open(origin.caller.strand)
             ):
                 grant = await gate.grant_for(call, origin.caller, action, site)
         except Refused as refusal:

@@ -10,6 +10,7 @@ import structlog
 
 from agent.builtin import BuiltinAgent
 from agent.configured import ConfiguredAgent
+from agent.delegation.tool import DelegationTools
 from agent.files.pdf import Pdfs
 from agent.mcp.logins import Logins
 from agent.mcp.servers import Servers
@@ -182,7 +183,8 @@ class Gateway:
             CronTools(CronTool(store, source, changed.set, runs_jobs=daemon)),
             WebTools(store, source, backends, models, connections, pdfs),
         )
-        builtin = BuiltinAgent(store, source, gate, backends, models, toolsets)
+        delegation = DelegationTools(BuiltinAgent(store, source, gate, backends, models, toolsets))
+        builtin = BuiltinAgent(store, source, gate, backends, models, (*toolsets, delegation))
         agent = self.agent = ConfiguredAgent(source, models, builtin)
 
         # Conversations and their turns.

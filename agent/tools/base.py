@@ -1,9 +1,12 @@
 """A tool says what it would do, and does it only when handed a grant for exactly that."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from agent.base import Listener
+from agent.meter import Meter
 from agent.models.base import Entry, Image, Model, ToolSpec
 from agent.steering import NO_STEERING, Steering
 from approvals.actions import Action, Caller
@@ -12,10 +15,20 @@ from core.config.schema import Config
 from core.errors import GatehouseError
 from core.replies import Reply
 from sandbox.base.backend import Workspace
+from sandbox.checkpoints.recording import Recording
 
 
 class ToolError(GatehouseError):
     """The call could not be done. The model is given the text."""
+
+
+@dataclass(frozen=True)
+class Whole:
+    """What a turn shares with its sub-agents."""
+
+    meter: Meter
+    recording: Recording
+    listener: Listener
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,8 @@ class ToolContext:
     #: Put a side question to a model, within the turn's budgets: (model, system prompt, question).
     ask: Callable[[Model, str, Entry], Awaitable[str]] | None = None
     steering: Steering = NO_STEERING
+    whole: Whole | None = None
+    call: str = ""  # What the gate knows the call in hand by.
 
 
 @dataclass(frozen=True)
@@ -48,3 +63,11 @@ class Tool(Protocol):
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         """Do the grant's action. Cancelling this ends whatever it started."""
+
+
+class Resumable(ABC):
+    """A tool that stores its own progress, so that a restart need not leave its outcome unknown."""
+
+    @abstractmethod
+    async def resume(self, action: Action, context: ToolContext) -> ToolResult:
+        """Carry on with an action whose grant was spent before the restart."""

@@ -1,10 +1,10 @@
 """A group of tools, with whatever they add to a turn and hold between turns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from agent.models.base import ToolCall
 from agent.tools.base import Tool, ToolContext
-from approvals.actions import Caller
+from approvals.actions import Action, Caller
 
 
 class Toolset:
@@ -27,6 +27,12 @@ class Toolset:
     async def sections(self, context: ToolContext) -> list[str]:
         """What to add to the system prompt."""
         return []
+
+    async def after(
+        self, action: Action, context: ToolContext, known: Callable[[str], bool]
+    ) -> str:
+        """Instructions to add to an action's result. `known` says if the model has some text."""
+        return ""
 
     async def reset(self, caller: Caller) -> None:
         """Drop what is held for this conversation."""

@@ -27,6 +27,7 @@ def record(
         "surface": caller.surface.value,
         "source": caller.source,
         "turn": caller.turn,
+        "agent": caller.agent,
         "command": action.detail if action.kind is Kind.CONNECT else "",
         **details,
     }

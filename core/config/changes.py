@@ -76,6 +76,7 @@ _LOOSENS = _table(
     (_widened, "allowed_channels owners accepted_resources"),
     (_raised, "allow_all_users yolo allow_private_urls allow_lazy_installs tirith_fail_open"),
     (_raised, "session_idle stale_after attachment_mb max_turns max_repeats max_wakes"),
+    (_raised, "max_subagents"),
     (_lowered, "redact_secrets tirith_enabled tirith_timeout require_mention"),
     (_lowered, "mcp_reload_confirm destructive_slash_confirm"),
     (_limit_raised, "turn_tokens daily_tokens container_cpu container_memory container_disk"),

@@ -26,6 +26,7 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     max_repeats: Annotated[int, Meta(ge=2)] = 4  # Identical or refused calls in a row.
     #: Turns that ended background commands may begin before their requester writes again.
     max_wakes: Annotated[int, Meta(ge=0, le=1000)] = 10
+    max_subagents: Annotated[int, Meta(ge=0, le=16)] = 4  # Side by side; 0 turns delegation off.
     turn_tokens: Annotated[int, Meta(ge=0)] = 2_000_000  # 0 is no limit.
     daily_tokens: Annotated[int, Meta(ge=0)] = 10_000_000  # For each person; 0 is no limit.
 

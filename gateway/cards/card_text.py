@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from itertools import accumulate
 
-from approvals.actions import FILE_TOOLS, OUTSIDE_AGENT, Action, Kind, Place, Surface
+from approvals.actions import FILE_TOOLS, OUTSIDE_AGENT, Action, Caller, Kind, Place, Surface
 from approvals.card_facts import Fact
 from approvals.classifier.hosts import SECRET_RULE
 from approvals.classifier.relays.calls import is_relayed
@@ -50,7 +50,7 @@ def card(
         if len(question.reasons) > _MAX_REASONS:
             lines.append(f"Why: and {len(question.reasons) - _MAX_REASONS} more reasons")
         lines.append(f"Where: {where(request)}")
-        lines.append(f"Asked by: {caller.source or caller.person.label}")
+        lines.append(f"Asked by: {asker(caller)}")
     if action.detail and not diff_follows(action):
         blocks.append(Block("code", _shown(action.detail, config)))
 
@@ -70,6 +70,11 @@ def card(
     blocks.append(Block("plain", "\n".join(visible_line(mask(line, config)) for line in lines)))
     buttons = [_button(request, choice) for choice in choices] if waiting else _again(request)
     return Reply(tuple(blocks), tuple(buttons))
+
+
+def asker(caller: Caller) -> str:
+    requester = caller.source or caller.person.label
+    return f"the sub-agent “{caller.agent}”, for {requester}" if caller.agent else requester
 
 
 def facts_for(request: Request, person: str) -> list[Fact]:
@@ -229,6 +234,7 @@ def _button(request: Request, choice: Choice) -> Button:
 def _again(request: Request) -> list[Button]:
     question = request.question
     is_a_call = question.action.kind not in (Kind.CONFIRM, Kind.CONNECT)
+    is_a_call &= not question.caller.agent  # A sub-agent has ended with its turn.
     if request.state is State.EXPIRED and question.caller.surface is Surface.CHAT and is_a_call:
         return [Button("Ask again", f"{BUTTON}:{request.id}:{AGAIN}")]
     return []

@@ -73,7 +73,7 @@ class CardFacts:
 def _said(db: Db, call: str, caller: Caller) -> tuple[str, str]:
     """The message that began this turn, and why the model says it makes the call in hand."""
     words = inbox.text_of(db, caller.turn)
-    rows = history.turn_rows(db, caller.conversation.history_key, caller.turn)
+    rows = history.turn_rows(db, history.key_of(caller), caller.turn)
     steps = [at for at, row in enumerate(rows) if row.entry.role == "assistant"]
     if not steps:
         return words, ""
@@ -84,7 +84,7 @@ def _said(db: Db, call: str, caller: Caller) -> tuple[str, str]:
         return words, ""
     # A connection or a relayed call may come from a command that still runs in the background.
     earlier = (_arguments(each) for row in rows for each in row.entry.calls)
-    if call != history.call_name(caller.turn, step.step, answered) and any(
+    if call != history.call_name(caller.strand, step.step, answered) and any(
         arguments.get("background") for arguments in earlier
     ):
         return words, ""

@@ -31,6 +31,7 @@ class Interruptions:
         self._broker.cancel_in(db, conversation.key, reason, time.time())
         for item in items[:1]:
             self._note_unanswered(db, item)
+            history.forget_parts(db, conversation.history_key, item.turn)
             self.end_progress(db, item, "Stopped.")
         return sum(inbox.finish(db, item) for item in items)
 
@@ -46,6 +47,7 @@ class Interruptions:
         for request in requests.open_in(db, item.event.conversation.key):
             if request.question.caller.turn == item.turn:
                 self._broker.cancel(db, request, "Its turn has ended.", time.time())
+        history.forget_parts(db, item.event.conversation.history_key, item.turn)
         return inbox.finish(db, item)
 
     def end_progress(self, db: Db, item: Item[Event], text: str) -> None:

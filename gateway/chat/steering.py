@@ -25,6 +25,7 @@ from core.database import Db
 from core.redaction import mask_known
 from core.replies import Block, Reply
 from core.store import Store
+from core.visible import cut
 from gateway.cards.words import is_question
 from gateway.chat import joining
 from gateway.chat.conversations import Conversations
@@ -151,7 +152,8 @@ class ChatSteering(Steering):
         text, typed = mask_known(prompt.text, config), mask_known(prompt.typed, config)
         aside = _Aside(text, prompt.images, typed)
         try:
-            words = await answer([entry for each in (*earlier, aside) for entry in each.exchange])
+            asked = msgspec.structs.replace(aside, text=text + self._of_sub_agents())
+            words = await answer([entry for each in (*earlier, asked) for entry in each.exchange])
             aside.answer = mask_known(words, config).strip()
             said = Block("markdown", aside.answer or "The model gave no answer.")
         except (ModelError, OverBudget) as error:
@@ -165,6 +167,16 @@ class ChatSteering(Steering):
             self._finish(db, call)
 
         await self._store.write(keep)
+
+    def _of_sub_agents(self) -> str:
+        """Their calls are not in the history that the answer is made from."""
+        cards = self._store.peek(requests.open_in, self._conversation.key)
+        asks = "\n".join(
+            f"{question.caller.agent}: {cut(self._source.mask(question.action.text), 4000)}"
+            for question in (each.question for each in cards)
+            if question.caller.agent
+        )
+        return asks and f"\n\n[From the gateway] Your sub-agents ask for:\n{untrusted(asks)}"
 
     async def _waiting(self) -> list[Invocation]:
         deadline = time.monotonic() + PARTS_SECONDS

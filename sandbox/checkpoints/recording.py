@@ -150,9 +150,10 @@ class Recording:
         except OSError as error:
             self._gap = self._checkpoints.fault = f"Checkpoints failed: {error}."
             return None
-        taking = self._checkpoints.take(scope, [hold.span for hold in self._holds[known:]])
+        new = self._holds[known:]  # Sub-agents add theirs meanwhile.
+        taking = self._checkpoints.take(scope, [hold.span for hold in new])
         await self._wait(scope, self._checkpoints.spawn(taking))
-        return self._holds[-1]
+        return new[-1]
 
     async def mark(self) -> None:
         """One more checkpoint in the middle of what has begun."""
