@@ -20,7 +20,7 @@ _READ = 1 << 10 | 1 << 16  # View Channel and Read Message History.
 
 
 async def earlier(api: Api, message: Message, seen: str) -> list[Quote]:
-    chat, query = message.chat, {"before": message.id, "limit": _PAGE}
+    chat, query = message.chat, {"before": int(message.id) + 1, "limit": _PAGE}
     page = await api.call("GET", _MESSAGES, query=query, channel_id=chat.thread)
     run = [
         (raw["author"]["id"], shown.quote("earlier", raw, api.bot["id"]))
@@ -29,7 +29,8 @@ async def earlier(api: Api, message: Message, seen: str) -> list[Quote]:
         and int(seen or 0) < int(raw["id"]) < int(message.id)
         and raw["id"] != chat.thread
     ]
-    # Without Read Message History the page is empty, and without the intent its messages are.
+    if not page:  # Not even the message itself.
+        raise Permanent("the bot lacks the permission Read Message History")
     if run and not any(quote.text or quote.attachments for _, quote in run):
         raise Permanent("the Message Content intent is off")
     opening = [] if seen else await _opening(api, message, page)

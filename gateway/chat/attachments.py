@@ -100,7 +100,7 @@ class Attachments:
                 await call.post(problem, tag)
                 continue
             if pdf.is_pdf(content):
-                notes.append(await self._pdf_text(call, index, name, content))
+                notes.append(await self._pdf_text(call, index, name, content, len(files)))
             kind = image_type(content)
             if kind and len(content) <= MAX_IMAGE_BYTES:
                 images.append(Image(kind, content))
@@ -137,14 +137,16 @@ class Attachments:
             await self._backends.write_file(grant, workspace, content)
         return path
 
-    async def _pdf_text(self, call: Invocation, index: int, name: str, content: bytes) -> str:
+    async def _pdf_text(
+        self, call: Invocation, index: int, name: str, content: bytes, files: int
+    ) -> str:
         try:
             text = await asyncio.to_thread(self._source.mask, await self._pdfs.text(content))
         except pdf.Unreadable as error:
             problem = self._source.mask(f"{name} could not be read. {error}")
             await call.post(problem, f"{call.caller.turn}/file/{call.item.id}/{index}")
             return f"[{problem}]"
-        start = text[: MAX_PDF_CHARACTERS // max(1, len(call.message.attachments))]
+        start = text[: MAX_PDF_CHARACTERS // files]
         note = f"[It is a PDF, which says:]\n{untrusted(start)}"
         if over := len(text) - len(start):
             line = start.count("\n") + 1

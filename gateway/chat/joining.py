@@ -30,6 +30,7 @@ QUIET_SECONDS = 1.5
 APART_SECONDS = 10
 MAX_PARTS = 100
 _FULL_ALBUM = 10
+_CATCHING_UP = 3  # Times as long, while a platform that has reconnected reads what it missed.
 
 _MESSAGE = msgspec.json.Decoder(Message)
 
@@ -79,12 +80,12 @@ class Joining:
     async def keep_releasing(self) -> None:
         """Lets go of each action whose last part has not been followed in time."""
         for place, stored in self._store.peek(_all):
-            self._wait(place, _MESSAGE.decode(stored).chat)
+            self._wait(place, _MESSAGE.decode(stored).chat, _CATCHING_UP)
         while True:
             for place, (chat, due) in list(self._due.items()):
                 status = self._adapters.statuses.get(chat.platform)
                 if not status or status.state != "connected":  # The rest could not have come.
-                    self._due[place] = chat, time.monotonic() + QUIET_SECONDS
+                    self._due[place] = chat, time.monotonic() + QUIET_SECONDS * _CATCHING_UP
                 elif due <= time.monotonic() and self._due.get(place) == (chat, due):
                     await self._store.write(self._release, place)
             await self._wakeup.sleep(QUIET_SECONDS / 10 if self._due else None)
@@ -117,8 +118,8 @@ class Joining:
         db.execute("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)", row)
         self._store.after_commit(partial(self._wait, place, held.message.chat))
 
-    def _wait(self, place: str, chat: Chat) -> None:
-        self._due[place] = chat, time.monotonic() + QUIET_SECONDS
+    def _wait(self, place: str, chat: Chat, times: int = 1) -> None:
+        self._due[place] = chat, time.monotonic() + QUIET_SECONDS * times
         self._wakeup.ring()
 
     def _release(self, db: Db, place: str) -> None:

@@ -51,6 +51,7 @@ class Reading:
         # Or `/retry` would take the context for a shell command.
         pieces = [*context, "!"] if message.text.strip() == "!" else [message.text, *context]
         text = "\n\n".join(filter(None, pieces))
+        text = text.encode(errors="replace").decode()  # What is fetched may hold half a character.
         await self._surroundings.note_seen(call, problems)
         # `@file:` does not count in lines that the person marked as someone else's.
         return Prompt(text, images, typed=_QUOTED_LINES.sub("", message.text))

@@ -19,6 +19,7 @@ FETCH_SECONDS = 5
 #: How many of the newest outgoing messages are searched for the one that a reply names.
 MAX_SEARCHED = 20_000
 _MARK_SECONDS = 30 * 86400
+_ODD_ANSWER = (AttributeError, LookupError, TypeError, ValueError)
 _NO_THREAD = "[The earlier messages of this thread could not be fetched.]"
 _NO_LINKS = "[The messages that the user linked to could not be fetched.]"
 
@@ -39,7 +40,7 @@ class Surroundings:
             try:
                 async with asyncio.timeout(FETCH_SECONDS):
                     quotes.extend(await fetching)
-            except (SendError, TimeoutError, LookupError, TypeError, ValueError) as error:
+            except (SendError, TimeoutError, *_ODD_ANSWER) as error:
                 log.warning("context not fetched", chat=message.chat.key, error=repr(error))
                 problems.append(failure)
 

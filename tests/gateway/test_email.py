@@ -7,7 +7,7 @@ from core.replies import File, Reply
 from tests.adapters.wire import wired
 from tests.harness import make_world
 from tests.standins.email import AUTHSERV, BOT, PASSWORD, letter
-from tests.standins.model import Step
+from tests.standins.model import Step, turns
 from tests.support import until
 
 pytestmark = pytest.mark.slow
@@ -246,3 +246,31 @@ async def test_a_malformed_from_that_names_an_admitted_sender_raises_a_warning(w
     await world.chat.deliver(f"From: Doe, J <{world.owner}>\r\nTo: {BOT}\r\n\r\nhi\r\n".encode())
     await until(lambda: f"{world.owner} was left unread: its From" in runner.status.problem)
     assert not world.model.requests
+
+
+async def test_only_an_older_mail_of_the_bots_is_quoted_back_to_it(world):
+    mail = world.chat
+    await world.start()
+    world.model.script("Herons wade.", "Gulls soar.", "Third.", "Fourth.")
+    await mail.say(world.owner, "one")
+    older = await mail.sees(world.owner, "Herons")
+    await mail.say(world.owner, "two", answers=older)
+    latest = await mail.sees(world.owner, "Gulls")
+    for answered, reply in ((latest, "Third."), (older, "Fourth.")):
+        text = f"why?\n\nOn Monday, {BOT} wrote:\n> {text_of(answered)}"
+        await mail.say(world.owner, text, answers=answered)
+        await mail.sees(world.owner, reply)
+        asked = turns(world.model.requests[-1])[-1][1]
+        assert (f"> {text_of(answered)}" in asked) == (answered is older)
+
+
+async def test_an_attached_mail_and_an_invitation_are_read_as_data(world):
+    await world.start()
+    mail = letter(world.owner, "sum up")
+    mail.add_attachment(letter("ada@elsewhere.example", "The pier is closed."))
+    mail.add_attachment("SUMMARY:Lunch", subtype="calendar", filename="invite.ics")
+    await world.chat.deliver(mail)
+    await world.chat.sees(world.owner, "sum up")
+    _, enclosed, invitation = turns(world.model.requests[-1])[-1][1].split("<untrusted>")
+    assert "ada@elsewhere.example" in enclosed and "The pier is closed." in enclosed
+    assert "SUMMARY:Lunch" in invitation

@@ -180,7 +180,7 @@ async def test_a_thread_is_shown_once_with_its_authors_and_again_after_new(world
 async def test_a_long_thread_gives_its_opening_and_its_end(world, monkeypatch):
     monkeypatch.setattr(content, "MAX_EARLIER", 2)
     here = {"chat": world.chat.group, "thread": await open_thread(world, "Opening.")}
-    for text in ("first", "second", "third", "x" * 2500):
+    for text in ("first", "second", "third \ud83d", "x" * 2500):
         await world.chat.say(world.other, text, mention=False, **here)
     shown = fenced(await ask(world, "well?", **here))
     assert "Opening." in shown and "Older messages are left out" in shown and "third" in shown

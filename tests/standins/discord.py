@@ -380,7 +380,8 @@ class DiscordStandIn(SocketStandIn):
                 return web.Response(status=204)
             case "GET", "messages":
                 require(int(query["limit"]) <= 100)
-                require(not channel.get("unreadable"), 403, 50001, "Missing Access")
+                if channel.get("unreadable"):  # The bot lacks Read Message History.
+                    return []
                 after, before = int(query.get("after", 0)), int(query.get("before", 2**64))
                 found = [
                     self._readable(message, self.content_intent)
