@@ -45,6 +45,7 @@ FIRST_START_SECONDS = 600
 THREAD_KEPT_SECONDS = 90 * 86400
 _HEARTBEAT_SECONDS = 60
 _HOUR = 3600
+_SENT = "/sent"  # Beside a thread's key: the bot's last mail in it.
 _REQUIRED = ("address", "password", "imap_host", "smtp_host", "authserv_id")
 _FORWARD = re.compile(r"(?i)(?:fwd?|wg|tr|rv|enc)\s?:")
 
@@ -117,8 +118,8 @@ class EmailAdapter(Adapter):
         known = await self._thread(chat)
         await sink.remember(_thread_key(chat), msgspec.json.encode(thread).decode())
         # The conversation ends with the bot's last mail, so only an older one needs quoting.
-        cited = thread.references
-        is_latest = bool(known and (len(cited) <= 2 or set(known.references[-1:]) <= set(cited)))
+        sent = await self._thread(chat, _SENT)
+        is_latest = bool(known) and not (sent and threads.answers_older(thread, sent))
         try:
             if summary.size > MAX_MAIL_BYTES:
                 raise body.Unreadable(f"it is over {MAX_MAIL_BYTES >> 20} MB")
@@ -187,6 +188,11 @@ class EmailAdapter(Adapter):
             raise Permanent(f"the file is larger than {MAX_FILE_BYTES} bytes")
         try:
             thread = await self._thread(chat) if chat.thread else None
+            if thread and self._sink:
+                sent = Thread("", [threads.digest(recipient, key)], now)
+                await self._sink.remember(
+                    _thread_key(chat) + _SENT, msgspec.json.encode(sent).decode()
+                )
         except StoreError as error:
             raise Unavailable(str(error)) from None
         if seconds := self._sent[recipient].wait(
@@ -204,10 +210,10 @@ class EmailAdapter(Adapter):
         self._sent[recipient].note(now)
         return key
 
-    async def _thread(self, chat: Chat) -> Thread | None:
+    async def _thread(self, chat: Chat, suffix: str = "") -> Thread | None:
         if self._sink is None:
             raise Unavailable("email has not started yet")
-        key = _thread_key(chat)
+        key = _thread_key(chat) + suffix
         stored = (await self._sink.recall(key)).get(key)
         return msgspec.json.decode(stored, type=Thread) if stored else None
 

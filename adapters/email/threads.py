@@ -46,6 +46,12 @@ def locate(headers: Headers, key: str, now: float) -> tuple[str, Thread]:
     return name, Thread(shortened(headers.subject, MAX_SUBJECT), references, now)
 
 
+def answers_older(thread: Thread, sent: Thread) -> bool:
+    """Whether the last mail that came answers one of the bot's other than the last one `sent`."""
+    ours = [id for id in thread.references if _OUR_ID.match(id)]
+    return bool(ours) and f".{sent.references[0]}@" not in ours[-1]
+
+
 def compose(
     sender: str, recipient: str, name: str, thread: Thread | None, part: Reply, key: str
 ) -> bytes:
