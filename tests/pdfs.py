@@ -1,9 +1,9 @@
-"""Small PDFs, written by hand so that the library that reads them did not also make them."""
+"""Small PDFs, made without the library that reads them."""
 
 import zlib
 
 
-def document(*pages, repeat=1):
+def document(*pages, repeat=1, notes=b""):
     """One line of text on each page, drawn `repeat` times. An empty page stands for a scan."""
     kids = " ".join(f"{4 + 2 * at} 0 R" for at in range(len(pages)))
     objects = [
@@ -15,7 +15,7 @@ def document(*pages, repeat=1):
         drawn = zlib.compress(f"BT /F 12 Tf 72 720 Td ({text}) Tj ET\n".encode() * repeat, 1)
         objects += [
             b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents %d 0 R"
-            b" /Resources << /Font << /F 3 0 R >> >> >>" % (len(objects) + 2),
+            b" /Annots [%s] /Resources << /Font << /F 3 0 R >> >> >>" % (len(objects) + 2, notes),
             b"<< /Length %d /Filter /FlateDecode >>\nstream\n%s\nendstream" % (len(drawn), drawn),
         ]
     data, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)

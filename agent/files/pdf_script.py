@@ -42,11 +42,13 @@ def read(data: bytes, limits: dict[str, int], found: dict[str, Any]) -> None:
 
 def _filled_in(page: Any) -> list[str]:
     """A form's answers are not part of the page's own text."""
-    notes = (each.get_object() for each in page.annotations or ())
-    fields = (each if "/T" in each else each.get("/Parent", each).get_object() for each in notes)
-    answered = (each for each in fields if "/T" in each and "/V" in each)
-    said = (f"{each['/T']}: {each['/V']}" for each in answered if isinstance(each["/V"], str))
-    return list(dict.fromkeys(said))
+    said = {}
+    for note in (each.get_object() for each in page.annotations or ()):
+        if isinstance(note, dict) and "/T" not in note and "/Parent" in note:
+            note = note["/Parent"]
+        if isinstance(note, dict) and "/T" in note and "/V" in note and isinstance(note["/V"], str):
+            said[note["/T"]] = note["/V"]
+    return [f"{name}: {answer}" for name, answer in said.items()]
 
 
 def _give_up(*_: object) -> None:

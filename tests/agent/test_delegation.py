@@ -74,6 +74,17 @@ async def test_they_ask_side_by_side_by_name_and_a_crash_repeats_nothing(anywher
     assert {"tests", "docs"} <= {row.details.get("agent") for row in world.audit(event="run")}
 
 
+async def test_a_command_that_a_restart_cut_off_is_not_run_again(anywhere):
+    world = anywhere
+    await world.start()
+    await delegate(world, one="run: echo x >> began; sleep 600\nrun: touch next")
+    await until(lambda: (began := world.workspace / "began").exists() and began.read_text())
+    await world.stop()
+    await world.start()
+    await world.chat.sees(world.owner, "OUTCOME UNKNOWN")
+    assert (world.workspace / "began").read_text() == "x\n" and (world.workspace / "next").exists()
+
+
 async def test_stop_ends_their_commands_and_their_cards(anywhere):
     world, job = anywhere, anywhere.job()
     await world.start()

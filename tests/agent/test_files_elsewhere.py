@@ -1,8 +1,11 @@
 """The file tools on other backends: a real OpenSSH server, and the Docker stand-in."""
 
+import base64
+
 import pytest
 
 from tests.harness import make_world
+from tests.pdfs import document
 from tests.sandbox.test_docker import engine
 from tests.sandbox.test_ssh import server
 from tests.tool_support import call, put
@@ -57,3 +60,15 @@ async def test_the_tools_and_the_guard_work_there_too(home, terminal):
         if terminal["backend"] == "docker":
             line = f"cat {folder.partition(';')[0]}/words"
             assert "good morning" in await call(world, "terminal", command=line)
+
+
+async def test_a_pdf_there_is_read_as_text(home, terminal):
+    async with make_world(home, "telegram", terminal=terminal) as world:
+        await world.start()
+        encoded = base64.b64encode(document("Total: 41")).decode()
+        await call(world, "write_file", path="api/encoded", content=encoded)
+        await call(world, "write_file", path="api/AGENTS.md", content="Use tabs.")
+        await call(world, "terminal", command="base64 -d api/encoded > a.pdf")
+        assert await call(world, "read_file", path="a.pdf") == "[Page 1 of 1]\nTotal: 41"
+        if terminal["backend"] == "docker":  # Its workspace is a folder of this machine.
+            assert "# api/AGENTS.md\\nUse tabs." in str(world.model.requests[-1])

@@ -50,6 +50,7 @@ async def test_a_sent_pdf_reaches_the_model_as_text_and_can_be_read_after_a_rest
     ("content", "limits", "expected"),
     [
         (lambda: locked(""), {}, "Top line"),
+        (lambda: document("Form", notes=b"null << /T (Name) /V (Ana) >>"), {}, "Form\nName: Ana"),
         (lambda: b"junk\n" + document("Top line"), {}, "Top line"),
         (lambda: document("Text", ""), {}, "[Page 2 of 2]\n[No text. It may be a scan.]"),
         (lambda: document("", ""), {}, "probably a scan"),
