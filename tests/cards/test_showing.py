@@ -5,7 +5,8 @@ import json
 import pytest
 
 from sandbox.facts.inspector import Inspector
-from tests.console.support import chromium, new_link, signed_in
+from tests.console.browsers import BROWSERS, launched
+from tests.console.support import new_link, signed_in
 from tests.gateway.test_approval_api import call, new_token
 from tests.harness import PLATFORMS, make_world
 from tests.standins.model import KEY, Step, run
@@ -127,11 +128,12 @@ async def test_a_programs_request_has_facts_that_only_the_approver_sees(world):
     assert "3 bytes" not in str(await call(world, token, "GET", f"/{status['id']}"))
 
 
-async def test_the_consoles_buttons_fit_a_phone_above_the_details(world):
+@pytest.mark.parametrize("name", BROWSERS)
+async def test_the_consoles_buttons_fit_a_phone_above_the_details(world, name):
     (world.workspace / "go.sh").write_text(f"echo {'wide' * 99}\n" * 200)
     await world.chat.say(world.owner, f"run: {world.job().command} && sh go.sh")
     await world.card(world.owner, "go.sh")
-    async with chromium() as browser:
+    async with launched(name) as browser:
         page = await browser.new_page(viewport={"width": 390, "height": 750})
         await page.goto(new_link(world.home))
         deny = await page.get_by_role("button", name="Deny").bounding_box()

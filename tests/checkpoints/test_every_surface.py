@@ -8,7 +8,8 @@ from adapters.console.adapter import OWNER
 from sandbox.checkpoints.engine import Engine
 from tests.checkpoints.chatting import ON, said, undo
 from tests.checkpoints.support import fill, tree
-from tests.console.support import chromium, new_link, signed_in
+from tests.console.browsers import BROWSERS, launched
+from tests.console.support import new_link, signed_in
 from tests.gateway.test_api_server import ask, joined, serving
 from tests.harness import PLATFORMS, make_world
 from tests.standins.console import ConsoleStandIn
@@ -132,10 +133,11 @@ async def test_the_console_shows_a_diff_and_restores_an_oddly_named_file(world):
 
 
 @pytest.mark.slow
-async def test_in_a_browser_a_turn_is_found_read_and_restored(world):
+@pytest.mark.parametrize("name", BROWSERS)
+async def test_in_a_browser_a_turn_is_found_read_and_restored(world, name):
     await world.start()
     await said(world, "run: rm -f *.csv; cp .env.example .env; echo '# Oops' > report.md")
-    async with chromium() as browser:
+    async with launched(name) as browser:
         page, faults = await browser.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.set_default_timeout(60_000)

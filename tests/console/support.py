@@ -1,22 +1,12 @@
-"""A client that does what the console's page does, and a real browser."""
+"""A client that does what the console's page does."""
 
 import re
 import time
-from contextlib import asynccontextmanager
 
 import aiohttp
 
 from core.database import transaction
 from gateway.services.console import links
-from tests.support import program
-
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 def new_link(home, *, age=0, approver=""):
@@ -64,15 +54,3 @@ async def signed_in(world, **how):
     client = Client(world.home)
     assert (await client.sign_in(**how)).status == 200
     return client
-
-
-@asynccontextmanager
-async def chromium():
-    from playwright.async_api import async_playwright
-
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
-        try:
-            yield browser
-        finally:
-            await browser.close()

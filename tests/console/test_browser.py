@@ -1,40 +1,15 @@
-"""The console in real Chromium."""
+"""The console in real browsers."""
 
 import pytest
 from aiohttp import web
 
-from tests.console.support import Client, chromium, new_link
+from tests.console.browsers import click, sees
+from tests.console.support import Client, new_link
 from tests.standins.model import Step
 from tests.support import serve, until
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-
-
-@pytest.fixture
-async def page(world):
-    """Signed in. Fails the test on a script error, a breach of the policy or a foreign request."""
-    async with chromium() as browser:
-        page = await (await browser.new_context()).new_page()
-        page.set_default_timeout(40_000)
-        url, faults = world.home.url.read_text(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
-        page.on("request", lambda asked: asked.url.startswith(url) or faults.append(asked))
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.link = new_link(world.home)
-        await page.goto(page.link)
-        await sees(page, "Nothing is waiting")
-        yield page
-        assert not faults
-
-
-async def sees(page, text):
-    await page.get_by_text(text).filter(visible=True).first.wait_for()
-
-
-async def click(page, name, role="button"):
-    await page.get_by_role(role, name=name).first.click()
 
 
 async def say(page, text):
