@@ -51,14 +51,19 @@ class ConsoleAdapter(Adapter):
         finally:
             self._sink = None
 
-    async def say(self, key: str, text: str, file: File | None = None, kind: str = "") -> None:
-        """Returns once it would survive a crash. A `key` that has come before adds nothing."""
+    async def say(
+        self, key: str, text: str, masked: str, file: File | None = None, kind: str = ""
+    ) -> None:
+        """Returns once it would survive a crash. A `key` that has come before adds nothing.
+
+        `text` is kept only until the gateway has it. The transcript keeps `masked`.
+        """
         key, now = f"said/{key}", time.time()
         attachments = (_attachment(key, file, kind),) if file else ()
         message = Message(
             key=key, chat=CHAT, sender=OWNER, sent_at=now, text=text, attachments=attachments
         )
-        shown = Reply((Block("plain", text),), file=file)
+        shown = Reply((Block("plain", masked),), file=file)
 
         def keep(db: Db) -> None:
             transcript.add(db, key, shown, now, message)

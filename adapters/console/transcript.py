@@ -21,6 +21,7 @@ class Line(NamedTuple):
     from_person: bool
     reply: Reply  # Without its file.
     file_name: str
+    has_file: bool  # Whether it is still kept.
 
 
 def add(db: Db, key: str, reply: Reply, now: float, event: Message | None = None) -> int:
@@ -37,10 +38,14 @@ def add(db: Db, key: str, reply: Reply, now: float, event: Message | None = None
         "DELETE FROM console_messages WHERE id <= ? AND event IS NULL", (number - KEPT_MESSAGES,)
     )
     if reply.file:
-        db.execute(
-            "UPDATE console_messages SET file = NULL WHERE id IN (SELECT id FROM console_messages"
-            " WHERE file_name != '' ORDER BY id DESC LIMIT -1 OFFSET ?)",
+        expired = db.execute(
+            "SELECT id FROM console_messages WHERE file NOT NULL"
+            " ORDER BY id DESC LIMIT -1 OFFSET ?",
             (KEPT_FILES,),
+        ).fetchall()
+        db.executemany(
+            f"UPDATE console_messages SET file = NULL, revision = {_NEXT_REVISION} WHERE id = ?",
+            expired,
         )
     return int(number)
 
@@ -57,8 +62,8 @@ def revision(db: Db) -> int:
 def since(db: Db, seen: int) -> list[Line]:
     """What was added or revised after the revision `seen`, oldest first."""
     rows = db.execute(
-        "SELECT id, revision, at, from_person, reply, file_name FROM console_messages"
-        " WHERE revision > ? ORDER BY id",
+        "SELECT id, revision, at, from_person, reply, file_name, file NOT NULL"
+        " FROM console_messages WHERE revision > ? ORDER BY id",
         (seen,),
     )
     return [Line(*row)._replace(reply=_REPLY.decode(row["reply"])) for row in rows]

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Protocol
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from aiohttp import web
 
@@ -16,12 +18,25 @@ from gateway.services.console.sessions import Session
 MAX_FIELD = 300
 
 
+def zone_named(name: str) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
 @dataclass(frozen=True)
 class PageRequest:
     config: Config
     http: web.Request
     session: Session
     fields: Mapping[str, object]  # The query of a GET, or the form of a POST.
+
+    @property
+    def zone(self) -> tzinfo:
+        """The zone in which the page shows times: the `timezone` setting, or the browser's."""
+        browsers = self.http.headers.get("X-Console-Zone") or self.text("browser_zone")
+        return zone_named(self.config.timezone) or zone_named(browsers[:MAX_FIELD]) or UTC
 
     def text(self, name: str, limit: int = MAX_FIELD) -> str:
         value = self.fields.get(name, "")

@@ -22,7 +22,7 @@ from gateway.runtime.http import MAX_BODY
 from gateway.services.console import address, links, rendering
 from gateway.services.console.chain import Chain
 from gateway.services.console.chat_platform import ChatPlatform
-from gateway.services.console.page_request import Handler, Page, PageRequest
+from gateway.services.console.page_request import Handler, Page, PageRequest, zone_named
 from gateway.services.console.sessions import (
     ATTEMPT_SECONDS,
     MAX_ATTEMPTS,
@@ -56,6 +56,7 @@ class Site:
         # Counted apart, so that strangers at the proxy cannot lock out the machine's own operator.
         self._attempts = {secure: RateWindow(ATTEMPT_SECONDS) for secure in (False, True)}
         self._streams: set[Wakeup] = set()
+        self._config, self._edits = source.current, 0
         self._pages = [page.name for page in pages]
         self.routes: dict[str, Handler] = {
             "GET events": self._events,
@@ -66,14 +67,14 @@ class Site:
 
     async def serve(self, request: web.Request, origin: str) -> web.StreamResponse:
         """`RequestFilter` has passed it, so it comes from `origin` or changes nothing."""
-        path, config = request.path.removeprefix(address.PATH), self._source.current
+        path = request.path.removeprefix(address.PATH)
         if request.method == "GET" and path in _STATIC:
             return web.FileResponse(_STATIC[path])
         if request.method == "GET" and (page := path or self._pages[0]) in self._pages:
-            frame = await asyncio.to_thread(
-                rendering.render, "frame", config, page=page, pages=self._pages
+            zone = self._zone()
+            return await self._html(
+                "frame", page=page, pages=self._pages, static=_STATIC, zone=zone
             )
-            return web.Response(text=frame, content_type="text/html")
         try:
             if (request.method, path) == ("POST", "api/sign-in"):
                 return await self._sign_in(request, origin)
@@ -83,7 +84,25 @@ class Site:
             return await handler(await self._signed_in(request, origin))
         except GatehouseError as error:
             status = 503 if isinstance(error, StoreError) else 400
-            return web.Response(status=status, text=self._source.mask(str(error)))
+            return await self._refuse(request, status, self._source.mask(str(error)))
+        except (web.HTTPNotFound, web.HTTPUnauthorized) as error:
+            return await self._refuse(request, error.status, error.text or error.reason)
+
+    async def _refuse(self, request: web.Request, status: int, message: str) -> web.Response:
+        """Text for the script. A download or a mistyped address gets a page with a way back."""
+        if "text/html" not in request.headers.get("Accept", ""):
+            return web.Response(status=status, text=message)
+        came_from = request.headers.get("Referer", "").partition("?")[0].rpartition("/")[2]
+        back = came_from if came_from in self._pages else self._pages[0]
+        return await self._html("fault", status, message=message, root=address.PATH, back=back)
+
+    async def _html(self, template: str, status: int = 200, **facts: object) -> web.Response:
+        page = await asyncio.to_thread(rendering.render, template, self._source.current, **facts)
+        return web.Response(status=status, text=page, content_type="text/html")
+
+    def _zone(self) -> str:
+        """Empty leaves it to the browser."""
+        return str(zone_named(self._source.current.timezone) or "")
 
     async def _signed_in(self, request: web.Request, origin: str) -> PageRequest:
         key, fields = request.headers.get(KEY_HEADER), None
@@ -175,6 +194,8 @@ class Site:
 
     def _state(self, now: float) -> str:
         peek = self._store.peek
+        if self._source.current is not self._config:
+            self._config, self._edits = self._source.current, self._edits + 1
         return json.dumps(
             {
                 "approvals": peek(requests.count_pending),
@@ -182,6 +203,8 @@ class Site:
                 "audit": peek(audit.head).id,
                 "chat": peek(transcript.revision),
                 "chain": self._chain.result and self._chain.result.at,
+                "settings": self._edits,
+                "zone": self._zone(),
                 "typing": now < self._chat.adapter().typing_until,
                 "toast": self._chat.adapter().toast,
             }

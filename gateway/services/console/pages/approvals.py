@@ -31,6 +31,16 @@ class Card(NamedTuple):
     diff_follows: bool
 
 
+def _just_decided(db: Db) -> list[audit.Entry]:
+    """Not what ran unasked, of which a busy gateway has many a second."""
+    found = [
+        entry
+        for outcome in ("approved", "denied", "expired")
+        for entry in audit.search(db, event="decision", outcome=outcome, limit=_RECENT)
+    ]
+    return sorted(found, key=lambda entry: -entry.id)[:_RECENT]
+
+
 class ApprovalsPage:
     name = "approvals"
 
@@ -46,7 +56,7 @@ class ApprovalsPage:
             return {
                 "cards": [self._card(db, page_request, request) for request in waiting[:MAX_SHOWN]],
                 "more": len(waiting[MAX_SHOWN:]),
-                "recent": audit.search(db, event="decision", limit=_RECENT),
+                "recent": [] if waiting else _just_decided(db),
             }
 
         facts = await self._store.scan(read)

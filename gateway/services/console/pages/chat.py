@@ -4,12 +4,16 @@ import asyncio
 from urllib.parse import quote
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from adapters.console import markup, transcript
-from adapters.console.adapter import MAX_FILE_BYTES
+from adapters.console.adapter import CHAT, MAX_FILE_BYTES, OWNER
+from agent import history
 from agent.configured import ConfiguredAgent
 from core.errors import GatehouseError
-from core.replies import File
+from core.people import Conversation
+from core.redaction import mask
+from core.replies import Block, File
 from core.store import Store
 from gateway.chat.attachments import safe_name
 from gateway.chat.router import MAX_MESSAGE
@@ -33,11 +37,17 @@ class ChatPage:
         }
 
     async def _page(self, request: PageRequest) -> web.Response:
-        return await request.show("chat", model=self._agent.model_name())
+        chosen = self._store.peek(history.model_of, Conversation(CHAT, OWNER.id).history_key)
+        return await request.show("chat", model=self._agent.model_name(chosen))
 
     async def _messages(self, request: PageRequest) -> web.Response:
         lines = await self._store.scan(transcript.since, request.number("after"))
-        return await request.show("messages", lines=lines, html=markup.html)
+
+        def html(block: Block) -> str:
+            """Masked again, since a value may have become a secret after it was said."""
+            return markup.html(replace(block, text=mask(block.text, request.config)))
+
+        return await request.show("messages", lines=lines, html=html)
 
     async def _say(self, request: PageRequest) -> web.Response:
         key, text, upload = (
@@ -51,10 +61,12 @@ class ChatPage:
                 content = await asyncio.to_thread(upload.file.read)
             if len(content) > MAX_FILE_BYTES:
                 raise GatehouseError(f"That is too large: a file may be {MAX_FILE_BYTES >> 20} MB.")
-            file, media_type = File(safe_name(upload.filename), content), upload.content_type
+            name = safe_name(mask(upload.filename, request.config))
+            file, media_type = File(name, content), upload.content_type
         if not key or not (text.strip() or file):
             raise GatehouseError("Write a message first.")
-        await self._chat.adapter().say(key, text, file, media_type)
+        shown = await asyncio.to_thread(mask, text, request.config)
+        await self._chat.adapter().say(key, text, shown, file, media_type)
         return request.tell()
 
     async def _press(self, request: PageRequest) -> web.Response:

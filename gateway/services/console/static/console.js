@@ -1,139 +1,77 @@
 // Fills the frame with what the server renders, and keeps it current. The session's key is sent
 // with every request; see sessions.py for why the cookie is not enough.
+// A page's own script, if it has one, runs once the page has been filled.
+
+import { $, $$, parse, patch, steadily } from "./regions.js";
+import { absolute, browserZone, now, setClock, setZone, tick } from "./times.js";
+
+export { $, $$ };
 
 const KEY = "gatehouse-key";
-const STEADY_MS = 700;
-const KEPT_MESSAGES = 200;
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"]];
-const page = document.body.dataset.page;
+const { page, script } = document.body.dataset;
 const title = document.title;
-const $ = (selector) => document.querySelector(selector);
-const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const sources = new WeakMap(); // Each element's markup as the server sent it.
 const latest = new WeakMap(); // Each region's newest request.
-const settling = new WeakMap(); // Each moved button's timer.
-let clockError = 0, revision = 0, heardAt = new Date(), draftId, toastTimer;
+let toastTimer;
+let follower = async (changed) => ["audit", "people", "settings"].some(changed) && load($("main"));
 
 class SignedOut extends Error {}
 
-async function ask(path, options = {}) {
-  const headers = { "X-Console-Key": localStorage.getItem(KEY) ?? "" };
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// What the page does when the gateway's state changes, in place of filling itself again.
+export function onState(handler) {
+  follower = handler;
+}
+
+export async function ask(path, options = {}) {
+  const headers = { "X-Console-Key": localStorage.getItem(KEY) ?? "", "X-Console-Zone": browserZone };
   const response = await fetch(`api/${path}`, { headers, ...options }).catch(() => {
     throw new Error("The gateway does not answer.");
   });
   if (!response.ok) throw new (response.status === 401 ? SignedOut : Error)(await response.text());
-  const error = Date.parse(response.headers.get("Date")) - Date.now();
-  clockError = Math.abs(error) > 2000 ? error : 0;
+  setClock(response.headers.get("Date"));
   return response;
 }
 
-function toast(text) {
+export function toast(text) {
   $("#toast").textContent = text;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("#toast").textContent = ""), 4000 + 50 * text.length);
 }
 
-function report(error) {
+export function report(error) {
   if (!(error instanceof SignedOut)) return toast(error.message);
   $("main").replaceChildren();
   $("#signed-out").hidden = false;
   document.title = title;
 }
 
-function parse(html) {
-  const template = document.createElement("template");
-  template.innerHTML = html;
-  for (const each of $$("[id]", template.content)) sources.set(each, each.outerHTML);
-  return template.content;
-}
-
-// Leaves alone what has not changed, so that focus and half-typed words stay.
-function patch(parent, fresh) {
-  const wanted = [...fresh.children].map((child) => {
-    const old = child.id && [...parent.children].find((each) => each.id === child.id);
-    if (!old) return child;
-    if ("list" in old.dataset) patch(old, child);
-    else if (!("keep" in old.dataset) && sources.get(old) !== sources.get(child)) return child;
-    return old;
-  });
-  for (const old of [...parent.children]) if (!wanted.includes(old)) old.remove();
-  wanted.forEach((child, index) => {
-    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
-  });
-}
-
-// A button that has just moved under the pointer must not take a click meant for another.
-function steadily(change) {
-  const top = (button) => button.getBoundingClientRect().top;
-  const before = new Map($$("[data-steady]").map((button) => [button, top(button)]));
-  const focused = document.activeElement;
-  change();
-  tick();
-  if (!focused.isConnected) ($("#composer textarea") ?? $("main")).focus({ preventScroll: true });
-  const moved = $$("[data-steady]").filter((button) => before.get(button) !== top(button));
-  for (const button of moved) {
-    button.ariaDisabled = "true";
-    clearTimeout(settling.get(button));
-    settling.set(button, setTimeout(() => (button.ariaDisabled = null), STEADY_MS));
-  }
-}
-
-async function load(region, options) {
+export async function load(region, options) {
   const mine = {};
   latest.set(region, mine);
   const html = await (await ask(region.dataset.load + location.search, options)).text();
-  if (latest.get(region) !== mine) return;
+  if (latest.get(region) !== mine || !$("#signed-out").hidden) return;
   steadily(() => patch(region, parse(html)));
   for (const inner of $$("[data-load]", region)) if (!latest.has(inner)) load(inner).catch(report);
 }
 
-async function loadMessages() {
-  const fresh = parse(await (await ask(`messages?after=${revision}`)).text());
-  const list = $("#messages");
-  steadily(() => {
-    for (const message of [...fresh.children]) {
-      revision = Math.max(revision, message.dataset.revision);
-      const old = document.getElementById(message.id);
-      old ? old.replaceWith(message) : list.append(message);
-    }
-    while (list.children.length > KEPT_MESSAGES) list.firstElementChild.remove();
-  });
-}
-
-function relative(seconds) {
-  const [size, unit] = UNITS.find(([size]) => Math.abs(seconds) >= size) ?? [];
-  if (!size) return seconds > 2 ? "within a minute" : "just now";
-  const span = `${Math.round(Math.abs(seconds) / size)} ${unit}`;
-  return seconds > 0 ? `in ${span}` : `${span} ago`;
-}
-
-function tick() {
-  const now = (Date.now() + clockError) / 1000;
-  for (const time of $$("[data-at]")) time.textContent = relative(time.dataset.at - now);
-  for (const clock of $$("[data-deadline]")) {
-    const left = Math.max(0, Math.ceil(clock.dataset.deadline - now));
-    const two = (number) => String(Math.floor(number)).padStart(2, "0");
-    const hours = left >= 3600 ? `${Math.floor(left / 3600)}:` : "";
-    clock.textContent = `${hours}${two((left / 60) % 60)}:${two(left % 60)}`;
-    clock.classList.toggle("urgent", left < 60);
-  }
-}
-
 async function follow(state, before) {
-  const changed = (name) => state[name] !== before?.[name];
   for (const name of ["approvals", "people"]) $(`[data-count=${name}]`).textContent = state[name] || "";
   document.title = state.approvals ? `(${state.approvals}) ${title}` : title;
+  setZone(state.zone);
   if (before && state.toast[0] !== before.toast[0]) toast(state.toast[1]);
-  if (page === "chat") {
-    $("#typing").hidden = !state.typing;
-    if (changed("chat")) await loadMessages();
-  } else if (page === "history") {
-    if (changed("chain") && $("#chain")) await load($("#chain"));
-  } else if (changed("audit") || changed("people")) {
-    await load($("main"));
-    await pause(200); // However busy the gateway, a page asks at most five times a second.
-  }
+  await follower((name) => JSON.stringify(state[name]) !== JSON.stringify(before?.[name]), state);
+  await pause(200); // However busy the gateway, a page asks at most five times a second.
+}
+
+function showLink(link) {
+  if (document.body.dataset.link === link) return;
+  steadily(() => {
+    document.body.dataset.link = link;
+    $("#link").textContent = link === "live" ? "Live" : "Offline";
+    $("#offline").textContent = link === "live" ? "" :
+      `The gateway has not answered since ${absolute(now(), "time")}, so this page may be out of date.`;
+  });
 }
 
 // EventSource cannot send the key, so the stream is read here.
@@ -141,25 +79,24 @@ async function listen() {
   let state;
   for (;;) {
     const hangUp = new AbortController();
+    window.onpagehide = () => hangUp.abort();
     try {
       const response = await ask("events", { signal: hangUp.signal });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      if (!$("#heading")) await load($("main")).catch(showFault);
-      $("#link").className = "live";
-      $("#link").textContent = "Live";
+      if (!$("#heading")) await fill();
+      showLink("live");
       for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
         const events = (rest + chunk.value).split("\n\n");
         rest = events.pop();
         if (!events.length) continue;
         const next = JSON.parse(events.at(-1).slice("data: ".length));
-        await follow(next, state);
+        if ($("#heading")) await follow(next, state);
         state = next;
         if (document.hidden) break; // A browser allows one site only six connections.
       }
     } catch (error) {
       if (error instanceof SignedOut) return report(error);
-      $("#link").className = "";
-      $("#link").textContent = "Offline";
+      showLink("offline");
     }
     hangUp.abort();
     const shown = new Promise((resolve) => (document.onvisibilitychange = resolve));
@@ -167,66 +104,51 @@ async function listen() {
   }
 }
 
-function showFault(error) {
+export function showFault(error, advice = "") {
   if (error instanceof SignedOut) return report(error);
   const notice = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert" });
   const back = Object.assign(document.createElement("a"), { href: page, textContent: "Start again" });
-  notice.append(`${error.message} `, back);
+  notice.append(`${error.message} ${advice} `, back);
   $("main").replaceChildren(notice);
 }
 
-// What is on the page is no longer known to be true, so it goes.
-async function refreshHealth() {
-  try {
-    await load($("main"), { signal: AbortSignal.timeout(10000) });
-    heardAt = new Date();
-  } catch (error) {
-    if (error instanceof SignedOut) return report(error);
-    const since = heardAt.toISOString().slice(11, 19);
-    showFault(new Error(`${error.message} It last answered at ${since} UTC. Run \`gatehouse gateway status\` on its machine.`));
-  }
+async function fill() {
+  await load($("main")).then(() => script && import(`./${script}`), showFault);
 }
 
+// A form hears of its success by a "posted" event, whose detail is what was sent.
 async function post(form, button) {
-  const action = form.dataset.post, body = new FormData(form, button);
-  // Sent again after a failure, the same words keep their id, and so arrive once.
-  if (action === "say") body.set("id", (draftId ??= crypto.randomUUID()));
-  const answer = await (await ask(action, { method: "POST", body })).text();
-  if (action === "sign-out") {
-    localStorage.removeItem(KEY);
-    report(new SignedOut());
-  } else if (action === "say") {
-    draftId = undefined;
-    form.file.value = "";
-    form.message.value = form.message.value.replace(body.get("message"), "");
-    $("#scroll").scrollTop = 0; // Its end.
-  } else if (form.dataset.into) {
-    const region = document.getElementById(form.dataset.into);
-    region.replaceChildren(parse(answer));
-    region.scrollIntoView({ block: "nearest" });
+  const body = new FormData(form, button), region = form.closest("[data-load]");
+  const answer = await (await ask(form.dataset.post, { method: "POST", body })).text();
+  form.dispatchEvent(new CustomEvent("posted", { detail: body }));
+  if (form.dataset.into) {
+    const into = document.getElementById(form.dataset.into);
+    steadily(() => {
+      patch(into, parse(answer));
+      into.scrollIntoView({ block: "nearest" });
+    });
+    if (into.matches("[tabindex]")) into.focus({ preventScroll: true });
   } else {
     if (answer) toast(answer);
-    const region = form.closest("[data-load]");
     if (region?.isConnected) await load(region);
   }
 }
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.method === "post") { // A download, which the browser streams to disk.
-    const field = form.elements.key ?? form.appendChild(document.createElement("input"));
-    Object.assign(field, { type: "hidden", name: "key", value: localStorage.getItem(KEY) });
+  if (form.method === "post") { // A download, which the browser streams to disk. It sets no header.
+    for (const [name, value] of [["key", localStorage.getItem(KEY)], ["browser_zone", browserZone]]) {
+      const field = form.elements[name] ?? form.appendChild(document.createElement("input"));
+      Object.assign(field, { type: "hidden", name, value });
+    }
   }
   if (!form.dataset.post) return;
   event.preventDefault();
-  if (form.ariaBusy || event.submitter?.ariaDisabled) return;
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   form.ariaBusy = "true";
   await post(form, event.submitter).catch(report);
   form.ariaBusy = null;
 });
-
-document.addEventListener("input", () => (draftId = undefined));
 
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -247,11 +169,28 @@ async function signIn() {
   }
 }
 
+function signOut() {
+  localStorage.removeItem(KEY);
+  sessionStorage.clear();
+  report(new SignedOut());
+}
+
+async function start() {
+  setZone(document.body.dataset.zone);
+  setInterval(tick, 500);
+  await signIn();
+  await fill();
+  if ($("#signed-out").hidden) await listen();
+}
+
+$(".session").addEventListener("posted", signOut);
+// Another tab has signed out, or in.
+addEventListener("storage", () => {
+  if (!localStorage.getItem(KEY)) signOut();
+  else if (!$("#signed-out").hidden) location.reload();
+});
 // A link pasted into an open tab changes only the fragment.
 addEventListener("hashchange", () => location.hash.startsWith("#sign-in=") && location.reload());
-setInterval(tick, 500);
-if (page === "health") setInterval(() => document.hidden || refreshHealth(), 5000);
-await signIn();
-await load($("main")).catch(showFault);
-if (page === "chat" && matchMedia("(pointer: fine)").matches) $("#composer textarea")?.focus();
-if ($("#signed-out").hidden) listen();
+// The Back button must not bring back a page as it was before a sign-out.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+start();

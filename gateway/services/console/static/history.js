@@ -1,0 +1,3 @@
+import { $, load, onState } from "./console.js";
+
+onState(async (changed) => changed("chain") && $("#chain") && load($("#chain")));
