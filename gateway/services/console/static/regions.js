@@ -37,9 +37,10 @@ function isolateWords(code) {
 
 // Leaves alone what has not changed, so that focus and half-typed words stay.
 export function patch(parent, fresh) {
-  const present = new Map([...parent.children].map((each) => [each.id, each]));
+  const id = (element) => element.getAttribute("id"); // A form's `id` may be one of its fields.
+  const present = new Map([...parent.children].map((each) => [id(each), each]));
   const wanted = [...fresh.children].map((child) => {
-    const old = child.id && present.get(child.id);
+    const old = id(child) && present.get(id(child));
     if (!old) return child;
     if ("list" in old.dataset) patch(old, child);
     else if (!("keep" in old.dataset) && sources.get(old) !== sources.get(child)) return child;
