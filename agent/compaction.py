@@ -29,7 +29,7 @@ _INSTRUCTIONS = (
 def room(model: Model, prefix: Prefix) -> int:
     """Bytes left for history beside the prefix and room for an answer."""
     whole = model.context_length * _BYTES_PER_TOKEN
-    overhead = sum(map(width, prefix.sections)) + len(msgspec.json.encode(prefix.tools))
+    overhead = sum(map(width, prefix.sections)) + len(prefix.tools_json)
     return max(whole * 3 // 4 - overhead, whole // 5)
 
 

@@ -7,6 +7,7 @@ model's earlier thinking if anything in front of it has changed. So a change is 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote
 
 import msgspec
@@ -33,7 +34,7 @@ class Briefing:
 
 class Prefix(msgspec.Struct):
     sections: Sequence[str]
-    tools: Sequence[ToolSpec]
+    tools_json: msgspec.Raw = msgspec.field(name="tools")
     made_after: int  # It includes the changes that rows up to this id tell of.
     thinking_after: int  # Rows up to this id were thought in front of another prefix.
     #: The bytes of room that the rows after each id were cut for.
@@ -44,12 +45,16 @@ class Prefix(msgspec.Struct):
     def system(self) -> str:
         return "\n\n".join(self.sections)
 
+    @property
+    def tools(self) -> Sequence[ToolSpec]:
+        return _decoded(bytes(self.tools_json))
+
 
 _PREFIX = msgspec.json.Decoder(Prefix)
 
 
 def make(briefing: Briefing, last_id: int, occasion: str = "") -> Prefix:
-    tools = [*briefing.tools, ADDED_TOOL]
+    tools = msgspec.Raw(msgspec.json.encode([*briefing.tools, ADDED_TOOL]))
     return Prefix(briefing.sections, tools, last_id, last_id, occasion=occasion)
 
 
@@ -100,6 +105,12 @@ def drop_all_of(db: Db, person: Person) -> None:
         " FROM history WHERE id = prefixes.entry)",
         (key,),
     )
+
+
+@lru_cache(maxsize=16)
+def _decoded(tools_json: bytes) -> Sequence[ToolSpec]:
+    """Most conversations have the same tools, and so share one copy of their schemas."""
+    return msgspec.json.decode(tools_json, type=tuple[ToolSpec, ...])
 
 
 def _by_heading(sections: Sequence[str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from core.errors import ConfigError, GatehouseError
@@ -84,7 +85,7 @@ class Home:
     def env(self) -> Path:
         return self.path / ".env"
 
-    @property
+    @cached_property
     def database(self) -> Path:
         return self.path / "state.db"
 

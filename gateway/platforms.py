@@ -1,7 +1,6 @@
 """Keeps each platform's adapter running, and knows how it is really doing."""
 
 import asyncio
-import importlib
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,6 +14,7 @@ from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import ConfigError
 from core.events import Event
+from core.heap import import_lasting
 from core.pacing import pauses
 from core.people import Conversation, Person
 from core.store import Store
@@ -53,7 +53,7 @@ def adapter_class(name: str) -> Callable[[PlatformSettings], Adapter]:
         )
     module, _, attribute = target.partition(":")
     found: Callable[[PlatformSettings], Adapter] = getattr(
-        importlib.import_module(module), attribute
+        import_lasting(module), attribute
     )
     return found
 

@@ -21,6 +21,7 @@ from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
 from agent.models.streams import documents
 from core import descriptors, proxies
+from core.heap import import_lasting
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes before its first word.
@@ -177,6 +178,8 @@ class Connection:
             raise _Interrupted(f"The connection to {host} broke.") from None
 
     def _build(self) -> Any:
+        is_anthropic = self.endpoint.api == "anthropic_messages"
+        self._sdk: Any = import_lasting("anthropic" if is_anthropic else "openai")
         import aiohttp
         import anyio
         import httpx2
@@ -188,22 +191,13 @@ class Connection:
         headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
         headers |= endpoint.headers
         kept = _HEADERS
-        self._sdk: Any
-        if endpoint.api == "anthropic_messages":
-            import anthropic
-
-            self._sdk, make, options = (
-                anthropic,
-                anthropic.AsyncAnthropic,
-                {"open_telemetry": False},
-            )
+        if is_anthropic:
+            make, options = self._sdk.AsyncAnthropic, {"open_telemetry": False}
             kept = kept | {"anthropic-version"}
             if endpoint.key and endpoint.host != "api.anthropic.com":
                 headers["x-api-key"] = endpoint.key  # Compatible servers read one or the other.
         else:
-            import openai
-
-            self._sdk, make, options = openai, openai.AsyncOpenAI, {}  # type: ignore[assignment]
+            make, options = self._sdk.AsyncOpenAI, {}
 
         async def set_headers(request: httpx2.Request) -> None:
             for name in set(request.headers) - kept:
@@ -232,7 +226,7 @@ class Connection:
                 http_client=http,
                 max_retries=RETRIES,
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-                **options,  # type: ignore[arg-type]
+                **options,
             )
         except (ValueError, OSError, httpx2.InvalidURL):
             raise ModelError(

@@ -50,7 +50,7 @@ def run(chat: bool, all_profiles: bool, launchd: bool) -> None:
 def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
     import asyncio
 
-    from core import logs
+    from core import heap, logs
     from gatehouse.startup import open_home
 
     if all_profiles:
@@ -60,6 +60,7 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
         return
     source = open_home(log_name="gateway", log_to_stderr=log_to_stderr)
 
+    heap.import_lasting("gateway.app")
     from gateway import foreground
     from gateway.runtime import notify, signals
     from gateway.services import restart

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import core
@@ -48,6 +49,7 @@ def safe_name(text: str) -> str:
     return f"{readable}-{digest}".lstrip("-")
 
 
+@cache
 def gateway_code() -> tuple[str, ...]:
     """The checkout or site-packages that the gateway runs from, and its virtual environment."""
     venv = [sys.prefix] if sys.prefix != sys.base_prefix else []
