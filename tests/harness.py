@@ -166,7 +166,7 @@ class World:
 
     async def idle(self):
         """Wait until every event that has arrived is handled, and every reply is sent."""
-        busy = "SELECT 1 FROM inbox WHERE event NOT NULL"
+        busy = "SELECT 1 FROM inbox WHERE event NOT NULL UNION SELECT 1 FROM parts"
         busy += " UNION SELECT 1 FROM outbox WHERE reply NOT NULL"
         await until(lambda: not self.query(busy), lambda: self.output)
 
