@@ -52,9 +52,7 @@ def adapter_class(name: str) -> Callable[[PlatformSettings], Adapter]:
             "Correct the name, or install its adapter beside gatehouse."
         )
     module, _, attribute = target.partition(":")
-    found: Callable[[PlatformSettings], Adapter] = getattr(
-        import_lasting(module), attribute
-    )
+    found: Callable[[PlatformSettings], Adapter] = getattr(import_lasting(module), attribute)
     return found
 
 
