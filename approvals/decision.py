@@ -27,6 +27,11 @@ from core.people import Role
 MAX_HOST_CARDS = 10  # For one command.
 MAX_HOST_REFUSALS = 3  # In one turn. Then no card asks for another host.
 NO_UNDO = Undo()
+# Why steps 3 and 4 ask. The console knows a logged card's cause by these words.
+AFTER_A_NO = "Something else was refused earlier in this turn"
+IN_ITS_OWN_WORDS = "A program asks for your yes, in its own words"
+ASKED_EVERY_TIME = "The operator wants to be asked about this every time"
+OF_A_GUEST = "Each action of a guest needs an owner"
 
 
 @dataclass(frozen=True)
@@ -133,17 +138,17 @@ def _after_a_no(facts: Facts) -> Decision | None:
             why = "This was already refused in this turn."
             return Decision(Effect.BLOCK, 3, why, outcome=DENIED)
     if facts.refused and action.kind is not Kind.READ:
-        return Decision(Effect.ASK, 3, "Something else was refused earlier in this turn")
+        return Decision(Effect.ASK, 3, AFTER_A_NO)
     return None
 
 
 def _always_asked(facts: Facts) -> Decision | None:
     if facts.assessment.action.kind is Kind.QUESTION:
-        return Decision(Effect.ASK, 4, "A program asks for your yes, in its own words")
+        return Decision(Effect.ASK, 4, IN_ITS_OWN_WORDS)
     if facts.assessment.ask_rule:
-        return Decision(Effect.ASK, 4, "The operator wants to be asked about this every time")
+        return Decision(Effect.ASK, 4, ASKED_EVERY_TIME)
     if facts.caller.role is Role.GUEST:
-        return Decision(Effect.ASK, 4, "Each action of a guest needs an owner")
+        return Decision(Effect.ASK, 4, OF_A_GUEST)
     return None
 
 

@@ -39,6 +39,7 @@ def fill(home):
         db.execute("UPDATE history_indexed SET last = 1000000")  # As a gateway that made them has.
         for number in range(1_000_000):
             audit.record(db, "decision", now=now, person=f"telegram:{number % 5000}", subject="ls")
+        db.execute("INSERT INTO audit_index_turns SELECT id, '#' || id, NULL FROM audit")
 
 
 async def age(options):

@@ -14,8 +14,9 @@ from core.visible import visible_line
 Query = tuple[str, Sequence[object]]
 MAX_NAME = 256  # Characters of an event, person, outcome or rule: these are indexed.
 MAX_TEXT = 262_144  # Characters of a conversation, a subject, or the details as JSON.
+LAST_ID = 2**63 - 1
+NAMES = ("rule", "person", "outcome", "event")  # The filters that take a name.
 _DAY = 86_400
-_LAST_ID = 2**63 - 1
 _YEAR_9999 = 253_370_764_800
 _COLUMNS = "id, at, event, person, outcome, conversation, subject, rules, details, hash"
 # What each table that serves searches and counts must hold.
@@ -184,19 +185,46 @@ def per_day(db: Db, *, since: float | None = None, until: float | None = None) -
 
 
 def newest(*, limit: int = 50, **filters: Any) -> Query:
-    """The latest entries that match `_matching_ids`' filters. Page on with `before_id`."""
-    ids, values = _matching_ids(**filters)
+    """The latest entries that match `matching_ids`' filters. Page on with `before_id`."""
+    return newest_of(matching_ids(**filters), limit)
+
+
+def newest_of(matching: Query, limit: int) -> Query:
+    ids, values = matching
     return (
         f"SELECT {_COLUMNS} FROM audit WHERE id IN ({ids} ORDER BY id DESC LIMIT ?) "
         "ORDER BY id DESC",
-        (*values, min(max(limit, 0), _LAST_ID)),
+        (*values, min(max(limit, 0), LAST_ID)),
     )
 
 
 def oldest_first(**filters: Any) -> Query:
-    """Every entry that matches `_matching_ids`' filters."""
-    ids, values = _matching_ids(**filters)
+    """Every entry that matches `matching_ids`' filters."""
+    return oldest_first_of(matching_ids(**filters))
+
+
+def oldest_first_of(matching: Query) -> Query:
+    ids, values = matching
     return f"SELECT {_COLUMNS} FROM ({ids}) CROSS JOIN audit USING (id) ORDER BY id", values
+
+
+def as_spelled(db: Db, filters: Mapping[str, Any]) -> dict[str, Any]:
+    """The same filters, with each name in the letter case that the log has it in."""
+    typed = {name: _fit(filters[name], MAX_NAME) for name in NAMES if filters.get(name)}
+    return {**filters, **{name: _spelled(db, name, value) for name, value in typed.items()}}
+
+
+def _spelled(db: Db, column: str, typed: str) -> str:
+    """It leaps from name to name in the column's index, and so reads no entry."""
+    table = "audit_rules" if column == "rule" else "audit"
+    if db.execute(f"SELECT 1 FROM {table} WHERE {column} = ?", (typed,)).fetchone():
+        return typed
+    names = db.execute(
+        f"WITH RECURSIVE names(name) AS (SELECT '' UNION ALL SELECT (SELECT min({column})"
+        f" FROM {table} WHERE {column} > name) FROM names WHERE name NOT NULL)"
+        " SELECT name FROM names WHERE name NOT NULL"
+    ).fetchall()
+    return next((name for (name,) in names if name.casefold() == typed.casefold()), typed)
 
 
 def day_counts(since: float | None, until: float | None) -> Query:
@@ -208,7 +236,7 @@ def day_counts(since: float | None, until: float | None) -> Query:
     )
 
 
-def _matching_ids(
+def matching_ids(
     *,
     person: str | None = None,
     rule: str | None = None,
@@ -227,7 +255,16 @@ def _matching_ids(
             tests[f"{column} = ?"] = [_fit(value, MAX_NAME)]
             index = "audit_rules" if column == "rule" else f"audit INDEXED BY audit_by_{column}"
             source = source or index
-    last = _LAST_ID if before_id is None else max(0, min(_LAST_ID, before_id - 1))
+    period, times = in_period(since, until, before_id)
+    tests[period] = times
+    values = [value for each in tests.values() for value in each]
+    return f"SELECT id FROM {source or 'audit'} WHERE {' AND '.join(tests)}", values
+
+
+def in_period(since: float | None, until: float | None, before_id: int | None) -> Query:
+    """A condition on the columns `id` and `at`."""
+    tests: dict[str, Sequence[object]] = {}
+    last = LAST_ID if before_id is None else max(0, min(LAST_ID, before_id - 1))
     if since is None and until is None:
         tests["id BETWEEN 0 AND ?"] = [last]
     else:
@@ -238,13 +275,12 @@ def _matching_ids(
     for test, moment in (("at >= ?", since), ("at < ?", until)):
         if moment is not None:
             tests[test] = [moment]
-    values = [value for each in tests.values() for value in each]
-    return f"SELECT id FROM {source or 'audit'} WHERE {' AND '.join(tests)}", values
+    return " AND ".join(tests), [value for each in tests.values() for value in each]
 
 
 def _days(since: float | None, until: float | None) -> tuple[int, int]:
     first = 0 if since is None else int(since / _DAY)
-    return first, _LAST_ID if until is None else math.ceil(until / _DAY) - 1
+    return first, LAST_ID if until is None else math.ceil(until / _DAY) - 1
 
 
 def entry(row: Sequence[Any]) -> Entry:

@@ -11,7 +11,8 @@ from core.database import Db, quoted
 Row = tuple[Any, ...]
 _BATCH = 200
 _REBUILT = ("migrations", "audit_days", "audit_rules", "audit_head")
-_SEARCH_INDEX = "history_index"  # Begins several names. Left empty, the gateway fills them anew.
+#: Each begins several names. Left empty, the gateway fills them anew.
+_SEARCH_INDEXES = ("history_index", "audit_index")
 _END = 2**63 - 1
 _UNREADABLE = sqlite3.DatabaseError
 
@@ -31,7 +32,7 @@ def salvage(old: Db, new: Db) -> dict[str, int]:
     schema = new.execute("SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
     triggers = {name: sql for kind, name, sql in schema if kind == "trigger"}
     tables = {name: sql for kind, name, sql in schema if kind == "table"}
-    tables = {name: sql for name, sql in tables.items() if not name.startswith(_SEARCH_INDEX)}
+    tables = {name: sql for name, sql in tables.items() if not name.startswith(_SEARCH_INDEXES)}
     damaged = {}
     with new:
         new.execute("BEGIN")

@@ -91,6 +91,7 @@ from gateway.services.approval_api.routes import ApprovalRoutes
 from gateway.services.checkpoint_upkeep import CheckpointUpkeep
 from gateway.services.console.chat_platform import ChatPlatform
 from gateway.services.console.request_filter import RequestFilter
+from gateway.services.console.story import index as audit_index
 from gateway.services.cron import jobs, notices
 from gateway.services.cron.scheduler import Scheduler
 from gateway.services.cron.slash import CronCommand
@@ -440,6 +441,7 @@ class Services:
             "News of the sandbox": SandboxNews(
                 store, source, outbox, gateway.backends
             ).keep_telling,
+            "The index of the audit log": partial(audit_index.keep_up, store),
             "The alerts": alerts.keep_telling,
             "The watch on the event loop": self.stalls.keep_measuring,
             "The watch on the database": DatabaseWatch(store).keep_looking,
@@ -479,6 +481,7 @@ class Services:
         from gateway.services.console.pages.chat import ChatPage
         from gateway.services.console.pages.health import HealthPage
         from gateway.services.console.pages.history import HistoryPage
+        from gateway.services.console.pages.overview import OverviewPage
         from gateway.services.console.pages.people import PeoplePage
         from gateway.services.console.pages.policy import PolicyPage
         from gateway.services.console.site import Site
@@ -492,7 +495,8 @@ class Services:
             ChangesPage(gateway.backends, gateway.rollbacks),
             PeoplePage(store, source, gateway.strangers, gateway.changed.set),
             PolicyPage(store, source, gateway.backends),
-            HistoryPage(store, chain),
+            HistoryPage(store, chain, gateway.backends.checkpoints),
+            OverviewPage(store),
             HealthPage(store, self._snapshots, DoctorCache(source.home, tasks)),
         )
         return Site(store, source, gateway.cards, chat, chain, gateway.lifetime.started_at, pages)

@@ -23,6 +23,8 @@ def record(
         "tool": action.tool,
         "place": action.place.value,
         "directory": action.directory,
+        "relayed": "relay" in action.arguments,
+        "name": caller.person.name[:100],
         "role": caller.role.value,
         "surface": caller.surface.value,
         "source": caller.source,

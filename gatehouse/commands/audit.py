@@ -64,7 +64,7 @@ def command() -> None:
 def list_(as_json: bool, **filters: Any) -> None:
     """Show the latest entries, newest last."""
     with reading(Home.find()) as db:
-        entries = audit.search(db, **filters)[::-1]
+        entries = audit.search(db, **audit.as_spelled(db, filters))[::-1]
     if as_json:
         click.echo(json.dumps([entry._asdict() for entry in entries], indent=2))
     elif entries:
@@ -116,7 +116,7 @@ def export(form: str | None, output: Path | None, **filters: Any) -> None:
 def _stream(filters: dict[str, Any]) -> Iterator[audit.Entry]:
     # A generator, so that a fault in writing the export is not taken for one in the database.
     with reading(Home.find()) as db:
-        yield from audit.stream(db, **filters)
+        yield from audit.stream(db, **audit.as_spelled(db, filters))
 
 
 def _save(path: Path, data: Iterable[bytes]) -> None:

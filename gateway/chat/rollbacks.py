@@ -62,6 +62,11 @@ def record(db: Db, done: Rollback, person: str, conversation: str = "") -> None:
         conversation=conversation,
         subject=f"turn {done.turn.number}",
         outcome="failed" if done.failed else "restored",
-        details={"restored": done.restored.total, "left": done.left.total, "as_turn": done.number},
+        details={
+            "restored": done.restored.total,
+            "left": done.left.total,
+            "as_turn": done.number,
+            "undoes": done.turn.about.turn,
+        },
     )
     changes.note_rollback(db, done, conversation)

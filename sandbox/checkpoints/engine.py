@@ -87,6 +87,18 @@ class Engine:
         with self._reading() as db:
             return turns.workspace_of(db, key)
 
+    def files_of(
+        self, conversation: str, name: str, since: float
+    ) -> tuple[str, Summary, Listing] | None:
+        """The workspace and the changes of the turn that the audit log knows by this name."""
+        with self._reading() as db:
+            if not (found := turns.named(db, conversation, name, since)):
+                return None
+            workspace, turn = found
+            every = reports.in_reading_order(turns.net(db, turn.about.key))
+            lines = [reports.change_line(each, workspace) for each in every[: self._max_lines]]
+            return workspace, Summary(turn, turns.tally(every)), Listing(lines, len(every))
+
     def details(self, workspace: str, which: Which, path: str, mask: diff.Mask) -> Details:
         with self._reading() as db:
             turn = self._find(workspace, which)

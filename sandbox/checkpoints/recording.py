@@ -35,7 +35,9 @@ def undo_button(key: str) -> Button:
 
 def about(key: str, caller: Caller, masked_request: str) -> About:
     label = visible_line(shortened(" ".join(masked_request.split()), LABEL_CHARS))
-    return About(key, visible_line(caller.person.label), label, caller.conversation.key)
+    return About(
+        key, visible_line(caller.person.label), label, caller.conversation.key, caller.turn
+    )
 
 
 class Closing(NamedTuple):

@@ -31,6 +31,7 @@ class About(NamedTuple):
     who: str = ""
     label: str = ""
     conversation: str = ""
+    turn: str = ""  # Its name in the audit log.
 
 
 class Span(NamedTuple):

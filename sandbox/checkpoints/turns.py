@@ -117,6 +117,16 @@ def workspace_of(db: Db, key: str) -> str | None:
     return os.fsdecode(row[0]) if row else None
 
 
+def named(db: Db, conversation: str, name: str, since: float) -> tuple[str, Turn] | None:
+    """With its workspace. A name comes again in a home that was restored, hence `since`."""
+    query = "SELECT workspace, number, at, about FROM turns WHERE at >= ? ORDER BY at"
+    for workspace, number, at, packed in db.execute(query, (since,)).fetchall():
+        about = About(*unpack(packed))
+        if (about.conversation, about.turn) == (conversation, name):
+            return os.fsdecode(workspace), Turn(number, at, about)
+    return None
+
+
 def last_change(db: Db, key: str) -> int:
     return db.execute("SELECT max(id) FROM changes WHERE turn = ?", (key,)).fetchone()[0] or 0
 

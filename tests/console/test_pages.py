@@ -153,10 +153,9 @@ async def test_history_filters_pages_counts_and_exports(world):
             facts = {"person": f"telegram:{number % 2}", "subject": f"=cmd{number}"}
             facts |= {"now": today - DAY * (number < 10), "rules": [f"rule{number % 3}"]}
             audit.record(db, "decision", outcome="denied", **facts)
-        audit.record(db, "request", now=today, outcome="asked", rules=["asker"])
 
     async def found(**query):
-        page = await client.get("history", **query)
+        page = await client.get("history", view="log", **query)
         return [int(n) for n in re.findall(r'"command">=cmd(\d+)', page)], page
 
     yesterday = time.strftime("%Y-%m-%d", time.gmtime(today - DAY))
@@ -164,7 +163,7 @@ async def test_history_filters_pages_counts_and_exports(world):
     newest, page = await found(outcome="denied")
     older, _ = await found(outcome="denied", before=re.search(r"before=(\d+)", page)[1])
     assert newest + older == list(range(59, -1, -1))
-    assert "60 in all, at most 50 a day" in page and "Rules that ask most asker 1 Pe" in words(page)
+    assert "60 in all, at most 50 a day" in await client.get("overview")
 
     exported = (await client.post("export", format="csv", rule="rule1")).said
     subjects = [row["subject"] for row in csv.DictReader(io.StringIO(exported))]

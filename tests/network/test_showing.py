@@ -118,7 +118,11 @@ async def test_the_console_answers_checks_suggests_and_revokes(world):
     assert "other.test/second" in await client.get("approvals")
     await client.post("answer", request=request, choice="once")
     await world.chat.sees(world.owner, "content of other.test/second")
-    assert "received" in await client.get("history", event="connection")
+    assert "received" in await client.get("history", view="log", event="connection")
+    found = await client.get("history", q="other.test/second")
+    turn = await client.get("history", entry=re.search(r"entry=(\d+)", found)[1])
+    assert "Allowed: Once by console:owner" in turn and "1 connection," in turn
+    assert "Add this to <code>terminal.allowed_hosts" in await client.get("overview")
 
     assert "It needs approval" in (await client.post("check-host", host="other.test:80")).said
     suggestion = re.search(r'"suggestion" value="(\w+)"', await client.get("suggestions"))[1]

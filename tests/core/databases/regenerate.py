@@ -46,7 +46,8 @@ def main():
             db.row_factory = None
             path = Path(__file__).with_name(f"{version:03}.sql")
             # A virtual table's rows are in the dump twice, and only its own tables' can be loaded.
-            lines = (s for s in db.iterdump() if not s.startswith('INSERT INTO "history_index" '))
+            virtual = ('INSERT INTO "history_index" ', 'INSERT INTO "audit_index" ')
+            lines = (line for line in db.iterdump() if not line.startswith(virtual))
             path.write_text("\n".join(lines) + "\n")
     print(path)
 

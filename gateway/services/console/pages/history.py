@@ -1,27 +1,34 @@
-"""The audit log. Its days and times are UTC, as the log counts them."""
+"""The audit log: turn by turn, as one turn's whole story, or entry by entry."""
 
 import asyncio
+import os
 import time
-from collections import Counter
-from datetime import UTC, date, datetime
-from typing import Any
+from contextlib import suppress
+from datetime import date, datetime
+from urllib.parse import quote
 
 from aiohttp import web
-from aiosqlite import Connection, Cursor
+from aiosqlite import Cursor
 
+from agent.past import index as past
 from core import audit, audit_export
-from core.errors import GatehouseError
+from core.database import Db
+from core.errors import GatehouseError, StoreError
 from core.store import Store
 from gateway.services.console.chain import FRESH_SECONDS, Chain
 from gateway.services.console.page_request import Handler, PageRequest
+from gateway.services.console.story import index, search, turns
+from gateway.services.console.story.search import Search
+from sandbox.checkpoints.engine import Engine
+from sandbox.checkpoints.entries import CheckpointError
+from sandbox.checkpoints.reports import headline
+from sandbox.checkpoints.service import Checkpoints
 
-PAGE = 50
-CHART_DAYS = 30
-#: The rules that ask most are counted over at most this many of the latest requests.
-COUNTED_REQUESTS = 5000
-_DAY = 86_400
-_NAMES = ("person", "rule", "outcome")
-_SERIES = ("allowed", "approved", "denied", "blocked")
+PAGE = 50  # Entries of the plain log.
+TURNS = 20
+#: How many of a turn's entries are read to either side of the one that it was found by.
+REACH_IN_A_LIST, REACH = 100, 1000
+_FIELDS = ("q", *audit.NAMES, "since", "until")
 _EXPORTS = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
 _EXPORT_BATCH = 200
 
@@ -29,38 +36,83 @@ _EXPORT_BATCH = 200
 class HistoryPage:
     name = "history"
 
-    def __init__(self, store: Store, chain: Chain) -> None:
-        self._store, self._chain = store, chain
+    def __init__(self, store: Store, chain: Chain, checkpoints: Checkpoints) -> None:
+        self._store, self._chain, self._checkpoints = store, chain, checkpoints
 
     def routes(self) -> dict[str, Handler]:
         return {
             "GET history": self._page,
+            "GET turn-files": self._files,
             "GET chain": self._chain_state,
             "POST verify": self._verify,
             "POST export": self._export,
         }
 
     async def _page(self, request: PageRequest) -> web.Response:
-        filters, before = _filters(request), request.number("before") or None
-        end = filters["until"] or (time.time() // _DAY + 1) * _DAY
-        start = end - CHART_DAYS * _DAY
-        async with self._store.reading() as db:
-            rows = await db.execute_fetchall(
-                *audit.newest(**filters, before_id=before, limit=PAGE + 1)
-            )
-            entries = [audit.entry(row) for row in rows]
-            outcomes = await db.execute_fetchall("SELECT DISTINCT outcome FROM audit_days")
-            facts = {
-                "entries": entries[:PAGE],
-                "older": entries[PAGE - 1].id if len(entries) > PAGE else 0,
-                "result_summary": audit_export.result_summary,
-                "days": await _days(db, start, end),
-                "rules": await _asking_rules(db, start, end),
-                "outcomes": [outcome for (outcome,) in outcomes],
-            }
-        typed = {name: request.text(name).strip() for name in (*_NAMES, "since", "until")}
+        typed = {name: request.text(name).strip() for name in _FIELDS}
         query = {name: value for name, value in typed.items() if value}
-        return await request.show("history", typed=typed, query=query, paged=bool(before), **facts)
+        if request.number("entry"):
+            return await request.show("turn", story=await self._story(request), query=query)
+        wanted, before = await self._search(request), request.number("before") or None
+        is_log = request.text("view") == "log"
+        return await request.show(
+            "history",
+            typed=typed,
+            query=query,
+            is_log=is_log,
+            paged=bool(before),
+            max_query=search.MAX_QUERY,
+            result_summary=audit_export.result_summary,
+            **await self._store.scan(_log if is_log else _turns, wanted, before),
+            **await self._store.scan(_choices),
+        )
+
+    async def _files(self, request: PageRequest) -> web.Response:
+        """Apart from the rest of a turn, since a worker that is busy can take a while."""
+        story, checkpoints = await self._story(request), self._checkpoints
+        found, fault = None, ""
+        if os.path.isdir(checkpoints.folder):  # noqa: ASYNC240
+            first = story.opening
+            # A turn's changes are recorded after its first entry.
+            since = 0 if story.has_earlier else first.at
+            try:
+                found = await checkpoints.ask(
+                    Engine.files_of, first.conversation, story.turn, since
+                )
+            except CheckpointError as error:
+                fault = str(error)
+        return await request.show(
+            "turn_files",
+            found=found,
+            fault=fault,
+            workspace=quote(os.fsencode(found[0])) if found else "",
+            enabled=checkpoints.enabled,
+            headline=headline,
+        )
+
+    async def _story(self, request: PageRequest) -> turns.Story:
+        await self._catch_up(request)
+        if story := await self._store.scan(turns.read, request.number("entry"), REACH):
+            return story
+        raise GatehouseError("The log has no such entry, or it has not been indexed yet.")
+
+    async def _search(self, request: PageRequest) -> Search:
+        since, until = _day(request, "since"), _day(request, "until")
+        if since and until and since > until:
+            raise GatehouseError("The first day is after the last. Swap them.")
+        filters: dict[str, object] = {n: request.text(n).strip() or None for n in audit.NAMES}
+        for name, day, edge in (("since", since, datetime.min), ("until", until, datetime.max)):
+            moment = day and datetime.combine(day, edge.time(), request.zone)
+            filters[name] = moment and round(moment.timestamp())
+        text = request.text("q", search.MAX_QUERY).strip()
+        await self._catch_up(request)
+        return await self._store.scan(search.prepare, text, filters)
+
+    async def _catch_up(self, request: PageRequest) -> None:
+        with suppress(StoreError):  # On a full disk, the page says what is not indexed yet.
+            await index.catch_up(self._store)
+            if request.text("q"):
+                await past.catch_up(self._store)
 
     async def _chain_state(self, request: PageRequest) -> web.Response:
         chain = self._chain
@@ -76,7 +128,13 @@ class HistoryPage:
     async def _export(self, request: PageRequest) -> web.StreamResponse:
         if (form := request.text("format")) not in _EXPORTS:
             raise GatehouseError("The format is jsonl or csv.")
-        query = audit.oldest_first(**_filters(request))
+        wanted = await self._search(request)
+        if wanted.match and self._store.peek(index.is_far_behind):
+            raise GatehouseError(
+                "The log is still being indexed, so this export would lack entries. "
+                "Try again in a minute, or export without search words."
+            )
+        query = audit.oldest_first_of(wanted.ids())
         disposition = f'attachment; filename="gatehouse-audit.{form}"'
         response = web.StreamResponse(
             headers={"Content-Type": _EXPORTS[form], "Content-Disposition": disposition}
@@ -96,48 +154,31 @@ class HistoryPage:
         return response
 
 
-def _filters(request: PageRequest) -> dict[str, Any]:
-    since, until = _midnight(request, "since"), _midnight(request, "until")
-    if since is not None and until is not None and since > until:
-        raise GatehouseError("The first day is after the last. Swap them.")
-    names = {name: request.text(name).strip() or None for name in _NAMES}
-    return {**names, "since": since, "until": None if until is None else until + _DAY}
-
-
-def _midnight(request: PageRequest, name: str) -> float | None:
-    if not (text := request.text(name).strip()):
-        return None
+def _day(request: PageRequest, name: str) -> date | None:
+    text = request.text(name).strip()
     try:
-        day = date.fromisoformat(text)
+        return date.fromisoformat(text) if text else None
     except ValueError:
         raise GatehouseError("Write a date as 2026-03-01.") from None
-    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
 
 
-async def _days(db: Connection, start: float, end: float) -> dict[int, Counter[str]]:
-    days = {day: Counter[str]() for day in range(int(start), int(end), _DAY)}
-    for count in map(
-        audit.DayCount._make, await db.execute_fetchall(*audit.day_counts(start, end))
-    ):
-        if count.event == "decision":
-            days[count.day][count.outcome if count.outcome in _SERIES else "other"] += count.total
-    return days
+def _log(db: Db, wanted: Search, before: int | None) -> dict[str, object]:
+    entries = search.entries(db, wanted, before, PAGE + 1)
+    return {"entries": entries[:PAGE], "older": entries[PAGE - 1].id if entries[PAGE:] else 0}
 
 
-async def _asking_rules(db: Connection, start: float, end: float) -> list[tuple[str, int]]:
-    """Counts cards only, not what was blocked or allowed without asking."""
-    [(first, last)] = await db.execute_fetchall(
-        "SELECT min(first_id), max(last_id) FROM audit_days"
-        " WHERE event = 'request' AND day >= ? AND day < ?",
-        (start // _DAY, end // _DAY),
-    )
-    rows = await db.execute_fetchall(
-        "SELECT value, count(*) FROM (SELECT rules FROM audit INDEXED BY audit_by_event"
-        " WHERE event = 'request' AND id BETWEEN ? AND ? AND json_valid(rules)"
-        " ORDER BY id DESC LIMIT ?), json_each(rules) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 6",
-        (first, last, COUNTED_REQUESTS),
-    )
-    return [(rule, total) for rule, total in rows]
+def _turns(db: Db, wanted: Search, before: int | None) -> dict[str, object]:
+    found, older = search.turns(db, wanted, before, TURNS)
+    return {"entries": [turns.read(db, each, REACH_IN_A_LIST) for each in found], "older": older}
+
+
+def _choices(db: Db) -> dict[str, object]:
+    kinds = db.execute("SELECT DISTINCT event, outcome FROM audit_days").fetchall()
+    return {
+        "events": [event for event, _ in kinds],
+        "outcomes": [outcome for _, outcome in kinds],
+        "unindexed": index.is_far_behind(db) and sum(index.missing(db)),
+    }
 
 
 async def _next_chunk(rows: Cursor, form: str, *, first: bool) -> bytes:
