@@ -1,6 +1,6 @@
 -- What the console's History searches. All is derived from `audit`, whose ids it uses.
 CREATE VIRTUAL TABLE audit_index USING fts5(
-    words, names, content = '', columnsize = 0,
+    words, names, content = '',
     tokenize = "unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
 );
 CREATE TABLE audit_index_turns (

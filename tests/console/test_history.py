@@ -1,6 +1,5 @@
-"""History as turns, its search, and the Overview, through their routes."""
+"""History as turns, and its search, through their routes."""
 
-import html
 import json
 import random
 import re
@@ -10,44 +9,15 @@ from datetime import UTC, datetime
 
 import pytest
 
-from approvals import decision
-from core import audit
 from core.database import transaction
-from gateway.services.console.story import index, search
+from gateway.services import retention
+from gateway.services.console.story import cards, index, search, turns
 from tests.checkpoints.chatting import ON, said
+from tests.console.logs import log, words
 from tests.console.support import signed_in
 from tests.harness import make_world
 from tests.standins.model import Step
 from tests.support import ROOT, cli, until
-
-
-def words(page):
-    text = re.sub(r"</?(?:bdi|strong|code)\b[^>]*>", "", page)
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", text)).split())
-
-
-def log(home, *entries):
-    """Each is an event, an outcome, a subject, and then details or an entry's other fields."""
-    with transaction(home) as db:
-        for event, outcome, subject, more in entries:
-            about = {"now": time.time(), "person": "telegram:7", "rules": ()}
-            about |= {name: more[name] for name in about if name in more}
-            details = {"kind": "command"} | {k: v for k, v in more.items() if k not in about}
-            audit.record(db, event, outcome=outcome, subject=subject, details=details, **about)
-
-
-def cards(home, subject, *answers, **more):
-    for answer in answers:
-        about = more | {"request": f"r{random.getrandbits(64)}"}
-        log(home, ("request", "asked", subject, about), ("decision", answer, subject, about))
-
-
-async def answer(world, user, command, choice):
-    await world.chat.say(user, f"run: {command}")
-    card = await world.card(user, command)
-    await world.chat.press(user, card, choice)
-    await until(lambda: not card.buttons or "once" not in str(card.buttons).lower())
-    await world.idle()
 
 
 async def test_a_turn_names_who_asked_who_approved_and_what_came_of_it(world):
@@ -77,9 +47,9 @@ async def test_a_request_is_found_by_its_words_only_while_its_conversation_is_ke
     assert "Nothing matches" in await client.get("history", q="heron", person="telegram:9")
     exported = (await client.post("export", format="jsonl", q="heron")).said.splitlines()
     assert [json.loads(line)["outcome"] for line in exported] == ["allowed", "exited"]
-    with transaction(world.home) as db:
-        db.execute("DELETE FROM history")
+    await retention.prune(world.gateway.store, 1, time.time() + 2 * retention.DAY)
     assert "Nothing matches" in await client.get("history", q="heron")
+    assert not world.query("SELECT rowid FROM audit_index WHERE audit_index MATCH 'heron'")
     assert "Heron" not in (page := await client.get("history", q="true")) and "exit 0" in page
 
 
@@ -214,42 +184,50 @@ async def test_a_search_that_the_index_cannot_answer_whole_says_so(world, monkey
     assert (await client.post("export", format="csv")).said.count("echo old") == 3
 
 
-async def test_the_overview_counts_answers_and_sees_that_its_remedy_worked(world):
-    client, command = await signed_in(world), "rm -rf cache"
-    for choice in ("once", "once", "once"):
-        await answer(world, world.owner, command, choice)
-    await answer(world, world.owner, "rm -rf src", "deny")
-    page = words(await client.get("overview"))
-    assert "4 cards 25% of answers were no 0 went unanswered" in page
-    assert "recursive delete 4 cards: 3 approved, 1 denied" in page
-    assert f"It covers just this text. {command}" in page and "command_allowlist" not in page
-    await answer(world, world.owner, command, "always")
-    await until(lambda: world.gateway.source.current.command_allowlist)
-    assert "now covered by: Always grant" in words(await client.get("overview"))
+async def test_a_secret_is_neither_shown_nor_indexed(world):
+    client, secret = await signed_in(world), "ghp_" + "k7Qx" * 9
+    await world.chat.say(world.user, f"run: rm -rf cache # {secret}")
+    await world.card(world.user, "rm -rf cache")
+    (request,) = await client.waiting()
+    await client.post("answer", request=request, choice="deny", reason=f"Not with {secret}")
+    await until(lambda: world.audit(outcome="denied"))
+    await world.idle()
+    for name, query in (
+        ("history", {}),
+        ("history", {"view": "log"}),
+        ("history", {"entry": world.audit(outcome="denied")[0].id}),
+        ("overview", {}),
+    ):
+        page = await client.get(name, **query)
+        assert "rm -rf cache # [REDACTED]" in page and "k7Qx" not in page
+    assert "Nothing matches" in await client.get("history", q=secret)
 
 
-HOST = {"place": "host", "why": "It leaves the sandbox"}
-CONNECT = {"kind": "connect", "rules": ["network-host"]}
+@pytest.mark.slow
+def test_a_page_takes_no_more_work_behind_a_longer_log(home):
+    """Work is counted in SQLite's instructions, which a busy machine does not change."""
 
+    def add(numbers, now):
+        steps = (("request", "asked"), ("decision", "approved"), ("result", "exited"))
+        for_turn = [{"turn": f"t{n}", "request": f"r{n}", "now": now} for n in numbers]
+        log(home, *((*step, "make all", about) for about in for_turn for step in steps))
 
-async def test_the_overview_names_the_setting_behind_each_cause(world):
-    world.configure(approvals={"ask": ["make deploy*"]}, terminal={"allowed_hosts": ["old.test"]})
-    client = await signed_in(world)
-    remedies = {
-        "systemctl restart web": (HOST, r"to command_allowlist\. [^.]+\. systemctl restart \*"),
-        "connect to a.test, old.test": (CONNECT, r"anything\. a\.test.*now covers this host"),
-        "make deploy": ({"why": decision.ASKED_EVERY_TIME}, r"approvals\.ask\. make deploy\*"),
-        "ls": ({"why": decision.OF_A_GUEST}, r"gateway\.allowed_users\. telegram:7"),
-        "mcp:a:b": ({"kind": "external", "rules": ["mcp:a:b"]}, r"command_allowlist\. mcp:a:b"),
-        "Start anew?": ({"kind": "confirm"}, r"approvals\.destructive_slash_confirm: false"),
-        "python3 -c 'print(1)'": ({"rules": ["inline"]}, r"approvals\.mode: smart"),
-    }
-    for subject, (details, _) in remedies.items():
-        cards(world.home, subject, "approved", "approved", "approved", **details)
-    cards(world.home, "connect to bad.test", "approved", "denied", "expired", **CONNECT)
-    cards(world.home, "echo long ago", "denied", now=time.time() - 40 * 86_400)
-    page = words(await client.get("overview"))
-    for _, remedy in remedies.values():
-        assert re.search(remedy, page), remedy
-    assert "1 unanswered 3\N{MULTIPLICATION SIGN} connect to bad.test People say no" in page
-    assert "long ago" not in page and "long ago" in await client.get("overview", days=90)
+    def work(since):
+        counted = []
+        with transaction(home) as db:
+            while any(index.missing(db)):
+                index.extend(db)
+            db.set_progress_handler(lambda: counted.append(1), 100)
+            for text, person in (("", None), ("make", None), ("make", "TELEGRAM:7"), ("", "x:1")):
+                wanted = search.prepare(db, text, {"since": None, "until": None, "person": person})
+                found, _ = search.turns(db, wanted, None, 20)
+                stories = [turns.read(db, number, 100) for number in found]
+                assert len(stories) == (0 if person == "x:1" else 20)
+            assert len(cards.since(db, since)) == 30
+        return len(counted)
+
+    add(range(30), retention.DAY)
+    short = work(retention.DAY)
+    add(range(30, 1500), 2 * retention.DAY)
+    add(range(1500, 1530), 3 * retention.DAY)
+    assert work(3 * retention.DAY) < short * 1.5

@@ -7,7 +7,7 @@ import pytest
 
 from tests.checkpoints.chatting import ON, said
 from tests.console.browsers import PHONE, looks_right, press, sees, tab_to, visit
-from tests.console.test_history import CONNECT, HOST, cards, log
+from tests.console.logs import CONNECT, HOST, cards, log
 from tests.standins.model import Step
 
 pytestmark = pytest.mark.slow

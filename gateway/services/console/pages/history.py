@@ -52,7 +52,8 @@ class HistoryPage:
         typed = {name: request.text(name).strip() for name in _FIELDS}
         query = {name: value for name, value in typed.items() if value}
         if request.number("entry"):
-            return await request.show("turn", story=await self._story(request), query=query)
+            story, has_gate = await self._story(request), request.config.terminal.network == "ask"
+            return await request.show("turn", story=story, query=query, has_gate=has_gate)
         wanted, before = await self._search(request), request.number("before") or None
         is_log = request.text("view") == "log"
         return await request.show(

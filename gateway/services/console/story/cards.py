@@ -13,6 +13,7 @@ from approvals.actions import Kind
 from approvals.classifier import hosts
 from core import audit
 from core.database import Db
+from gateway.services.console.story.search import MAX_QUERY
 
 K = TypeVar("K")
 MAX_COUNTED = 5000  # The latest cards.
@@ -60,6 +61,19 @@ class Cause(NamedTuple):
         if self.kind in _BEFORE_ANY_RULE:
             return f"{self.kind}: {self.name}" if self.name else self.kind
         return hosts.subject(self.name) if self.kind == Kind.CONNECT else self.name or self.kind
+
+    def search(self, example: Card) -> dict[str, str]:
+        """The fields with which History finds this cause's cards."""
+        if self.kind == decision.OF_A_GUEST:
+            return {"q": self.kind, "person": self.name}
+        if self.kind in _BEFORE_ANY_RULE:
+            return {"q": self.kind}
+        if self.kind == Kind.CONNECT:
+            return {"q": self.name[:MAX_QUERY]}
+        if example.rules:
+            return {"rule": example.rules[0]}
+        text = example.details.get("why") or example.subject
+        return {"q": text if len(text) <= MAX_QUERY else text[:MAX_QUERY].rsplit(" ", 1)[0]}
 
 
 @dataclass(frozen=True)
