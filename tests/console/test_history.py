@@ -200,7 +200,8 @@ async def test_a_secret_is_neither_shown_nor_indexed(world):
     ):
         page = await client.get(name, **query)
         assert "rm -rf cache # [REDACTED]" in page and "k7Qx" not in page
-    assert "Nothing matches" in await client.get("history", q=secret)
+    query = "SELECT rowid FROM audit_index WHERE audit_index MATCH ?"
+    assert world.query(query, "cache") and not world.query(query, "k7Qx*")
 
 
 @pytest.mark.slow
