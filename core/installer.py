@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from importlib import metadata
 from importlib.util import find_spec
 
-from core import programs
+from core import controls, programs
 from core.config.terminal import TerminalSettings
 from core.errors import GatehouseError
 from core.redaction import mask
@@ -88,7 +88,7 @@ async def run(argv: Sequence[str]) -> str:
     )
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            output = (await process.communicate())[0].decode(errors="replace").strip()
+            output = controls.plain((await process.communicate())[0]).strip()
     except TimeoutError:
         raise GatehouseError(f"It took over {MAX_SECONDS} s. Check the network.") from None
     finally:

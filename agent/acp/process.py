@@ -12,6 +12,7 @@ from typing import Any
 from agent.acp.launch import Launch
 from approvals.execution import Ending, Execution
 from approvals.grant import Grant
+from core import controls
 from sandbox.backends import Backends
 from sandbox.base.backend import LimitExceeded
 from sandbox.base.passage import Passage
@@ -34,7 +35,7 @@ class Process:
     def last_words(self) -> str:
         """The last whole lines on its standard error, unmasked."""
         cut = len(self._errors) == _KEPT_ERROR_BYTES
-        return "\n".join(self._errors.decode(errors="replace").strip().splitlines()[cut:][-5:])
+        return "\n".join(controls.plain(self._errors).strip().splitlines()[cut:][-5:])
 
     async def start(self, grant: Grant, launch: Launch, backends: Backends) -> None:
         loop, cleanup = asyncio.get_running_loop(), self._cleanup

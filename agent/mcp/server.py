@@ -15,7 +15,7 @@ import structlog
 from agent.mcp.logins import Logins
 from agent.mcp.transports import transport
 from agent.tools.base import ToolError
-from core import extras
+from core import controls, extras
 from core.config.schema import Config
 from core.config.web import McpServer
 from core.errors import GatehouseError
@@ -127,7 +127,7 @@ class Server:
                 await self._connect(errors)
                 pause = pauses(FIRST_PAUSE, LONGEST_PAUSE)
             except Exception as error:
-                said = redact(errors.decode(errors="replace"), self._config()).strip()[-300:]
+                said = redact(controls.plain(errors), self._config()).strip()[-300:]
                 problem = f"{self._explain(error)} {said}".strip()
                 if login := await self._logins.needed_for(self.name, error):
                     problem, self._refused = f"It {login}", stamp

@@ -6,6 +6,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agent.images import MAX_IMAGE_BYTES, image_type
@@ -14,6 +15,7 @@ from agent.models.base import Image, ToolSpec
 from agent.tools.base import ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Effect, Finding, Kind
 from approvals.grant import Grant
+from core import controls
 from core.config.schema import Config
 from core.redaction import mask
 
@@ -64,7 +66,8 @@ class McpTool:
         # Masked before the cut, which could leave half of a secret.
         text = text[: 2 * MAX_RESULT_CHARACTERS]
         config = context.config
-        text = f"ERROR: {redact(text, config)}" if result.is_error else mask(text, config)
+        text = controls.readable(text, partial(redact if result.is_error else mask, config=config))
+        text = f"ERROR: {text}" if result.is_error else text
         if len(text) > MAX_RESULT_CHARACTERS:
             text = f"{text[:MAX_RESULT_CHARACTERS]}\n[The rest was cut off.]"
         return ToolResult(text or "Done.", result.is_error, tuple(images))

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 
+from core import controls
 from sandbox.base.backend import BackendError, Process
 
 FILE_SECONDS = 60
@@ -27,4 +28,4 @@ async def collect(process: Process, seconds: float) -> bytes:
         return bytes(output)
     if failure := re.search(rb"(?:\A|\n)errno (\d+)\n\Z", output[-30:]):
         raise OSError(int(failure[1]), os.strerror(int(failure[1])))
-    raise BackendError(f"The file operation failed: {output[-300:].decode(errors='replace')}")
+    raise BackendError(f"The file operation failed: {controls.plain(output)[-300:]}")

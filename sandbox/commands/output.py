@@ -1,9 +1,10 @@
-"""A command's output, in bounded memory."""
+"""A command's output, in bounded memory and without terminal controls."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from core import controls
 from core.config.schema import Config
 from core.redaction import mask
 
@@ -19,14 +20,18 @@ class Output:
     def __init__(self, config: Config) -> None:
         self._config = config
         self.size = 0
+        self._stripper = controls.Stripper()
+        self._stripped_size = 0
         self._head = bytearray()
         self._tail = bytearray()
         self._wanted: dict[asyncio.Future[str], str] = {}
 
     def add(self, piece: bytes) -> None:
+        self.size += len(piece)
+        piece = self._stripper.feed(piece)
         if self._wanted:
             self._look_in(piece)
-        self.size += len(piece)
+        self._stripped_size += len(piece)
         room = (HEAD + MARGIN) * _BYTES_PER_CHARACTER - len(self._head)
         self._head += piece[:room]
         self._tail += piece[room:]
@@ -34,12 +39,13 @@ class Output:
 
     def text(self) -> str:
         """Masked, with the middle left out if it is long."""
-        if self.size == len(self._head) + len(self._tail):
-            head = tail = self._masked(self._head + self._tail)
+        if self._stripped_size == len(self._head) + len(self._tail):
+            head = tail = self._settled(self._masked(self._head + self._tail))
             if len(head) <= HEAD + TAIL:
                 return head
         else:
-            head, tail = self._masked(self._head)[:-MARGIN], self._masked(self._tail)[MARGIN:]
+            head = self._settled(self._masked(self._head)[:-MARGIN])
+            tail = self._settled(self._masked(self._tail)[MARGIN:])
         gap = f"[... the middle of {self.size:,} bytes of output is left out ...]"
         return f"{head[:HEAD]}\n{gap}\n{tail[-TAIL:]}"
 
@@ -64,13 +70,20 @@ class Output:
             if text.encode() not in recent:
                 continue
             # What was cut from its start may have been half of a secret.
-            start = len(self._masked(recent[:MARGIN])) if self.size > back else 0
-            if line := _line_with(text, self._masked(recent)[start:]):
+            start = len(self._masked(recent[:MARGIN])) if self._stripped_size > back else 0
+            each_state = self._masked(recent)[start:].replace("\r", "\n")
+            if line := _line_with(text, self._settled(each_state)):
                 found.set_result(line)
                 del self._wanted[found]
 
     def _masked(self, data: bytearray) -> str:
-        return mask(data.decode(errors="replace").replace("\0", "\ufffd"), self._config)
+        return controls.masked(controls.decoded(data), self._mask)
+
+    def _settled(self, text: str) -> str:
+        return controls.settled(text, self._mask)
+
+    def _mask(self, text: str) -> str:
+        return mask(text, self._config)
 
 
 def _line_with(text: str, output: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from core import controls
 from sandbox.base.backend import BackendError
 from sandbox.remote import scripts
 
@@ -107,4 +108,4 @@ class Shell(ABC):
 
 def last_words(output: bytes) -> str:
     """The end of a program's complaint, on one line."""
-    return " ".join(output.decode(errors="replace").split())[-600:] or "no reason was given"
+    return " ".join(controls.plain(output).split())[-600:] or "no reason was given"

@@ -25,7 +25,7 @@ def test_no_cut_leaves_part_of_a_secret(filler, total):
 
 @given(st.lists(st.text(), max_size=8))
 def test_short_output_is_whole_however_it_arrives(pieces):
-    data = re.sub(r"[\0-\x7f]", " ", "".join(pieces)).encode()
+    data = re.sub(r"[\0-\x9f]", " ", "".join(pieces)).encode()
     output = Output(CONFIG)
     for start in range(0, len(data), 3):
         output.add(data[start : start + 3])
