@@ -84,7 +84,7 @@ def flatten(config: Config) -> dict[str, Any]:
         elif isinstance(value, dict) and value:
             for name, item in value.items():
                 visit(f"{key}.{name}", item)
-        elif key != "command_allowlist" and _holds_sections(value):
+        elif key not in ("command_allowlist", "terminal.relays") and _holds_sections(value):
             visit(key, dict(enumerate(value)))
         else:
             value = msgspec.to_builtins(value)

@@ -1,0 +1,75 @@
+"""Owners hear that policy was loosened for every edit that loosens it, and for no other."""
+
+import pytest
+
+from core.config import changes, directions, keys, loading
+
+SERVER = "mcp_servers: {a: {command: x, %s}}"
+ROUTE = "platforms: {webhook: {routes: {r: {secret: abcdefghijklmnop, %s}}}}"
+
+
+def built(home, text):
+    return loading.build(home, loading.Texts(text, ""), {})
+
+
+def loosened(home, old, new):
+    change = changes.compare(built(home, old), built(home, new))
+    assert change.lines
+    return [line.partition(":")[0] for line in change.loosened]
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose", "key"),
+    [
+        ("gateway: {console: false}", "", "gateway.console"),
+        ("", "gateway: {http_host: 0.0.0.0}", "gateway.http_host"),
+        ("", "web: {browser_sandbox: false}", "web.browser_sandbox"),
+        ("", "agent: {daily_tokens: 0}", "agent.daily_tokens"),
+        ("", "skills: {external_dirs: [/a]}", "skills.external_dirs"),
+        ("", "terminal: {relays: [gh]}", "terminal.relays"),
+        ("", "terminal: {max_temporary_mb: 0}", "terminal.max_temporary_mb"),
+        ("", "mcp_servers: {a: {command: x}}", "mcp_servers.a.command"),
+        (SERVER % "enabled: false", SERVER % "", "mcp_servers.a.enabled"),
+        (SERVER % "tools: {exclude: [b]}", SERVER % "", "mcp_servers.a.tools.exclude"),
+        (SERVER % "tools: {include: [b]}", SERVER % "", "mcp_servers.a.tools.include"),
+        (ROUTE % "events: [push]", ROUTE % "", "platforms.webhook.routes.r.events"),
+        ("", "telegram: {token: '1:a'}", "platforms.telegram.token"),
+        ("unauthorized_dm_behavior: ignore", "", "unauthorized_dm_behavior"),
+        ("approvals: {quorum: {sudo: 2}}", "", "approvals.quorum.sudo"),
+    ],
+)
+def test_only_one_direction_loosens(home, strict, loose, key):
+    assert key in loosened(home, strict, loose)
+    assert loosened(home, loose, strict) == []
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("", "gateway: {http_port: 9000, retention_days: 30}"),
+        ("", "gateway: {http_host: localhost}"),
+        ("", "terminal: {docker_image: debian, timeout: 5}"),
+        ("", "telegram: {home_channel: '5'}"),
+        ("telegram: {token: '1:a'}", "telegram: {token: '1:b'}"),
+        ("terminal: {writable: [/a, /b]}", "terminal: {writable: [/b/, /a]}"),
+        ("terminal: {allowed_hosts: [A.example]}", "terminal: {allowed_hosts: [a.example]}"),
+        (SERVER % "timeout: 5", SERVER % ""),
+        (ROUTE % "prompt: hello", ROUTE % ""),
+    ],
+)
+def test_some_edits_loosen_nothing_either_way(home, one, other):
+    assert loosened(home, one, other) == loosened(home, other, one) == []
+
+
+def test_every_key_has_a_direction(home):
+    text = """
+        providers: {p: {base_url: 'http://a.example'}}
+        fallback_providers: [{default: m}]
+        auxiliary: {approval: {default: m}, vision: {default: m}}
+        mcp_servers: {a: {command: x, env: {A: b}}}
+        platforms: {webhook: {routes: {r: {prompt: a}}}}
+    """
+    named = [key for key, value in keys.flatten(built(home, text)).items() if value != {}]
+    sections = {"auxiliary.transcription"}
+    lacking = [key for key in named if not directions.tests_for(key) and key not in sections]
+    assert not lacking, "give each a row in core/config/directions.py"
