@@ -7,6 +7,7 @@ costs a card. So only plain cases are listed.
 import re
 from collections.abc import Callable, Sequence
 
+from approvals.classifier.contained import FOUND
 from approvals.classifier.rules.rule import has_subcommand
 from approvals.classifier.shell.calls import Call, names
 from approvals.classifier.shell.files import CHANGES, KNOWN_PROGRAMS, TAKES_NO_FILES
@@ -98,12 +99,22 @@ def needs_host(
             return f"{call.program} {reason}"
         for use in (u for u in call.accesses if not (call.context.typed and u.how == "mention")):
             if "hidden" in use.zones:
-                return f"it uses {use.path}, which the sandbox hides"
+                return f"it uses {_in_words(use.path)}, which the sandbox hides"
             if use.how in CHANGES and "outside" in use.zones and use.path[0] == "/":
-                return f"it changes {use.path}, outside the workspace"
+                return f"it changes {_in_words(use.path)}, outside the workspace"
             if "disk" in use.zones and use.how != "list":
-                return f"it uses the device {use.path}"
+                return f"it uses the device {_in_words(use.path)}"
     return ""
+
+
+def _in_words(path: str) -> str:
+    """Without the stand-in for whatever `find` or `xargs` will come upon."""
+    start, found, rest = path.partition(FOUND)
+    if not found:
+        return path
+    name = rest.rpartition("/")[2] if "/" in rest else ""
+    named = f" named {name}" if name and FOUND not in name else ""
+    return f"files{named} under {start.rpartition('/')[0] or '/'}"
 
 
 def _program_reason(call: Call, zones: Zones) -> str:
