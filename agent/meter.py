@@ -10,6 +10,7 @@ import structlog
 from agent import usage
 from agent.models.base import Completion, Entry, Model, ModelError, ToolSpec
 from agent.models.tokens import estimate_tokens
+from core import times
 from core.config.turns import AgentSettings
 from core.database import Db
 from core.errors import GatehouseError, StoreError
@@ -29,6 +30,7 @@ class Meter:
     limits: AgentSettings
     on_usage: Callable[[Completion], None] | None = None
     spent: int = 0
+    zone: str = ""
     _unsaved: list[Completion] = field(default_factory=list)
 
     async def complete(
@@ -49,9 +51,10 @@ class Meter:
             )
         today = self.store.peek(usage.today, self.person, time.time())
         if 0 < self.limits.daily_tokens <= today.tokens:
+            afresh = times.shown(usage.day_ends(time.time()), self.zone, "%H:%M %Z")
             raise OverBudget(
                 f"Stopped: you have reached today's limit of {self.limits.daily_tokens:,} tokens. "
-                "It starts afresh at midnight UTC."
+                f"It starts afresh at {afresh}."
             )
         pieces: list[str] = []
 

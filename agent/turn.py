@@ -60,7 +60,7 @@ class Turn:
         self._caller, self._prompt, self._listener = caller, prompt, listener
         self._conversation = history.key_of(caller)
         whole = within or Whole(
-            Meter(store, caller.person.key, config.agent, prompt.on_usage),
+            Meter(store, caller.person.key, config.agent, prompt.on_usage, zone=config.timezone),
             changes.recording(store, backends, caller, prompt.text),
             listener,
         )

@@ -45,5 +45,10 @@ def everyone_today(db: Db, now: float) -> dict[str, Usage]:
     return {person: Usage(*counts) for person, *counts in rows}
 
 
+def day_ends(now: float) -> float:
+    """Days are counted in UTC, so that changing `timezone` gives nobody a new budget."""
+    return (now // 86400 + 1) * 86400
+
+
 def _day(now: float) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(now))

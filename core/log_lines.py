@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
+from core import times
 from core.visible import visible_line
 
 
-def for_people(record: Mapping[str, Any]) -> str:
+def for_people(record: Mapping[str, Any], zone: str = "") -> str:
     """One line, then any traceback, indented. No value can forge a line or steer a terminal."""
     rest = dict(record)
     time, level, event, failure = (
@@ -17,8 +19,15 @@ def for_people(record: Mapping[str, Any]) -> str:
         f"{name}={value if _is_word(value) else json.dumps(value, ensure_ascii=False)}"
         for name, value in rest.items()
     )
-    first = " ".join((time[:19] + "Z" * bool(time), f"{level:7}", event, *pairs))
+    first = " ".join((_when(time, zone), f"{level:7}", event, *pairs))
     return "\n    ".join(map(visible_line, (first, *failure.splitlines())))
+
+
+def _when(stored: str, zone: str) -> str:
+    """Logs are kept in UTC, and are shown so unless a zone is named."""
+    if stored and zone:
+        return datetime.fromisoformat(stored).astimezone(times.zone(zone)).isoformat("T", "seconds")
+    return stored[:19] + "Z" * bool(stored)
 
 
 def _is_word(value: object) -> bool:

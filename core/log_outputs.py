@@ -55,6 +55,6 @@ class Stderr(logging.Handler):
     def handle(self, record: logging.LogRecord) -> bool:
         """Takes no lock, which the exit would wait for while nobody reads the pipe."""
         with suppress(OSError, ValueError):  # The terminal has gone; the file goes on.
-            text = for_people(json.loads(record.msg)) + "\n"
+            text = for_people(json.loads(record.msg), getattr(record, "zone", "")) + "\n"
             print(text, end="", file=sys.stderr, flush=True)  # One write.
         return True

@@ -171,7 +171,7 @@ class _Listener(QueueListener):
         self, log: _Log, source: ConfigSource | None, outputs: list[logging.Handler]
     ) -> None:
         super().__init__(log.queue, *outputs)
-        self._log, self._source = log, source
+        self._log, self._source, self._zone = log, source, ""
         self._formatter = ProcessorFormatter(
             foreign_pre_chain=[structlog.stdlib.add_logger_name, ExtraAdder(["count"])],
             processors=[self._line, structlog.processors.JSONRenderer()],
@@ -187,7 +187,8 @@ class _Listener(QueueListener):
             super().handle(logging.makeLogRecord({"name": __name__, **note}))
 
     def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
-        return logging.makeLogRecord({"msg": self._context.run(self._formatter.format, record)})
+        line = self._context.run(self._formatter.format, record)
+        return logging.makeLogRecord({"msg": line, "zone": self._zone})
 
     def stop(self) -> None:
         """The standard one would wait for ever on a pipe that nobody reads."""
@@ -200,6 +201,7 @@ class _Listener(QueueListener):
 
     def _line(self, _logger: object, level: str, event: Event) -> Event:
         configs = [self._source.current] if self._source else list(_sharing.values())
+        self._zone = configs[0].timezone if self._source else ""
         moment = datetime.fromtimestamp(event["_record"].created, UTC)
         head = {"time": moment.isoformat(timespec="milliseconds"), "level": level}
         for name in ("_record", "_from_structlog", *head):

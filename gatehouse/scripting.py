@@ -10,6 +10,7 @@ import click
 
 from core.home import Home
 from core.visible import visible
+from gatehouse.amounts import Amount
 from gatehouse.client import Client, Decision
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,7 +18,7 @@ NO, EXPIRED = 1, 75
 
 
 def waiting_options(command: F) -> F:
-    timeout = click.FloatRange(0, min_open=True)
+    timeout = Amount("seconds", click.FloatRange(0, min_open=True))
     command = click.option("--timeout", type=timeout, help="Give up after so many seconds.")(
         command
     )

@@ -221,7 +221,7 @@ class Gateway:
             *StopCommand(conversations, processes, store, outbox).commands(),
             QUEUE,
             *ForgettingCommands(store, source, resets, confirmations, lifetime).commands(),
-            *SessionCommands(store, confirmations, resets).commands(),
+            *SessionCommands(store, source, confirmations, resets).commands(),
             *ShareCommand(store, conversations, resets).commands(),
             *changes.commands(),
             *RetryCommand(store, turns).commands(),

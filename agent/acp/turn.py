@@ -179,5 +179,6 @@ class Turn:
         model = self._parts.models.side(self._config, "approval")
         if model is None:
             raise ModelError("no model is configured")
-        meter = Meter(self.store, self._caller.person.key, self._config.agent)
+        config = self._config
+        meter = Meter(self.store, self._caller.person.key, config.agent, zone=config.timezone)
         return await meter.ask(model, system, Entry("user", question))

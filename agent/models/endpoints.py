@@ -18,6 +18,7 @@ from agent.models.providers import (
 )
 from core.config.models import Api, ModelSettings
 from core.config.schema import Config
+from core.config.spelling import closest, suggestion
 
 MAX_NAME = 200
 _UNKNOWN = Provider("", context_length=LOCAL_CONTEXT)
@@ -67,6 +68,26 @@ def provider_named(config: Config, text: str) -> str | None:
     return name if name in PROVIDERS or name in ("auto", "custom") else None
 
 
+def nearest_provider(config: Config, text: str) -> str | None:
+    """The provider of which `text` may be a misspelling."""
+    names = [*PROVIDERS, *config.providers, "auto", "custom", *_ALIASES]
+    text = text.strip().removeprefix("custom:")
+    # A much longer name, such as `openai-codex`, is another provider and no slip.
+    spelt = {name.replace("-", "_"): name for name in names if abs(len(name) - len(text)) <= 2}
+    meant = closest(text, spelt)
+    return provider_named(config, spelt[meant]) if meant else None
+
+
+def sections(config: Config) -> list[tuple[str, ModelSettings]]:
+    """Every model in the settings, under its key."""
+    jobs = asdict(config.auxiliary).items()
+    return [
+        ("model", config.model),
+        *((f"fallback_providers.{n}", each) for n, each in enumerate(config.fallback_providers)),
+        *((f"auxiliary.{job}", each) for job, each in jobs if each),
+    ]
+
+
 def choose(config: Config, settings: ModelSettings, section: str) -> Choice | None:
     """None if nothing at all is configured. Raises `ModelError` for a setting that cannot work."""
     name, url = settings.default.strip(), settings.base_url.strip()
@@ -78,7 +99,8 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
             known = ", ".join([*PROVIDERS, *config.providers])
             unused = _unused(config, [settings.provider], section)
             raise ModelError(
-                f"{section}.provider is {settings.provider!r}, which gatehouse does not know. "
+                f"{section}.provider is {settings.provider!r}, which gatehouse does not know."
+                f"{suggestion(nearest_provider(config, settings.provider))} "
                 f"Use one of {known}, or set {section}.base_url. {unused}".strip()
             )
         provider = "custom"
@@ -108,13 +130,9 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
 
 def unused_keys(config: Config) -> list[str]:
     """For each server that gets no key while one in `.env` looks like its own, what to add."""
-    sections = [("model", config.model)]
-    sections += [("fallback_providers", each) for each in config.fallback_providers]
-    sections += [
-        (f"auxiliary.{job}", each) for job, each in asdict(config.auxiliary).items() if each
-    ]
     found = []
-    for section, settings in sections:
+    for key, settings in sections(config):
+        section = key.rstrip(".0123456789")
         if provider_named(config, settings.provider) == "auto" and not settings.base_url:
             continue
         try:

@@ -29,7 +29,7 @@ def _usual(url: str, prefix: str, aliases: str = "", *more_keys: str) -> Provide
     return Provider(url, keys, f"{prefix}_BASE_URL", tuple(aliases.split()))
 
 
-#: Those that `gatehouse setup` lists.
+#: Those that `gatehouse setup` lists first, by number.
 MAIN = {
     "openrouter": replace(
         _usual("https://openrouter.ai/api/v1", "OPENROUTER", "or"),

@@ -1,6 +1,5 @@
 """The `session_search` tool."""
 
-import time
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from agent.tools.toolset import Toolset
 from approvals.actions import Action, Kind, Surface
 from approvals.grant import Grant
+from core import times
 from core.store import Store
 
 MAX_QUERY = 200
@@ -60,17 +60,17 @@ class SessionSearchTool:
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
         call = msgspec.convert(grant.spend().arguments, _Arguments)
-        store, caller = self._store, context.caller
+        store, caller, zone = self._store, context.caller, context.config.timezone
         complete = await index.catch_up(store)
         if call.around:
             found = await store.scan(index.around, caller.conversation, call.around)
-            lines = [_shown(each, _excerpt(each.text, 0, _READ)) for each in found]
+            lines = [_shown(each, _excerpt(each.text, 0, _READ), zone) for each in found]
         else:
             terms, before = words.terms(call.query or ""), call.before or _NEWEST
             found = await store.scan(
                 index.search, caller.conversation, terms, before=before, not_in_turn=caller.turn
             )
-            lines = [_shown(each, _near(each.text, terms)) for each in found]
+            lines = [_shown(each, _near(each.text, terms), zone) for each in found]
             if len(found) == index.MAX_HITS:
                 lines.append(f"For older ones, search again with before={found[-1].id}.")
         lines = lines or ["Nothing was found that may be shown here."]
@@ -88,8 +88,8 @@ class PastTools(Toolset):
         return self._tools if context.caller.surface is Surface.CHAT else ()
 
 
-def _shown(found: index.Found, text: str) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(found.at))
+def _shown(found: index.Found, text: str, zone: str) -> str:
+    when = times.shown(found.at, zone, "%Y-%m-%d %H:%M")
     return f"[entry {found.id}, conversation {found.number}, {when}] {found.role}: {text}"
 
 

@@ -17,6 +17,7 @@ from approvals.actions import Action, Kind
 from approvals.grant import Grant
 from core import extras
 from core.config.schema import Config
+from core.config.web import SEARCH_BACKENDS, search_backend
 from core.redaction import mask_known
 from sandbox.network import guarded_http, guarded_proxy
 from sandbox.network.url_guard import UrlBlocked
@@ -133,12 +134,12 @@ def _chosen(config: Config) -> _Service:
         name: next(filter(None, (config.env.get(each, "").strip() for each in variables)), "")
         for name, variables in _SERVICES.items()
     }
-    wanted = (config.web.search_backend or config.web.backend).lower().removesuffix("-free")
+    wanted = search_backend(config.web.search_backend or config.web.backend)
     name = wanted or next(filter(values.get, _SERVICES), "ddgs")
     if name == "ddgs":
         return _Service(name)
     if name not in _SERVICES:
-        choices = ", ".join([*_SERVICES, "ddgs"])
+        choices = ", ".join(SEARCH_BACKENDS)
         raise ToolError(f"There is no search backend {name!r}. Set web.backend to: {choices}.")
     if name == "searxng" and (address := config.web.base_url or values[name]):
         return _Service(name, own_address=address)

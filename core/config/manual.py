@@ -26,7 +26,7 @@ def updated(page: str) -> str:
         unset = field.default in (None, "", (), msgspec.NODEFAULT)
         default = "" if unset else f"`{json.dumps(msgspec.to_builtins(field.default))}`"
         variable = variable and f"`{variable}`"
-        rows.append(f"| `{key}` | {describe(field.type)} | {default} | {variable} |")
+        rows.append(f"| `{key}` | {describe(field.type, key)} | {default} | {variable} |")
     return page.partition(MARKER)[0] + MARKER + "\n" + "\n".join(dict.fromkeys(rows)) + "\n"
 
 

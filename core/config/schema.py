@@ -35,7 +35,7 @@ class Config(Struct, frozen=True, kw_only=True):
     mcp_servers: dict[str, McpServer] = {}
     skills: SkillSettings = SkillSettings()
     display: DisplaySettings = DisplaySettings()
-    timezone: str = ""  # For schedules. Unset is the machine's.
+    timezone: str = ""  # For schedules and for the times that people read. Unset is the machine's.
     unauthorized_dm_behavior: Literal["pair", "ignore", "decline"] | None = None
     unauthorized_dm_decline_message: str = "Sorry, I can only chat with my owner."
 

@@ -26,6 +26,11 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
     return spelt[found[0]] if found else None
 
 
+def suggestion(meant: str | None) -> str:
+    """A sentence to follow a refusal, with a space before it; or nothing."""
+    return f" Did you mean `{meant}`?" if meant else ""
+
+
 def lacking(section: str, name: str) -> bool:
     return name in hermes.LACKING.get(section, ()) or (
         section not in _GUARDED and name in hermes.LACKING["*"]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from core.config import hermes, layout
 from core.config.documents import Entry
 from core.config.platforms import Platforms
+from core.config.spelling import closest
 
 #: Names what a part uses that gatehouse lacks, or gives "".
 Check = Callable[[Entry], str]
@@ -64,7 +65,9 @@ def _mcp_server(part: Entry) -> str:
         return "servers with both `command` and `url`"
     auth = _word(part, "auth")
     known = auth in ("", "none", "header", "oauth") or "${" in auth
-    return "" if known else "such `auth`, only `oauth` or a token in `headers`"
+    meant = closest(auth, ("none", "header", "oauth"), 0.7)
+    guess = f" (did you mean `{meant}`?)" if meant else ""
+    return "" if known else f"such `auth`{guess}, only `oauth` or a token in `headers`"
 
 
 def _route(part: Entry) -> str:

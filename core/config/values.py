@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from core import units
 from core.config import hermes, keys, spelling
 from core.config.approvals import SavedEntry
 from core.config.documents import MAX_DEPTH, Entry, expand, parse_inline
@@ -34,12 +35,12 @@ def is_list(kind: inspect.Type) -> bool:
     return any(isinstance(choice, _LISTS) for choice in keys.choices(kind))
 
 
-def describe(kind: inspect.Type) -> str:
-    """What a type accepts, for errors and for the manual."""
+def describe(kind: inspect.Type, key: str = "") -> str:
+    """What a type accepts, for errors and for the manual. The key says a number's unit."""
     match kind:
         case inspect.UnionType() | inspect.Metadata():
             members = [c for c in keys.choices(kind) if not isinstance(c, inspect.NoneType)]
-            return " or ".join(map(describe, members))
+            return " or ".join(describe(member, key) for member in members)
         case inspect.LiteralType():
             return "one of " * (len(kind.values) > 1) + ", ".join(map(str, kind.values))
         case inspect.BoolType():
@@ -50,7 +51,8 @@ def describe(kind: inspect.Type) -> str:
                 f" {word} {limit:.15g}" for word, limit in bounds.items() if limit is not None
             ]
             whole = "whole " if isinstance(kind, inspect.IntType) else ""
-            return f"a {whole}number{''.join(limits)}"
+            unit = units.of_key(key)
+            return f"a {whole}number{unit and f' of {unit}'}{''.join(limits)}"
     if isinstance(kind, _LISTS):
         return "a list"
     return "a mapping" if isinstance(kind, _MAPPINGS) else "text"
@@ -111,7 +113,7 @@ class Converter:
         return isinstance(option, _LISTS) and any(isinstance(o, inspect.StrType) for o in options)
 
     def _mismatch(self, entry: Entry, kind: inspect.Type, path: Path) -> str:
-        text = f"`{'.'.join(path)}` must be {describe(kind)}"
+        text = f"`{'.'.join(path)}` must be {describe(kind, path[-1])}"
         if not isinstance(entry.value, str):
             quote = " If it is meant as text, put it in single quotes." * (describe(kind) == "text")
             return f"{text}, not a {'list' if isinstance(entry.value, list) else 'mapping'}.{quote}"
@@ -122,6 +124,10 @@ class Converter:
                 meant := spelling.closest(entry.value, map(str, option.values), 0.6)
             ):
                 return f"{text}. Did you mean `{meant}`?"
+            if isinstance(option, inspect.IntType | inspect.FloatType):
+                unit = units.of_key(path[-1])
+                if _number(units.bare(entry.value, unit), option) is not msgspec.NODEFAULT:
+                    return f"{text}.{units.advice(entry.value, unit)}"
         return f"{text}."
 
     def _as(self, entry: Entry, kind: inspect.Type, path: Path) -> Any:

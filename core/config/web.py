@@ -5,6 +5,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 _Seconds = Annotated[float, Meta(gt=0, le=86400)]
+SEARCH_BACKENDS = ("searxng", "brave", "tavily", "ddgs")
+
+
+def search_backend(name: str) -> str:
+    return name.lower().removesuffix("-free")
 
 
 class WebSettings(Struct, frozen=True, kw_only=True):

@@ -11,6 +11,8 @@ import click
 from core.errors import GatehouseError
 from core.home import Home
 from core.visible import visible_line
+from gatehouse.amounts import Amount
+from gatehouse.listing import local_time
 
 if TYPE_CHECKING:
     from approvals.standing.suggest import Proposal
@@ -71,8 +73,8 @@ def revoke(grant_id: str) -> None:
 
 @command.command()
 @click.option("--apply", "picks", metavar="N[,M...]", help="Add these to their lists.")
-@click.option("--days", type=click.IntRange(0, 36500), default=90, show_default=True,
-              help="How far back to look; 0 is all history.")  # fmt: skip
+@click.option("--days", type=Amount("days", click.IntRange(0, 36500)), default=90,
+              show_default=True, help="How far back to look; 0 is all history.")  # fmt: skip
 @click.option("--min-count", type=click.IntRange(1), default=2, show_default=True,
               help="Fewest approvals that make a proposal.")  # fmt: skip
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True,
@@ -140,4 +142,4 @@ def _show(proposals: list["Proposal"], window: str) -> None:
 
 
 def _time(seconds: float | None) -> str:
-    return "" if seconds is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+    return "" if seconds is None else local_time(seconds, "%Y-%m-%d %H:%M")

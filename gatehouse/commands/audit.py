@@ -12,22 +12,23 @@ from typing import Any
 
 import click
 
-from core import audit, audit_export
+from core import audit, audit_export, times, units
 from core.database import reading
 from core.errors import GatehouseError
 from core.home import Home
-from gatehouse.listing import echo_table, local_time
+from gatehouse.listing import echo_table, local_time, zone_name
 
 MAX_LISTED = 10_000
 SUBJECT_WIDTH = 100
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _moment(text: str) -> float:
     if ago := re.fullmatch(r"([0-9]{1,9}) ?([smhdw])", text.strip()):
-        return time.time() - int(ago[1]) * _UNITS[ago[2]]
+        return time.time() - int(ago[1]) * units.SECONDS[ago[2]]
     try:
-        return datetime.fromisoformat(text.strip()).timestamp()
+        moment = datetime.fromisoformat(text.strip())
+        zone = moment.tzinfo or times.zone(zone_name(Home.find()))
+        return moment.replace(tzinfo=zone).timestamp()
     except (ValueError, OverflowError):
         raise click.BadParameter("write 2026-03-01, 2026-03-01T14:30, or 30m, 12h, 7d.") from None
 

@@ -12,6 +12,7 @@ from gatehouse.commands import TAKES_ANY_TEXT
 
 if TYPE_CHECKING:
     from core.config.loading import Texts
+    from core.config.schema import Config
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -50,26 +51,22 @@ def _is_variable(key: str) -> bool:
     return key.isupper() and "." not in key
 
 
-def _zone_fault(name: str) -> str:
-    from gateway.services.cron.schedule import JobError, time_zone
+def _refusal(home: Home, config: "Config") -> str:
+    from gatehouse import misspellings, preflight
 
-    try:
-        time_zone(name)
-    except JobError as error:
-        return str(error)
-    return ""
+    slips = (each.text for each in misspellings.found(config) if each.is_sure)
+    return preflight.fault(home, config) or " ".join(slips)
 
 
 def _fault(home: Home, texts: "Texts") -> str:
     """What is wrong with these two files, or nothing."""
     from core.config import loading
-    from gatehouse import preflight
 
     try:
         config = loading.build(home, texts, os.environ)
     except ConfigError as error:
         return str(error)
-    return preflight.fault(home, config) or _zone_fault(config.timezone)
+    return _refusal(home, config)
 
 
 @command.command()
@@ -115,7 +112,8 @@ def set_(key: str, value: str | None) -> None:
     Without VALUE it is asked for unseen, which keeps a secret out of your shell's history.
     """
     from core.config import editing, source
-    from gatehouse import preflight
+    from core.visible import visible_line
+    from gatehouse import misspellings, preflight
 
     home = Home.find()
     if value is None and "=" in key:
@@ -129,16 +127,20 @@ def set_(key: str, value: str | None) -> None:
         editing.set_env(home, key, value or None)
         click.echo(f"Saved {key} in {home.env}.")
     # Not refused: a route takes several steps to write, and a token must always be removable.
-    if fault := preflight.fault(home, source.load(home)):
+    config = source.load(home)
+    for slip in misspellings.found(config):
+        click.echo(f"warning: {visible_line(slip.text)}", err=True)
+    if fault := preflight.fault(home, config):
         click.echo(f"warning: the gateway will not start until this is mended. {fault}", err=True)
 
 
 def _set_key(home: Home, path: tuple[str, ...], value: str | None) -> None:
+    from core import times
     from core.config import editing, keys, source, values
     from core.config.documents import Entry, parse_inline
 
     key = ".".join(path)
-    if key == "timezone" and (fault := _zone_fault(value or "")):
+    if key == "timezone" and (fault := times.fault(value or "")):
         raise ConfigError(f"Nothing was saved: {fault}")
     kind = keys.find(path)
     assert kind
@@ -199,17 +201,17 @@ def edit(variables: bool) -> None:
 @command.command()
 @_json_option
 def check(as_json: bool) -> None:
-    """Check both files. Exits with status 78 if a gateway would refuse them."""
+    """Check both files. Exits with status 78 for a fault or a misspelt value."""
     from approvals import advice
     from core.config.source import load
     from core.visible import visible_line
-    from gatehouse import preflight
+    from gatehouse import misspellings
     from gateway.access.access_warnings import about_entries
 
     home = Home.find()
     try:
         config = load(home)
-        if fault := preflight.fault(home, config):
+        if fault := _refusal(home, config):
             raise ConfigError(fault)
     except ConfigError as error:
         if as_json:
@@ -220,7 +222,7 @@ def check(as_json: bool) -> None:
         *advice.warnings(config),
         *about_entries(config),
         config.terminal.network_fault,
-        _zone_fault(config.timezone),
+        *(each.text for each in misspellings.found(config)),
     )
     warnings = list(filter(None, doubts))
     if as_json:

@@ -10,13 +10,14 @@ import click
 
 from core.errors import ConfigError, GatehouseError
 from core.home import Home
+from gatehouse.amounts import Amount
 
 if TYPE_CHECKING:
     from gateway.services.health.report import Health
 
 _wait = click.option(
     "--wait",
-    type=click.IntRange(1, 3600),
+    type=Amount("seconds", click.IntRange(1, 3600)),
     default=60,
     show_default=True,
     metavar="SECONDS",

@@ -13,6 +13,7 @@ from core.errors import GatehouseError
 from core.home import Home
 from core.log_lines import for_people
 from core.visible import visible_line
+from gatehouse.listing import zone_name
 
 POLL_SECONDS = 0.2
 
@@ -24,20 +25,21 @@ POLL_SECONDS = 0.2
 @click.option("--json", "as_json", is_flag=True, help="Print the JSON lines as they are stored.")
 def command(name: str, follow: bool, lines: int, as_json: bool) -> None:
     """Show the end of the gateway's log, or of the log NAME."""
-    path = Home.find().logs / f"{Path(name).stem}.log"
+    home = Home.find()
+    path = home.logs / f"{Path(name).stem}.log"
     try:
         if not follow and not path.exists():
             raise GatehouseError(f"There is no {path} yet. `gatehouse gateway run` starts a log.")
         for line in _read(path, lines, follow):
             text = line.decode(errors="replace").rstrip("\n")
-            click.echo(text if as_json else _readable(text))
+            click.echo(text if as_json else _readable(text, zone_name(home)))
     except (PermissionError, IsADirectoryError) as error:
         raise GatehouseError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _readable(text: str) -> str:
+def _readable(text: str, zone: str) -> str:
     try:
-        return for_people(json.loads(text))
+        return for_people(json.loads(text), zone)
     except (ValueError, TypeError):  # A line that a crash cut short.
         return visible_line(text)
 

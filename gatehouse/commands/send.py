@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from core.errors import GatehouseError
+from gatehouse.amounts import Amount
 from gatehouse.commands import TAKES_ANY_TEXT
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ MAX_BYTES = 100_000
 @click.option("--markdown", is_flag=True, help="Format TEXT. Otherwise it is shown as written.")
 @click.option(
     "--wait",
-    type=click.FloatRange(0, 86400),
+    type=Amount("seconds", click.FloatRange(0, 86400)),
     metavar="SECONDS",
     help="Fail unless it is delivered within this time.",
 )

@@ -8,19 +8,16 @@ import click
 from core.errors import GatehouseError
 from core.home import Home
 
-_PROVIDERS = ("openrouter", "anthropic", "openai", "ollama", "llamacpp", "custom")
 _PLATFORMS = ("telegram", "discord", "slack")
 
 
 @click.command("setup")
-@click.option(
-    "--provider", type=click.Choice(_PROVIDERS, case_sensitive=False), help="Where the model runs."
-)
+@click.option("--provider", metavar="NAME", help="Where the model runs, such as openrouter.")
 @click.option(
     "--model", "model_name", default="", metavar="NAME", help="Else the provider's usual."
 )
 @click.option("--base-url", default="", metavar="URL", help="An OpenAI-compatible server.")
-@click.option("--api-key", default="", metavar="KEY", help="Else from PROVIDER_API_KEY.")
+@click.option("--api-key", default="", metavar="KEY", help="Else from the provider's variable.")
 @click.option("--platform", "platform_name", type=click.Choice(_PLATFORMS, case_sensitive=False))
 @click.option("--token", default="", metavar="TOKEN", help="Else from PLATFORM_BOT_TOKEN.")
 @click.option("--app-token", default="", metavar="TOKEN", help="Else from SLACK_APP_TOKEN.")
@@ -62,6 +59,7 @@ def command(
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The checks say it all.
     person = owner.parse(platform_name, owner_id) if platform_name and owner_id else None
+    provider = provider and model.named(provider)
     home = Home.find()
     create_home(home)
     home.env.chmod(0o600)

@@ -1,6 +1,7 @@
 """Choosing the model."""
 
 import asyncio
+import textwrap
 
 import click
 from msgspec.structs import replace
@@ -10,7 +11,9 @@ from agent.models.base import ModelError
 from agent.models.providers import MAIN, PROVIDERS
 from core.config.editing import set_env, set_value
 from core.config.models import ModelSettings
+from core.config.schema import Config
 from core.config.source import load
+from core.config.spelling import suggestion
 from core.errors import ConfigError
 from core.home import Home
 from gatehouse.onboarding.questions import ask, ask_secret, choose, heading, passed
@@ -26,15 +29,18 @@ def interview(home: Home) -> None:
         works = passed(asyncio.run(parts.model(config)), config)
         if click.confirm("Keep this model?", default=works):
             return
-    while (provider := choose("Provider", [*MAIN, "custom", "skip"])) != "skip":
+    while (provider := _choose_provider()) != "skip":
         known, url, key = PROVIDERS.get(provider), "", ""
-        if known and known.keys:
-            present = config.env.get(variable := _key_variable(provider))
+        is_hosted = known is not None and not known.url.startswith("http://")
+        if not (is_hosted and known and known.url):
+            usual = known and (config.env.get(known.url_variable) or known.url)
+            url = ask("Address of its OpenAI-compatible API", usual or None)
+        if is_hosted:
+            present, variable = endpoints.key_of(config, provider)
             hint = f"; Enter keeps your {variable}" if present else ""
             key = ask_secret(f"API key{hint}", present or None)
-        else:
-            url = ask("Address of its OpenAI-compatible API", known.url if known else None)
-            key = "" if known else ask_secret("API key, if it needs one", "")
+        elif not known or known.keys:
+            key = ask_secret("API key, if it needs one", "")
         default = known.model if known else ""
         name = ask("Model" if default else "Model (Enter takes the server's first)", default)
         if configure(home, provider, "" if name == default else name, url, key):
@@ -42,10 +48,33 @@ def interview(home: Home) -> None:
         click.echo("Nothing was saved. Try again, or choose skip.")
 
 
+def named(text: str) -> str:
+    """The provider that a flag or an answer names, perhaps by an alias."""
+    provider = endpoints.provider_named(Config(), text)
+    if provider in (None, "auto"):
+        guess = suggestion(endpoints.nearest_provider(Config(), text) if not provider else None)
+        raise click.UsageError(
+            f"There is no provider {text[:80]!r}.{guess} Use one of {', '.join(PROVIDERS)}, custom."
+        )
+    return str(provider)
+
+
+def _choose_provider() -> str:
+    others = ", ".join(name for name in PROVIDERS if name not in MAIN)
+    more = textwrap.fill(
+        f"Or by name: {others}",
+        78,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_on_hyphens=False,
+    )
+    return choose("Provider", [*MAIN, "custom", "skip"], more, named)
+
+
 def configure(home: Home, provider: str, name: str, url: str, key: str) -> bool:
     """Save the model if it answers."""
     config, variable = load(home), _key_variable(provider)
-    key = key or (config.env.get(variable, "") if variable != _OWN_KEY else "")
+    key = key or endpoints.key_of(config, provider)[0]
     settings = ModelSettings(default=name, provider=provider, base_url=url, api_key=key)
     trial = replace(config, model=settings)
     click.echo("Calling the model...")

@@ -1,6 +1,6 @@
 """Asking, and judging a check's result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -14,14 +14,23 @@ def heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
 
 
-def choose(question: str, options: Sequence[str]) -> str:
-    """By number or by name."""
+def choose(
+    question: str, options: Sequence[str], more: str = "", other: Callable[[str], str] | None = None
+) -> str:
+    """By number or by name. `more` tells of further names, which `other` reads or refuses."""
     click.echo("  " + "   ".join(f"{number}) {name}" for number, name in enumerate(options, 1)))
+    if more:
+        click.echo(more)
     names = {str(number): name for number, name in enumerate(options, 1)}
     while True:
         answer = ask(question, options[0]).lower()
         if (answer := names.get(answer, answer)) in options:
             return answer
+        if other and not answer.isdigit():
+            try:
+                return other(answer)
+            except click.UsageError as error:
+                click.echo(error.message)
         click.echo(f"Type a number from 1 to {len(options)}, or a name.")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from core.config.schema import Config
+from core.config.spelling import closest, suggestion
 from core.people import Person
 from core.visible import visible_line
 from gateway.access.allowlists import ANYONE, LOCAL_PLATFORMS, prepared, split
@@ -112,7 +113,8 @@ def _fault(config: Config, entry: str, platform: str) -> str:
     if platform and prefix not in ("", platform):
         return f'this list is for {platform}. Remove "{prefix}:", or move the entry'
     if prefix and prefix not in known and prefix not in LOCAL_PLATFORMS:
-        return f"there is no platform called {prefix}. Use one of {', '.join(known)}"
+        guess = suggestion(closest(prefix, known))
+        return f"there is no platform called {prefix}.{guess} Use one of {', '.join(known)}"
     if user == ANYONE:
         return ""
     chats = config.enabled_platforms() or [*ids.SPELLINGS, *config.other_platforms]

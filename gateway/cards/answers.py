@@ -17,6 +17,7 @@ from core.database import Db
 from core.events import Message, Press
 from core.people import Chat, Person, Role, outranks
 from core.replies import Block, Reply
+from core.times import clock
 from gateway.access.authorization import authorize
 from gateway.cards import card_text, sql
 from gateway.cards.audience import Approver, Audience
@@ -234,7 +235,8 @@ class Answers:
             how = f"{prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
             how = how if request.id in found else "Waiting for an approver"
             blocks.append(Block("code", card_text.excerpt(request, config)))
-            blocks.append(Block("plain", f"{how}, until {card_text.clock(request.deadline)}"))
+            until = clock(request.deadline, config.timezone)
+            blocks.append(Block("plain", f"{how}, until {until}"))
         return Reply(tuple(blocks))
 
     def _answer_one(

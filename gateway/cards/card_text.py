@@ -1,6 +1,5 @@
 """The words and buttons of a card."""
 
-import time
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -13,6 +12,7 @@ from core.config.schema import Config
 from core.people import Role
 from core.redaction import mask
 from core.replies import Block, Button, Reply
+from core.times import clock
 from core.visible import visible, visible_line
 from sandbox.facts.inside.sight import count
 
@@ -61,7 +61,7 @@ def card(
     ]
     if waiting:
         explained = [each for each in choices if not (has_details and each is Choice.ALWAYS)]
-        lines += [""] * bool(facts) + _terms(request, explained, prefix)
+        lines += [""] * bool(facts) + _terms(request, explained, prefix, config.timezone)
         if quorum > 1:
             agreed = "".join(f"; {vote.label} agrees" for vote in votes)
             lines.append(f"Needs {quorum} different approvers{agreed}")
@@ -138,7 +138,7 @@ def notice(request: Request, config: Config, names: Sequence[str], quorum: int) 
     facts = facts_for(request, caller.person.key) if caller.role is Role.OWNER else []
     if request.state is State.PENDING:
         who = f"{quorum} of {', '.join(names)}" if quorum > 1 else " or ".join(names)
-        line = f"⏳ Waiting for {who} to answer, until {clock(request.deadline)}."
+        line = f"⏳ Waiting for {who} to answer, until {clock(request.deadline, config.timezone)}."
     else:
         line = outcome(request)
     lines = [*(fact.line for fact in facts), line]
@@ -172,12 +172,7 @@ def excerpt(request: Request, config: Config) -> str:
     return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}… (the card shows all of it)"
 
 
-def clock(moment: float) -> str:
-    today = time.localtime(moment)[:3] == time.localtime()[:3]
-    return time.strftime("%H:%M:%S %Z" if today else "%d %b %H:%M %Z", time.localtime(moment))
-
-
-def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
+def _terms(request: Request, choices: list[Choice], prefix: str, zone: str) -> list[str]:
     lines, action = [], request.question.action
     if _of_a_command(request):
         lines.append(f"Once covers {_once_covers(action)}.")
@@ -185,7 +180,7 @@ def _terms(request: Request, choices: list[Choice], prefix: str) -> list[str]:
         lines.append(f"Session covers {request.question.session}.")
     if Choice.ALWAYS in choices:
         lines.append(f"Always covers {request.question.always}.")
-    lines.append(f"No answer by {clock(request.deadline)} means no.")
+    lines.append(f"No answer by {clock(request.deadline, zone)} means no.")
     lines.append(
         f"You can also type {prefix}approve {request.short_id} or {prefix}deny {request.short_id}"
     )

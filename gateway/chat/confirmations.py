@@ -14,7 +14,7 @@ from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.people import Role
 from core.store import Store
-from gateway.cards.card_text import clock
+from core.times import clock
 from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
 
@@ -92,7 +92,8 @@ class Confirmations:
         if not call.is_stale:
             return True
         came = "This news came" if call.item.wake else "You sent this"
-        text = f"{came} at {clock(call.message.sent_at)}, a while ago. Act on it now?"
+        sent = clock(call.message.sent_at, self._source.current.timezone)
+        text = f"{came} at {sent}, a while ago. Act on it now?"
         return await self.confirm(call, text, detail=call.message.text or "(a file)")
 
 

@@ -1,7 +1,6 @@
 """What a chat sees of a running turn: typing, a streamed reply, and one line of progress."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Self
 
@@ -10,6 +9,7 @@ import structlog
 from adapters.base import SendError
 from approvals.actions import Action
 from approvals.requests.refusals import Refused
+from core import times
 from core.config.source import ConfigSource
 from core.database import Db
 from core.redaction import mask_known
@@ -139,9 +139,8 @@ class LiveReply:
         self._tasks.spawn(self._store.write(put))
 
     def _progress(self) -> None:
-        title = (
-            f"Working since {time.strftime('%H:%M', time.localtime(self._call.item.received_at))}"
-        )
+        since = times.shown(self._call.item.received_at, self._source.current.timezone, "%H:%M")
+        title = f"Working since {since}"
         reply = Reply(
             (Block("plain", f"{title}, action {self._actions}:"), Block("code", self._doing))
         )

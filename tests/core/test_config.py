@@ -79,7 +79,7 @@ def test_cron_mode_off_means_what_it_does_in_hermes(home, written, mode):
         ("approvals: {mode: manul}", "", "mean `manual`"),
         ("approvals: {deny: 'rm *'}", "", "must be a list"),
         ("approvals:\n  deny:\n    - *curl", "", "config.yaml:3.*quotes"),
-        ("approvals: {timeout: -1}", "", "a number over 0"),
+        ("approvals: {timeout: -1}", "", "a number of seconds over 0"),
         ("approvals:\n\tmode: manual", "", "config.yaml:2.*tabs"),
         ("approvals: {}\napprovals: {}", "", "set twice"),
         ("telegram: {extra: {alow_from: [1]}}", "", "mean `allow_from`"),

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from core.config.source import load
 from core.database import reading, transaction
-from gatehouse.onboarding import owner
+from gatehouse.onboarding import model, owner
 from gateway.access import authorization
 from gateway.runtime import lock
 from tests.harness import make_world
@@ -157,3 +157,21 @@ async def test_setup_ends_by_trying_to_read_the_token(home, blank, sandbox, endi
     done = await blank.cli("setup", "--platform", "telegram", "--token", blank.chat.token)
     assert blank.chat.token in home.env.read_text()
     assert f"a test command {ending} the keys" in done.stdout.rpartition("\n\n")[2]
+
+
+async def test_a_lesser_provider_is_saved_with_its_own_variable(home, blank, gatehouse):
+    flags = ("--provider", "glm", "--base-url", blank.model.url, "--api-key", KEY)
+    status, output = await gatehouse("setup", *flags)
+    config = load(home, {})
+    assert status == 0, output
+    assert (config.model.provider, config.env["GLM_API_KEY"]) == ("zai", KEY)
+    assert blank.model.headers[-1]["Authorization"] == f"Bearer {KEY}"
+
+
+async def test_a_provider_with_no_usual_address_is_asked_for_one(home, blank):
+    step = click.command("step")(lambda: model.interview(home))
+    answers = f"azure\n{blank.model.url}\n{KEY}\n\n"
+    await asyncio.to_thread(CliRunner().invoke, step, [], answers, catch_exceptions=False)
+    config = load(home, {})
+    assert (config.model.provider, config.model.base_url) == ("azure-foundry", blank.model.url)
+    assert config.env["AZURE_FOUNDRY_API_KEY"] == KEY

@@ -11,9 +11,9 @@ from core.database import Db
 from core.people import Role
 from core.replies import Block, Reply
 from core.store import Store
+from core.times import clock
 from core.visible import visible_line
 from gateway.cards.answers import Answers
-from gateway.cards.card_text import clock
 from gateway.chat.invocation import Invocation
 from gateway.chat.slash.base import Command
 from gateway.runtime.tasks import retry_on_store_error
@@ -85,8 +85,9 @@ class ApprovalCommands:
         visible = self._visible_grants(call)
         for grant in visible[:_MAX_LISTED]:
             facts = [grant.id, f"{grant.scope} {grant.job}".strip(), grant.place or "anywhere"]
-            facts += [f"by {grant.who} at {clock(grant.when)}"] if grant.when else []
-            facts.append(f"last used {clock(grant.last_use)}" if grant.last_use else "never used")
+            zone, used = self._source.current.timezone, grant.last_use
+            facts += [f"by {grant.who} at {clock(grant.when, zone)}"] if grant.when else []
+            facts.append(f"last used {clock(used, zone)}" if used else "never used")
             blocks += [Block("plain", ", ".join(facts)), Block("code", visible_line(grant.what))]
         if len(visible) > _MAX_LISTED:
             blocks.append(Block("plain", "`gatehouse approvals grants` lists the rest."))

@@ -16,7 +16,7 @@ from core.events import Message, Press
 from core.people import Conversation, Role
 from core.replies import Block, File, Reply
 from core.store import Store
-from gateway.cards.card_text import clock
+from core.times import clock
 from gateway.chat import rollbacks
 from gateway.chat.confirmations import Confirmations
 from gateway.chat.conversations import Conversations
@@ -97,7 +97,7 @@ class ChangeCommands:
         usage = await self._checkpoints.ask(Engine.usage, scope)
         (turn, tally), file = found.summary, None
         blocks = [
-            Block("plain", f"{_title(turn)}\n{headline(tally)}."),
+            Block("plain", f"{self._title(turn)}\n{headline(tally)}."),
             *self._listed("", found.files),
         ]
         data = found.diff.encode()
@@ -141,7 +141,7 @@ class ChangeCommands:
             if not planned.restored.total:
                 await call.reply(self._outcome(call, planned))
                 return None
-            text = f"Roll this back? {_title(planned.turn)}"
+            text = f"Roll this back? {self._title(planned.turn)}"
             lists = self._listed("", planned.restored) + self._listed("Left alone:", planned.left)
             detail = "\n".join(block.text for block in lists)
             facts = {"number": planned.turn.number, "order": list(planned.order)}
@@ -163,6 +163,10 @@ class ChangeCommands:
             name = f"@{done.key}" if by_key else done.number
             text += f" To take that back: {call.limits.command_prefix}rollback {name}"
         return Reply((Block("plain", text), *self._listed("Left alone:", done.left)))
+
+    def _title(self, turn: Turn) -> str:
+        at = clock(turn.at, self._source.current.timezone)
+        return f"Turn {turn.number}, at {at}, by {turn.about.who}: {turn.about.label}"
 
     def _listed(self, title: str, files: Listing, most: int = LISTED_FILES) -> list[Block]:
         lines = map(_shortened, self._source.mask(files.text(most)).split("\n"))
@@ -194,10 +198,6 @@ def _chosen(arguments: str, scope: Scope) -> tuple[Which, str]:
     if len(path) > 2 and path[0] == path[-1] in "'\"`":
         path = path[1:-1]
     return which, scopes.absolute(scope, path)
-
-
-def _title(turn: Turn) -> str:
-    return f"Turn {turn.number}, at {clock(turn.at)}, by {turn.about.who}: {turn.about.label}"
 
 
 def _shortened(line: str) -> str:

@@ -3,6 +3,7 @@
 import time
 
 from agent import usage
+from core import times
 from core.config.source import ConfigSource
 from core.store import Store
 from core.visible import visible_line
@@ -36,8 +37,10 @@ class InformationCommands:
         daily, turn = (
             f"{n:,}" if n else "unlimited" for n in (limits.daily_tokens, limits.turn_tokens)
         )
+        ends = times.shown(usage.day_ends(time.time()), self._source.current.timezone, "%H:%M %Z")
         await call.reply(
-            f"Today (UTC): {used.tokens:,} of {daily} tokens in {used.calls} model call(s), "
+            f"Today (until {ends}): {used.tokens:,} of {daily} tokens in "
+            f"{used.calls} model call(s), "
             f"{used.input_tokens:,} in and {used.output_tokens:,} out.\n"
             f"From the provider's cache: {used.cached_tokens:,} of those in "
             f"({used.cached_tokens / (used.input_tokens or 1):.0%}).\n"

@@ -6,7 +6,8 @@ import time
 from agent import history, sessions
 from agent.past import index
 from agent.sessions import Numbered
-from core import audit
+from core import audit, times
+from core.config.source import ConfigSource
 from core.database import Db
 from core.store import Store
 from core.visible import visible_line
@@ -22,8 +23,11 @@ _NUMBER = "#?([1-9][0-9]{0,17})"
 
 
 class SessionCommands:
-    def __init__(self, store: Store, confirmations: Confirmations, resets: Resets) -> None:
+    def __init__(
+        self, store: Store, source: ConfigSource, confirmations: Confirmations, resets: Resets
+    ) -> None:
         self._store, self._confirmations, self._resets = store, confirmations, resets
+        self._source = source
 
     def commands(self) -> tuple[Command, ...]:
         return (
@@ -39,7 +43,8 @@ class SessionCommands:
             await self._delete(call, int(asked[2]))
         else:
             complete = await index.catch_up(self._store)
-            text = await self._store.scan(_listing, call, int(asked[2] or 1))
+            zone = self._source.current.timezone
+            text = await self._store.scan(_listing, call, int(asked[2] or 1), zone)
             await call.reply(text if complete else f"{text}\nMore are still being indexed.")
 
     async def _resume(self, call: Invocation, arguments: str) -> None:
@@ -103,13 +108,13 @@ class SessionCommands:
         return None
 
 
-def _listing(db: Db, call: Invocation, page: int) -> str:
+def _listing(db: Db, call: Invocation, page: int, zone: str) -> str:
     conversation, prefix = call.caller.conversation, call.limits.command_prefix
     own, lines = sessions.seen_from(db, conversation), []
     for each in own[(page - 1) * PAGE : page * PAGE]:
         here = each.key == conversation.history_key
         state = " (this one)" if here else "" if each.has_ended else " (open elsewhere)"
-        when = time.strftime("%d %b %Y %H:%M", time.localtime(each.last_at))
+        when = times.shown(each.last_at, zone, "%d %b %Y %H:%M")
         lines.append(f"#{each.number}, {when}{state}: {_title(db, each.key)}")
     if not lines:
         return "There are no more." if own else "You have no conversations here yet."

@@ -110,7 +110,7 @@ class ClientRequests:
         model = self._models.side(config, "approval")
         if model is None:
             raise ModelError("no model is configured")
-        meter = Meter(self._store, person.key, config.agent)
+        meter = Meter(self._store, person.key, config.agent, zone=config.timezone)
         return await meter.ask(model, system, Entry("user", question))
 
     def _settle(self, db: Db, request_id: str, outcome: Outcome, reason: str) -> None:

@@ -1,31 +1,20 @@
 """When a job runs: once, at an interval, or by a cron expression in a time zone."""
 
 import math
-import os
 import re
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from typing import Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Struct, structs
 
+from core import times
 from core.errors import GatehouseError
+from core.units import SECONDS
 
 MAX_TEXT = 200
 SHORTEST_INTERVAL = 60
 FURTHEST = 50 * 365 * 86400
 FORMS = "Write `in 30m`, `every 2h`, `0 9 * * 1-5` or `2030-01-31 09:00`."
-_UNITS = {
-    name: seconds
-    for seconds, names in {
-        1: "s sec secs second seconds",
-        60: "m min mins minute minutes",
-        3600: "h hr hrs hour hours",
-        86400: "d day days",
-        604800: "w week weeks",
-    }.items()
-    for name in names.split()
-}
 _SPAN = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([a-z]+) ?")
 _NAMED = {
     "@hourly": "0 * * * *",
@@ -59,11 +48,11 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
 
         start = datetime.fromtimestamp(moment, time_zone(self.zone))
         try:
-            times = CronSim(self.expression, start)
+            matches = CronSim(self.expression, start)
         except (CronSimError, ValueError) as error:
             raise _not_cron(self.expression, str(error)) from None
         # In an hour that the clocks repeat, the first match may lie in its earlier passing.
-        return next((at for each in times if (at := each.timestamp()) > moment), None)
+        return next((at for each in matches if (at := each.timestamp()) > moment), None)
 
     def in_zone(self, zone: str) -> "Schedule":
         """The same times on another zone's clock. Raises `JobError`."""
@@ -73,7 +62,7 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
         return structs.replace(self, zone=zone, at=at)
 
     def clock(self, moment: float) -> str:
-        return f"{datetime.fromtimestamp(moment, time_zone(self.zone)):%Y-%m-%d %H:%M:%S %Z}"
+        return times.shown(moment, self.zone, "%Y-%m-%d %H:%M:%S %Z")
 
     @property
     def text(self) -> str:
@@ -82,8 +71,8 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
             return datetime.fromtimestamp(self.at, time_zone(self.zone)).isoformat(" ", "seconds")
         if self.kind == "cron":
             return self.expression
-        unit = next(unit for unit in "dhms" if self.seconds % _UNITS[unit] == 0)
-        return f"every {self.seconds // _UNITS[unit]}{unit}"
+        unit = next(unit for unit in "dhms" if self.seconds % SECONDS[unit] == 0)
+        return f"every {self.seconds // SECONDS[unit]}{unit}"
 
 
 def parse(text: str, zone: str, now: float) -> Schedule:
@@ -94,7 +83,7 @@ def parse(text: str, zone: str, now: float) -> Schedule:
     text = " ".join(text.lower().split())
     if text.startswith("every "):
         span = text.removeprefix("every ")
-        seconds = _UNITS.get(span) or _span(span)
+        seconds = SECONDS.get(span) or _span(span)
         if seconds is None:
             raise JobError(f"{span!r} is not a length of time. {FORMS}")
         if seconds < SHORTEST_INTERVAL:
@@ -115,31 +104,16 @@ def parse(text: str, zone: str, now: float) -> Schedule:
 
 
 def time_zone(name: str) -> tzinfo:
-    try:
-        return ZoneInfo(name) if name else _machine_zone()
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise JobError(
-            f"{name[:80]!r} is not a time zone. Use a name such as Europe/Berlin or UTC."
-        ) from None
-
-
-def _machine_zone() -> tzinfo:
-    """With its rules, which `datetime.astimezone` would reduce to today's offset."""
-    name = os.environ.get("TZ", "").removeprefix(":") or "/etc/localtime"
-    try:
-        if not name.startswith("/"):
-            return ZoneInfo(name)
-        with open(name, "rb") as file:
-            return ZoneInfo.from_file(file)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        return datetime.now().astimezone().tzinfo or UTC
+    if fault := times.fault(name):
+        raise JobError(fault)
+    return times.zone(name)
 
 
 def _span(text: str) -> int | None:
     parts = _SPAN.findall(text)
-    if not parts or _SPAN.sub("", text) or any(unit not in _UNITS for _, unit in parts):
+    if not parts or _SPAN.sub("", text) or any(unit not in SECONDS for _, unit in parts):
         return None
-    seconds = round(sum(float(number) * _UNITS[unit] for number, unit in parts))
+    seconds = round(sum(float(number) * SECONDS[unit] for number, unit in parts))
     if seconds > FURTHEST:
         raise JobError(f"{text!r} is more than 50 years.")
     return seconds

@@ -7,7 +7,7 @@ from approvals.requests import sql as requests
 from core.config.source import ConfigSource
 from core.people import Role
 from core.store import Store
-from gateway.cards.card_text import clock
+from core.times import clock
 from gateway.chat.conversations import Conversations
 from gateway.chat.invocation import Invocation
 from gateway.chat.slash.base import Command
@@ -51,7 +51,8 @@ class StatusCommand:
             lines.append("Shared: everyone here has one history and one project folder")
         if caller.role is Role.OWNER:
             for name, status in self._adapters.statuses.items():
-                heard = f", last heard {clock(status.last_alive)}" if status.last_alive else ""
+                alive = status.last_alive
+                heard = f", last heard {clock(alive, config.timezone)}" if alive else ""
                 lines.append(f"{name}: {status.state}{heard}. {status.problem}".strip())
             faults = [p.detail for p in self._diagnostics.parts.read() if p.state == "failing"]
             others = [p for p in self._diagnostics.problems() if p not in " ".join(faults)]
