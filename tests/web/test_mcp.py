@@ -221,3 +221,8 @@ async def test_the_protocols_own_test_server(world, monkeypatch):
     assert "[A link to" in await call(world, "mcp_demo_get_resource_links", count=1)
     await call(world, "mcp_demo_get_tiny_image")
     assert "data:image/png;base64," in str(world.model.requests[-1])
+
+
+async def test_colours_in_a_result_do_not_reach_the_model(world, serving):
+    serving(tools=ALLOWED)
+    assert await call(world, "mcp_demo_echo", text="\x1b[31mred\x1b[0m\r\nend") == "red\nend"
