@@ -44,6 +44,8 @@ def render(
     store: Store, workspace: str, changes: list[Change], mask: Mask, settings: set[str]
 ) -> str:
     parts, size = [], 0
+    of_git = sum("/.git/" in change.path for change in changes)  # A commit writes a dozen.
+    changes = [change for change in changes if "/.git/" not in change.path]
     for done, change in enumerate(changes):
         if size > MAX_CHARS:
             parts.append(f"# {len(changes) - done:,} more are not shown. Name a path to see one.\n")
@@ -59,12 +61,12 @@ def render(
             lines.append(f"# {reason}")
         parts.append(visible("\n".join(lines)) + "\n")
         size += len(parts[-1])
+    if of_git:
+        parts.append(f"# git's own files are not compared ({of_git:,}).\n")
     return "".join(parts)
 
 
 def _body(store: Store, change: Change, mask: Mask, settings: set[str]) -> list[str]:
-    if "/.git/" in change.path:
-        raise _NotShown("One of git's own files.")
     sides = (change.before, change.after)
     texts = [_text(store, entry) for entry in sides]
     # Whole files are masked, since a hunk may hold the middle of a key without its first line.

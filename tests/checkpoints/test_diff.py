@@ -59,3 +59,11 @@ def test_a_settings_file_stays_masked_when_it_is_moved(place, path):
         (place.root / ".env").rename(place.root / "notes.txt")
     text = place.engine.details(str(place.root), None, path and str(place.root / path), MASK).diff
     assert "swordfish" not in text and "+DB=[REDACTED]" in text
+
+
+def test_gits_own_files_are_listed_but_do_not_fill_the_diff(place):
+    with place.turn():
+        fill(place.root, {"a": "new\n", ".git/hooks/pre-push": "hook", ".git/HEAD": "main"})
+    found = place.details()
+    assert found.files.lines == ["added a", "added .git/HEAD", "added .git/hooks/pre-push"]
+    assert found.diff.endswith("+new\n# git's own files are not compared (2).\n")

@@ -28,7 +28,7 @@ _WHY = {
     Does.DESTROY: "deletes, overwrites or stops something outside the sandbox",
     Does.CREDENTIAL: "may show a credential",
     Does.ELSEWHERE: "names another server, account or settings file",
-    Does.UNKNOWN: "is asked for something that is not a listed read",
+    Does.UNKNOWN: "is not known to be only a read",
 }
 RULE_KEYS = tuple(f"relay-{does}" for does in _WHY)
 
@@ -55,7 +55,7 @@ def judge(relay: Relay, args: Sequence[str], site: Site, known: Mapping[str, str
     reading = relay.read(args)
     does = Does(reading.rule.does) if reading else Does.UNKNOWN
     if does is Does.DESTROY:
-        return Judgement(does, f"{relay.program} {_WHY[does]}")
+        return Judgement(does, f"this call of {relay.program} {_WHY[does]}")
     if relay.is_local(args):
         return Judgement(Does.LOCAL)
     doubt = _elsewhere(relay, reading, args)
@@ -70,7 +70,7 @@ def judge(relay: Relay, args: Sequence[str], site: Site, known: Mapping[str, str
         task = tasks.of_write(relay, reading, site.directory, known)
     else:
         task = tasks.of_one_call(relay, args, site.directory, known)
-    return Judgement(does, f"{relay.program} {why}", task)
+    return Judgement(does, f"this call of {relay.program} {why}", task)
 
 
 def _elsewhere(
