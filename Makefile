@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: run test test-slow test-vm mutants lint manual lock bench bench-network chaos soak
+.PHONY: run test test-slow test-vm mutants lint manual pictures lock bench bench-network chaos soak
 
 run: .venv/run.stamp
 	@$(BIN)/gatehouse gateway run --chat
@@ -43,6 +43,9 @@ soak: .venv/dev.stamp
 
 chaos: .venv/dev.stamp
 	$(BIN)/python -m bench.chaos $(ARGS)
+
+pictures: .venv/dev.stamp
+	$(BIN)/python -m tests.pictures
 
 manual: .venv/dev.stamp
 	$(BIN)/python -m core.config.manual

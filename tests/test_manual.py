@@ -2,11 +2,14 @@
 
 import pkgutil
 import re
+import shlex
 
 import pytest
 
+from core.config.relays import NEW_HOME
+from core.config.source import ConfigSource
 from gatehouse import manual
-from tests.support import ROOT
+from tests.support import ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -37,3 +40,12 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_upgrade_steps_give_an_old_home_the_settings_of_a_new_one(home):
+    home.config.write_text("terminal:\n  timeout: 7\n")
+    page = (ROOT / "docs/upgrading.md").read_text()
+    for words in re.findall(r"^gatehouse (config set .*(?:\n  .*)*)", page, re.MULTILINE):
+        assert cli(home, *shlex.split(words)).returncode == 0
+    terminal = ConfigSource(home).current.terminal
+    assert (terminal.network, tuple(terminal.relays), terminal.timeout) == ("ask", NEW_HOME, 7)

@@ -1,10 +1,12 @@
 """A gateway with relays, a person who answers its cards, and a server that wants a login."""
 
 import asyncio
+import base64
 import json
 import os
 import shutil
 import ssl
+import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -92,6 +94,32 @@ class Service:
             if request.path.endswith(ending):
                 return await answer(request) if callable(answer) else web.json_response(answer)
         return web.json_response({"message": "no such thing"}, status=404)
+
+
+def git_backend(folder):
+    """A `Service`'s handler for the repositories in `folder`, which wants the login."""
+
+    async def backend(request):
+        wanted = "Basic " + base64.b64encode(f"ana:{LOGIN}".encode()).decode()
+        if request.headers.get("Authorization") != wanted:
+            return web.Response(status=401, headers={"WWW-Authenticate": "Basic"})
+        env = {
+            "GIT_PROJECT_ROOT": str(folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "ana",
+            "PATH_INFO": request.path,
+            "QUERY_STRING": request.query_string,
+            "REQUEST_METHOD": request.method,
+            "CONTENT_TYPE": request.content_type,
+            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        }
+        how = {"env": env, "input": await request.read(), "capture_output": True}
+        done = await asyncio.to_thread(subprocess.run, ["git", "http-backend"], **how)
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return web.Response(body=body, headers=headers)
+
+    return backend
 
 
 class Box(Driver):

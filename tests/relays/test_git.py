@@ -1,16 +1,13 @@
 """Real git, over HTTPS and SSH, with a login that its caller never has."""
 
-import asyncio
-import base64
 import getpass
 import os
 import socket
 import subprocess
 
 import pytest
-from aiohttp import web
 
-from tests.relays.support import LOGIN, need, put, relaying
+from tests.relays.support import LOGIN, git_backend, need, put, relaying
 from tests.support import program, until
 
 pytestmark = pytest.mark.slow
@@ -35,27 +32,7 @@ def refs(origin):
 
 @pytest.fixture
 def over_https(service, origin, tmp_path):
-    async def backend(request):
-        wanted = "Basic " + base64.b64encode(f"ana:{LOGIN}".encode()).decode()
-        if request.headers.get("Authorization") != wanted:
-            return web.Response(status=401, headers={"WWW-Authenticate": "Basic"})
-        env = {
-            "GIT_PROJECT_ROOT": str(tmp_path),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REMOTE_USER": "ana",
-            "PATH_INFO": request.path,
-            "QUERY_STRING": request.query_string,
-            "REQUEST_METHOD": request.method,
-            "CONTENT_TYPE": request.content_type,
-            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
-        }
-        how = {"env": env, "input": await request.read(), "capture_output": True}
-        done = await asyncio.to_thread(subprocess.run, ["git", "http-backend"], **how)
-        head, _, body = done.stdout.partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        return web.Response(body=body, headers=headers)
-
-    service.answers |= dict.fromkeys(("/info/refs", "-pack"), backend)
+    service.answers |= dict.fromkeys(("/info/refs", "-pack"), git_backend(tmp_path))
     settings = f"[credential]\nhelper = store\n[http]\nsslCAInfo = {service.authority}\n"
     put(tmp_path / ".gitconfig", WHO + settings)
     put(tmp_path / ".git-credentials", f"https://ana:{LOGIN}@{service.host}\n")
