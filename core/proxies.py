@@ -22,6 +22,8 @@ def from_variables(env: Mapping[str, str], scheme: str, authority: str) -> str:
 
     if proxy_bypass_environment(authority, {"no": variable("no_proxy")}):
         return ""
+    if url.startswith("socks://"):  # As GNOME writes it.
+        return url.replace("socks", "socks5", 1)
     return url if "://" in url else f"http://{url}"
 
 

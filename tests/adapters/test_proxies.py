@@ -5,6 +5,7 @@ import traceback
 import pytest
 
 from adapters.base import Unavailable
+from core import proxies
 from core.replies import File, Reply
 from tests.adapters.wire import PLATFORMS, wired
 from tests.standins.proxy import PASSWORD, proxying
@@ -70,3 +71,8 @@ async def test_slack_falls_back_on_the_proxy_for_plain_http(monkeypatch):
             with pytest.raises(Unavailable):  # The stand-in speaks no TLS.
                 await wire.send(Reply.plain("hello"))
             assert proxy.asked
+
+
+def test_a_desktops_spelling_of_socks_is_usable():
+    found = proxies.from_variables({"all_proxy": "socks://127.0.0.1:1080/"}, "https", "chat.test")
+    assert proxies.is_usable(found) and found == "socks5://127.0.0.1:1080/"
