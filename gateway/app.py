@@ -28,7 +28,7 @@ from approvals.scanners.tirith import Tirith
 from approvals.standing import saved
 from core import descriptors
 from core.config.source import ConfigSource
-from core.errors import StoreError
+from core.errors import ConfigError, StoreError
 from core.store import Store
 from core.wakeup import Wakeup
 from gateway.access import strangers
@@ -465,9 +465,14 @@ class Services:
         await self.scheduler.follow()  # Rights may have ended while the gateway was down.
         await stack.enter_async_context(recorded(gateway.store, gateway.lifetime.started_at))
         await gateway.store.write(gateway.restart.confirm)
-        for server in (self._api_server, self._webhook_server, self._graph_server):
+        for server in (self._api_server, self._webhook_server):
             stack.push_async_callback(server.close)
             await server.apply()
+        stack.push_async_callback(self._graph_server.close)
+        try:
+            await self._graph_server.follow()
+        except ConfigError as error:  # A home from Hermes may hold such settings, long unused.
+            log.error("Microsoft Graph's notifications are not taken", error=str(error))
         await stack.enter_async_context(self._health.key_in_home())
         await stack.enter_async_context(gateway.http.serving())
         gateway.edit_announcer.show(await self._edits.start())

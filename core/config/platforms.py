@@ -1,7 +1,6 @@
 """The `platforms` section. Each key can also be set as `<PLATFORM>_<KEY>` in `.env`."""
 
 import re
-from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -167,14 +166,6 @@ class MsgraphWebhookSettings(PlatformSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_host("host", self.host)
-        for each in self.allowed_source_cidrs:
-            try:
-                ip_network(each, strict=False)
-            except ValueError:
-                raise ValueError(
-                    f"{each[:60]!a} in `allowed_source_cidrs` is not a network. "
-                    "Write each like 192.0.2.0/24, with commas between them."
-                ) from None
 
     @property
     def is_on_loopback(self) -> bool:

@@ -220,10 +220,13 @@ class Settings:
                 report.review.append(f"{key} still names a path in Hermes's home. Move it out.")
         try:
             webhooks.binding(self._move.db, config)
-            graph.binding(self._move.db, config)
             completions.binding(config)
         except ConfigError as error:
             report.errors.append(f"{error} The gateway will not start until that is mended.")
+        try:
+            graph.binding(self._move.db, config)
+        except ConfigError as error:
+            report.review.append(f"{error} It will not listen until that is mended.")
         try:
             choose(config, config.model, "model")
         except ModelError as error:

@@ -7,7 +7,6 @@ import aiohttp
 import pytest
 
 from core.config.platforms import MsgraphWebhookSettings
-from core.errors import ConfigError
 from gateway.services.webhooks import graph, graph_server
 from tests.harness import make_world
 from tests.ports import free_port
@@ -114,9 +113,12 @@ async def test_a_lifecycle_event_goes_to_the_owners_once_and_to_no_model(home):
 
 
 def test_a_change_that_looks_like_any_other_is_a_repeat_only_briefly():
-    body = json.dumps({"value": [change(None), change("a")]}).encode()
+    message = change(None, resourceData={"id": "1612289765949"})  # As Teams sends it.
+    alike = [change(None), message | {"changeType": "updated"}]
+    distinct = [change("a"), message, message | {"changeType": "deleted"}]
+    body = json.dumps({"value": alike + distinct}).encode()
     batch = graph.read(body, MsgraphWebhookSettings(client_state=STATE))
-    assert [each.seconds for each in batch.notifications] == [300, 7 * 86400]
+    assert [each.seconds for each in batch.notifications] == [300] * 2 + [7 * 86400] * 3
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,17 @@ def test_a_change_that_looks_like_any_other_is_a_repeat_only_briefly():
         ({"deliver": "nowhere:1"}, "deliver"),
     ],
 )
-async def test_settings_that_cannot_work_stop_the_start(home, settings, cause):
+async def test_settings_that_cannot_work_cost_only_this_listener(home, settings, cause):
     async with subscribed(home, **settings) as world:
-        with pytest.raises(ConfigError, match=cause):
-            await world.start()
+        await world.start()
+        await world.chat.sees(world.owner, cause)
+        with pytest.raises(aiohttp.ClientConnectorError):
+            await world.post(change("a"))
+
+
+async def test_an_edit_that_cannot_work_lets_nobody_in(home):
+    async with subscribed(home) as world:
+        await world.start()
+        networks = {"allowed_source_cidrs": ["127.0.0.1", "10.0.0/8"]}
+        world.configure(platforms={"msgraph_webhook": networks})
+        assert (await world.post(change("a"))).status == 403

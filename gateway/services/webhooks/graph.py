@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any
 
 import msgspec
@@ -69,11 +70,26 @@ def binding(db: Db, config: Config) -> Binding | None:
             f"{where} would take requests from anywhere. List Graph's or your proxy's addresses "
             "in allowed_source_cidrs, or set host to 127.0.0.1."
         )
+    networks(settings)
     try:
         routes.chats_of(db, config, enabled(config)[SOURCE])
     except TargetError as error:
         raise ConfigError(f"{where}.deliver: {error}") from None
     return Binding(settings.host, settings.port, settings.max_body_bytes)
+
+
+def networks(settings: MsgraphWebhookSettings) -> list[IPv4Network | IPv6Network]:
+    """Raises `ConfigError`."""
+    found = []
+    for each in settings.allowed_source_cidrs:
+        try:
+            found.append(ip_network(each, strict=False))
+        except ValueError:
+            raise ConfigError(
+                f"{each[:60]!a} in platforms.{PLATFORM}.allowed_source_cidrs is not a network. "
+                "Write each like 192.0.2.0/24, with commas between them."
+            ) from None
+    return found
 
 
 def read(body: bytes, settings: MsgraphWebhookSettings) -> Batch:
@@ -108,9 +124,6 @@ def _notification(item: dict[str, Any], settings: MsgraphWebhookSettings) -> Not
         return None
     # Not by `id` alone, which is optional, and which Graph does not promise to be unique.
     key = _digest({name: value for name, value in item.items() if name not in _NOT_ITS_OWN})
-    data = item.get("resourceData")
-    # Without either, as for a drive, a later change looks exactly like a repeat.
-    is_distinct = item.get("id") or (isinstance(data, dict) and data.get("@odata.etag"))
     shown = {k: v for k, v in item.items() if k not in ("clientState", "encryptedContent")}
     change = str(item.get("changeType", ""))
     values = {
@@ -120,7 +133,14 @@ def _notification(item: dict[str, Any], settings: MsgraphWebhookSettings) -> Not
         "subscription_id": subscription,
     }
     text = payloads.fill(settings.prompt.strip() or _PROMPT, values, change, untrusted)
-    return Notification(key, ID_SECONDS if is_distinct else BODY_SECONDS, text)
+    return Notification(key, ID_SECONDS if _is_distinct(item) else BODY_SECONDS, text)
+
+
+def _is_distinct(item: dict[str, Any]) -> bool:
+    """If not, as for a drive, a later change looks exactly like a repeat."""
+    data = item["resourceData"] if isinstance(item.get("resourceData"), dict) else {}
+    happens_once = str(item.get("changeType")).lower() in ("created", "deleted") and data.get("id")
+    return bool(item.get("id") or data.get("@odata.etag") or happens_once)
 
 
 def _is_within(resource: str, pattern: str) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 
 import structlog
 from aiohttp import web
@@ -10,7 +10,7 @@ from aiohttp import web
 from core.config.platforms import MsgraphWebhookSettings
 from core.config.source import ConfigSource
 from core.database import Db
-from core.errors import StoreError
+from core.errors import ConfigError, StoreError
 from core.store import Store
 from core.wakeup import Wakeup
 from gateway.access.owners import OwnerNotices
@@ -101,11 +101,10 @@ class GraphReceiver:
 
 
 def _is_allowed(peer: str, settings: MsgraphWebhookSettings) -> bool:
+    # A listener outlives an edit that it could not follow, so the list is judged here too.
     try:
-        address = ip_address(peer)
-    except ValueError:
+        address, networks = ip_address(peer), graph.networks(settings)
+    except (ValueError, ConfigError):
         return False
     address = getattr(address, "ipv4_mapped", None) or address
-    # A listener outlives an edit that it could not follow, so an empty list is judged here too.
-    networks = [ip_network(each, strict=False) for each in settings.allowed_source_cidrs]
     return any(address in each for each in networks) if networks else address.is_loopback
