@@ -18,6 +18,7 @@ class Quirk(Enum):
     ASK_FOR_CACHING = auto()
     ALWAYS_REASONING = auto()  # `reasoning_content` on every assistant message, empty if unknown.
     PADDED_REASONING = auto()  # Likewise, but a space if unknown.
+    REASONING_IDS = auto()  # Each reasoning item with its id, as the SDK's types have it.
     SIGNED_CALLS = auto()  # A thought signature on the first call of every step.
     SHORT_IDS = auto()  # Call ids of exactly nine letters and digits.
     PLAIN_KEYS = auto()  # Tool arguments with names that are short and ASCII.
@@ -50,6 +51,8 @@ _SIGNS = {
     Quirk.NO_IMAGES: r"image input is not supported|support image input|not a multimodal model",
     Quirk.ALWAYS_REASONING: _NEEDS_REASONING,
     Quirk.PADDED_REASONING: _NEEDS_REASONING,
+    Quirk.REASONING_IDS: r"(missing|required).{0,80}input\S*\.id\b"
+    r"|(input\S*\.id\b|['\"`]id['\"`]).{0,40}(missing|required)|missing field .id\b",
     Quirk.NO_THINKING: rf"{_REASONING}.{{0,40}}{_UNKNOWN}|{_UNKNOWN}.{{0,40}}{_REASONING}",
     Quirk.SIGNED_CALLS: r"missing.{0,10}thought.signature",
     Quirk.SHORT_IDS: r"length (of )?9\b",

@@ -95,12 +95,12 @@ class Responses(Dialect):
 
 
 def _items(entry: Entry, request: Request) -> Iterator[Json]:
+    # Given an id, OpenAI and Azure may look for a stored item, and nothing is stored.
+    keys = ["type", "summary", "encrypted_content"]
+    keys += ["id"] if Quirk.REASONING_IDS in request.quirks else []
     for block in entry.thinking:
         if block.get("type") == "reasoning" and block.get("model", request.model) == request.model:
-            # With its id, the server would look for the stored item that followed it.
-            yield {
-                key: block[key] for key in ("type", "summary", "encrypted_content") if key in block
-            }
+            yield {key: block[key] for key in keys if key in block}
     content: str | list[Json] = entry.text
     if entry.images:
         content = [{"type": "input_text", "text": entry.text}] if entry.text else []

@@ -213,6 +213,25 @@ async def test_each_message_goes_back_with_its_phase(server, models):
     assert [(each["phase"], each["content"]) for each in server.requests[1]["input"][1:3]] == said
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Missing required parameter: 'input[1].id'.",
+        "body.input.1.ResponseReasoningItemParam.id: Field required",
+        "input[1]: missing field `id`",
+    ],
+)
+async def test_reasoning_gets_its_id_only_where_a_server_demands_one(server, models, said):
+    gpt = models.main(configured(server, api_mode=RESPONSES))
+    server.script(Step(calls=[("terminal", {})], thinking="hm"), Step(status=400, error=said))
+    entry = (await gpt.complete("", HELLO, TOOLS)).entry
+    for _ in range(2):
+        await gpt.complete("", [*HELLO, entry, result(entry.calls[0].id)], TOOLS)
+    sent = [request["input"][1] for request in server.requests[1:]]
+    assert [item.get("id") for item in sent] == [None, "rs_1", "rs_1"]
+    assert all(item["encrypted_content"] for item in sent)
+
+
 async def test_a_server_without_tool_choice_is_shown_no_tools(compatible, server):
     server.script(Step(status=400, error="tool_choice only supports auto"))
     await compatible.complete("", HELLO, TOOLS, may_call=False)
