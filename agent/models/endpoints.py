@@ -104,6 +104,8 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
                 f"Use one of {known}, or set {section}.base_url. {unused}".strip()
             )
         provider = "custom"
+    elif url and _is_only_a_label(config, provider, _checked(url, section)):
+        provider = "custom"
     if provider in ("auto", "custom"):
         if url:
             found: str | None = _owner(config, _checked(url, section))
@@ -191,8 +193,20 @@ def _from_keys(config: Config, model: str, provider: str, key: str) -> str | Non
         if not each.by_name_only
         and (key_of(config, name)[0] or (name in MAIN and _moved(config, name)))
     }
+    # A further provider's key may be there for a skill, and must not draw the chats away.
+    ready = {name: makes for name, makes in ready.items() if name in MAIN} or ready
     makers = [name for name, makes in ready.items() if makes and re.match(makes, model.lower())]
     return next(iter(makers or ready), None)
+
+
+def _is_only_a_label(config: Config, provider: str, url: str) -> bool:
+    """Whether a further provider is named beside an address that has another's key."""
+    if provider not in PROVIDERS or provider in MAIN or provider in config.providers:
+        return False
+    owner, has_key = _owner(config, url), bool(key_of(config, provider)[0])
+    if owner in (provider, "custom") or url == _moved(config, provider):
+        return False
+    return _home(url) in MAIN or not has_key
 
 
 def _owner(config: Config, url: str) -> str:
@@ -222,11 +236,13 @@ def _endpoint(
     parts, home = urlsplit(url), _home(url)
 
     key, key_setting = _key(config, settings, section, provider, url)
-    if home and not key:
+    # Some further providers have free models, for whoever writes the address out.
+    is_written = settings.base_url.strip() or named
+    if home and not key and (home in MAIN or not is_written):
         logins = [name for name in known.logins if _value(config, name)]
         unused = "".join(f" {name} is a login, and is not used." for name in logins)
         raise ModelError(f"{parts.hostname} needs a key. Set {key_setting}.{unused}")
-    if home and parts.scheme != "https":
+    if home and key and parts.scheme != "https":
         raise ModelError(f"The base_url for {parts.hostname} must begin with https://.")
     sent = {key_setting: key}
     variables = PROVIDERS.get(home or provider, _UNKNOWN).headers
@@ -263,9 +279,10 @@ def _key(
     elif home and home != provider and url != _moved(config, provider):
         # These two also stand for their APIs, which the lesser providers speak.
         if provider not in ("openai", "anthropic") or home in MAIN:
+            line = f"api_key: ${{{key_of(config, provider)[1]}}}"
             raise ModelError(
                 f"{section}.provider is {provider}, but the base_url is {home}'s, which must not "
-                "get that key. Remove one of the two."
+                f"get that key. Remove one of the two, or add `{line}` if the key is good there."
             )
         provider = home if key_of(config, home)[0] else provider
     key, variable = key_of(config, provider)

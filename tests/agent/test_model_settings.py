@@ -11,6 +11,7 @@ KEYS = {"OPENROUTER_API_KEY": "or", "ANTHROPIC_API_KEY": "an", "OPENAI_API_KEY":
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com/v1"
 OPENROUTER, LOCAL = "https://openrouter.ai/api/v1", "http://box.test:9/v1"
 DEEPSEEK, MORE = "https://api.deepseek.com/v1", KEYS | {"DEEPSEEK_API_KEY": "ds"}
+ZEN = "https://opencode.ai/zen/v1"
 PROVIDERS = {"mine": ProviderSettings(base_url="http://mine.test/v1", key_env="MINE")}
 
 
@@ -54,7 +55,28 @@ def test_nothing_configured_is_no_model():
         (config(MORE, provider="deepseek", base_url=LOCAL), (LOCAL, "ds", "default")),
         (config(MORE, base_url=DEEPSEEK), (DEEPSEEK, "ds", "default")),
         (config(MORE, base_url=LOCAL, default="deepseek-v4"), (LOCAL, "", "deepseek-v4")),
-        (config(MORE, default="deepseek-v4"), (DEEPSEEK, "ds", "deepseek-v4")),
+        (config(MORE, default="deepseek-v4"), (OPENROUTER, "or", "deepseek-v4")),
+        (
+            config({"OPENAI_BASE_URL": LOCAL, "GOOGLE_API_KEY": "maps"}, default="gemini-3"),
+            (LOCAL, "", "gemini-3"),
+        ),
+        (
+            config({"DASHSCOPE_API_KEY": "al", "DEEPSEEK_API_KEY": "ds"}, default="deepseek-v4"),
+            (DEEPSEEK, "ds", "deepseek-v4"),
+        ),
+        (
+            config(MORE, provider="deepseek", base_url=OPENROUTER, default="m"),
+            (OPENROUTER, "or", "m"),
+        ),
+        (
+            config(KEYS | {"OPENAI_BASE_URL": LOCAL}, provider="deepseek", base_url=LOCAL),
+            (LOCAL, "oa", "default"),
+        ),
+        (
+            config(MORE | {"OPENAI_BASE_URL": LOCAL}, provider="deepseek", base_url=LOCAL),
+            (LOCAL, "ds", "default"),
+        ),
+        (config(base_url=ZEN), (ZEN, "", "default")),
         (config(MORE), (OPENROUTER, "or", "anthropic/claude-sonnet-5.5")),
         (config({"DEEPSEEK_API_KEY": "ds"}), (DEEPSEEK, "ds", "default")),
         (config(MORE, provider="openai", base_url=DEEPSEEK), (DEEPSEEK, "ds", "default")),
@@ -83,8 +105,12 @@ def test_a_key_goes_only_where_it_belongs(settings, expected):
         (config(provider="custom"), "model.base_url"),
         (config(provider="opnai"), "Use one of openrouter"),
         (config(provider="anthropic", base_url=OPENROUTER), "must not get that key"),
-        (config(MORE, provider="deepseek", base_url=OPENROUTER), "must not get that key"),
+        (config(MORE, provider="deepseek", base_url=ZEN), "must not get that key"),
         (config(MORE, provider="openrouter", base_url=DEEPSEEK), "must not get that key"),
+        (
+            config({"KIMI_API_KEY": "k"}, provider="kimi", base_url="https://api.moonshot.cn/v1"),
+            "add `api_key: .{KIMI_API_KEY}`",
+        ),
         (config(provider="deepseek"), "Set DEEPSEEK_API_KEY"),
         (config({"ANTHROPIC_TOKEN": "hunter2"}, provider="claude"), "ANTHROPIC_TOKEN is a login"),
         (config(provider="azure"), "Set AZURE_FOUNDRY_BASE_URL"),
