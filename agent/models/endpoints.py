@@ -104,7 +104,7 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
                 f"Use one of {known}, or set {section}.base_url. {unused}".strip()
             )
         provider = "custom"
-    elif url and _is_only_a_label(config, provider, _checked(url, section)):
+    elif url and _is_only_a_label(config, settings, provider, _checked(url, section)):
         provider = "custom"
     if provider in ("auto", "custom"):
         if url:
@@ -122,7 +122,9 @@ def choose(config: Config, settings: ModelSettings, section: str) -> Choice | No
     endpoint = _endpoint(config, settings, section, provider, name)
     # A provider's default model and context only hold on its own host.
     home = _home(endpoint.url)
-    known_as = PROVIDERS.get(home or ("anthropic" if provider == "anthropic" else ""), _UNKNOWN)
+    known_as = PROVIDERS.get(home or "", _UNKNOWN)
+    if provider == "anthropic" and home not in MAIN:  # Its stand-ins answer to its models' names.
+        known_as = MAIN[provider]
     if home in ("anthropic", "openai"):
         name = name.removeprefix(f"{home}/")  # OpenRouter's spelling of the same model.
         name = name.replace(".", "-") if home == "anthropic" else name
@@ -199,9 +201,10 @@ def _from_keys(config: Config, model: str, provider: str, key: str) -> str | Non
     return next(iter(makers or ready), None)
 
 
-def _is_only_a_label(config: Config, provider: str, url: str) -> bool:
-    """Whether a further provider is named beside an address that has another's key."""
-    if provider not in PROVIDERS or provider in MAIN or provider in config.providers:
+def _is_only_a_label(config: Config, settings: ModelSettings, provider: str, url: str) -> bool:
+    """Whether one of Hermes's further names stands beside an address that has another's key."""
+    is_main = settings.provider.strip().removeprefix("custom:").lower() in MAIN
+    if is_main or provider in config.providers or not PROVIDERS.get(provider, _UNKNOWN).keys:
         return False
     owner, has_key = _owner(config, url), bool(key_of(config, provider)[0])
     if owner in (provider, "custom") or url == _moved(config, provider):
@@ -253,7 +256,10 @@ def _endpoint(
     headers = [(header, _value(config, name)) for header, name in variables.items()]
 
     url = re.sub(r"(/chat/completions|(?<=/v1)/messages|(?<=/v1)/responses)$", "", url)
-    api = settings.api_mode or _api(provider, url, model)
+    # A further provider's address, written without its name, is an ordinary compatible server.
+    is_guessed = settings.base_url.strip() and provider_named(config, settings.provider) != provider
+    speaker = "" if is_guessed and provider not in MAIN else provider
+    api = settings.api_mode or _api(speaker, url, model)
     if api == "anthropic_messages":
         url = url.removesuffix("/v1") + "/v1"
     elif known.url.endswith("/v1beta/openai") and url.endswith("/v1beta"):
@@ -277,8 +283,8 @@ def _key(
     if not PROVIDERS.get(provider, _UNKNOWN).keys:
         provider = home or provider
     elif home and home != provider and url != _moved(config, provider):
-        # These two also stand for their APIs, which the lesser providers speak.
-        if provider not in ("openai", "anthropic") or home in MAIN:
+        # The main names also stand for their APIs, which the further providers speak.
+        if provider not in MAIN or home in MAIN:
             line = f"api_key: ${{{key_of(config, provider)[1]}}}"
             raise ModelError(
                 f"{section}.provider is {provider}, but the base_url is {home}'s, which must not "
@@ -292,7 +298,7 @@ def _key(
 def _api(provider: str, url: str, model: str) -> Api:
     home = _home(url)
     # What stands in for OpenAI elsewhere seldom has the Responses API.
-    speaker = home if home in MAIN or provider == "openai" else provider
+    speaker = home if home in MAIN else "" if provider == "openai" else provider
     for pattern, api in PROVIDERS.get(speaker or "", _UNKNOWN).apis.items():
         if re.match(pattern, model.lower()):
             return api

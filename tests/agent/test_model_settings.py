@@ -77,6 +77,16 @@ def test_nothing_configured_is_no_model():
             (LOCAL, "ds", "default"),
         ),
         (config(base_url=ZEN), (ZEN, "", "default")),
+        (config(KEYS, provider="openrouter", base_url=DEEPSEEK), (DEEPSEEK, "or", "default")),
+        (config(MORE, provider="openrouter", base_url=DEEPSEEK), (DEEPSEEK, "ds", "default")),
+        (
+            config(KEYS, provider="claude", base_url=OPENROUTER, default="m"),
+            (OPENROUTER, "or", "m"),
+        ),
+        (
+            config(KEYS, provider="anthropic", base_url="https://api.deepseek.com/anthropic"),
+            ("https://api.deepseek.com/anthropic/v1", "an", "claude-sonnet-5-6"),
+        ),
         (config(MORE), (OPENROUTER, "or", "anthropic/claude-sonnet-5.5")),
         (config({"DEEPSEEK_API_KEY": "ds"}), (DEEPSEEK, "ds", "default")),
         (config(MORE, provider="openai", base_url=DEEPSEEK), (DEEPSEEK, "ds", "default")),
@@ -106,7 +116,6 @@ def test_a_key_goes_only_where_it_belongs(settings, expected):
         (config(provider="opnai"), "Use one of openrouter"),
         (config(provider="anthropic", base_url=OPENROUTER), "must not get that key"),
         (config(MORE, provider="deepseek", base_url=ZEN), "must not get that key"),
-        (config(MORE, provider="openrouter", base_url=DEEPSEEK), "must not get that key"),
         (
             config({"KIMI_API_KEY": "k"}, provider="kimi", base_url="https://api.moonshot.cn/v1"),
             "add `api_key: .{KIMI_API_KEY}`",
@@ -174,6 +183,8 @@ def test_side_and_fallback_models_inherit_only_the_main_server():
         ({"provider": "minimax", "base_url": "https://api.minimax.io/v1"}, "chat_completions"),
         ({"provider": "opencode-zen", "default": "gpt-6"}, "codex_responses"),
         ({"provider": "opencode-go", "default": "qwen3"}, "anthropic_messages"),
+        ({"base_url": ZEN, "default": "qwen3"}, "chat_completions"),
+        ({"provider": "zen", "base_url": ZEN, "default": "qwen3"}, "anthropic_messages"),
         ({"provider": "opencode-go", "default": "glm-5"}, "chat_completions"),
         ({"provider": "openai", "base_url": LOCAL}, "chat_completions"),
         ({"provider": "anthropic", "base_url": LOCAL}, "anthropic_messages"),
