@@ -95,13 +95,22 @@ async def test_an_added_tool_can_be_called_and_a_removed_one_does_not_run(world,
     assert_only_appended(world)
 
 
-async def test_a_wrapped_call_gets_the_card_of_the_call_inside_it(world):
-    job = world.job()
-    wrapped = {"name": "terminal", "arguments": json.dumps({"command": job.command})}
-    await send(world, f"tool: call_added_tool {json.dumps(wrapped)}")
-    await world.chat.press(world.owner, await world.card(world.owner, job.command), "deny")
-    await world.chat.sees(world.owner, "DENIED")
-    assert job.runs == 0
+@pytest.mark.parametrize(
+    ("api", "written"),
+    [("chat_completions", json.dumps), ("anthropic_messages", dict), ("codex_responses", dict)],
+)
+async def test_a_wrapped_call_gets_the_card_of_the_call_inside_it(world, api, written):
+    world.configure(model={"api_mode": api})
+    for choice, runs in (("deny", 0), ("once", 1)):
+        job = world.job()
+        wrapped = {"name": "terminal", "arguments": written({"command": job.command})}
+        world.model.script(Step(calls=[("call_added_tool", wrapped)]), "Noted.")
+        await send(world, "tidy up")
+        await world.chat.press(world.owner, await world.card(world.owner, job.command), choice)
+        await world.idle()
+        assert job.runs == runs
+        assert ("DENIED" in results(world.model.requests[-1])[-1]) == (choice == "deny")
+    assert_only_appended(world)
 
 
 async def test_an_expiry_keeps_the_tools_but_forbids_calls(world):
