@@ -16,10 +16,10 @@ async def send(world, text, user=None, **more):
 
 
 async def turn(world, text, user=None, **more):
-    """Return the turn's last request."""
+    """Return the latest request. A command may come before any."""
     await send(world, text, user, **more)
     await world.idle()
-    return world.model.requests[-1]
+    return world.model.requests[-1] if world.model.requests else None
 
 
 def newest(request):
