@@ -29,6 +29,7 @@ lint: .venv/dev.stamp
 
 bench: .venv/dev.stamp
 	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.command
 	$(BIN)/python -m bench.cache
 	$(BIN)/python -m bench.search
 	$(BIN)/python -m bench.load age cards flood
