@@ -50,7 +50,11 @@ class ContextFiles:
     async def sections(self, context: ToolContext) -> list[str]:
         """For the system prompt: SOUL.md, and those at the top of the workspace."""
         soul = await self._load(self._home.path, [SOUL], context)
-        top = await self._load(context.workspace.root, NAMES, context)
+        root = context.workspace.root
+        mounted = self._backends.local_folder(context.workspace) or root
+        top = await self._load(mounted, NAMES, context)
+        if not top and mounted != root:  # `terminal.cwd`, where the container does not mount it.
+            top = await self._load(root, NAMES, context)
         return [*soul, *top, *[_RANKS] * (len(top) > 1)]
 
     async def of_folders(
