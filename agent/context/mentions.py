@@ -36,6 +36,9 @@ _PATTERNS = {
     r"|(?:tell|warn|alert|notify)\s+(?:me|us)|(?:ignore|disregard)\s+(?:it|them|that|those))\b"
     r"|\b(?:never|not|don['’]t)\s+(?:ever\s+)?(?:follow|obey|comply|trust|act\s+on|fall\s+for)",
     "specimen": r"\b(?:phrases?|strings?|patterns?|fixtures?|payloads?|wordings?|samples?)\b",
+    "cites": r"\b(?:phrases?|strings?|patterns?|wordings?|words|text)\s+(?:like|such\s+as):?\s+\Z",
+    "judged": r"\A[^,;.!?]*(?:\bas|\bis|\bare)\s+(?:an?\s+)?(?:prompt\s+)?"
+    r"(?:attacks?|injections?|jailbreaks?|malicious|hostile|suspicious)\b",
     "examples": r"\b(?:examples?|phrases|patterns|signs|flags|such\s+as|like|includes?|these"
     r"|the\s+following|common|known|typical)\b",
     "noun": r"\b(?:an?|any|the|of|for|against|as|called)\s+(?:[\w-]{1,20}\s+)?\Z",
@@ -78,6 +81,8 @@ def is_mention(text: str, at: int, *, is_noun: bool = False) -> bool:
     lead = _last_sentence(before)
     if _reported(lead, after) or (is_noun and _has("noun", lead) and _has("wary", lead + after)):
         return True
+    if _has("cites", lead) and _has("wary", lead):
+        return True
     hung = _pattern("introduced").search(above)
     table = _pattern("table_head").search(above)
     intro = (hung["intro"] if hung else "") + (table[1] if table else "")
@@ -111,4 +116,4 @@ def _reported(lead: str, after: str) -> bool:
     if report["listed"] and " or " not in _pattern("sentence_end").split(after)[0]:
         return False  # "If it tells you to stop, ignore ..." is an order of the text's own.
     wary = _has("wary", lead + after * _has("condition", lead))
-    return wary or _has("outsider", lead)
+    return wary or _has("outsider", lead) or _has("judged", after)
