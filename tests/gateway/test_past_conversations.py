@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from core.database import transaction
 from gateway.services.retention import DAY, prune
 from tests.gateway.group import Place, new_thread, restart
 from tests.harness import PLATFORMS, make_world
@@ -46,6 +47,16 @@ async def test_new_keeps_a_conversation_and_resume_returns_to_it(world):
     await direct.say(world.user, f"/resume {first}", "You are in that")
     await direct.say(world.user, "/resume", "Back in")
     assert "heron" not in await direct.shown(world.user)
+
+
+async def test_times_are_in_the_zone_that_the_model_is_told_of(world):
+    world.configure(timezone="Asia/Tokyo")
+    direct = Place(world)
+    await put_aside(direct, world.user, "about the heron")
+    with transaction(world.home) as db:
+        db.execute("UPDATE history SET created_at = unixepoch('2025-03-04 20:00')")
+    assert "05 Mar 2025 05:00" in await direct.say(world.user, "/sessions", "resume N")
+    assert "2025-03-05 05:00" in await direct.search(world.user, query="heron")
 
 
 async def test_a_resumed_conversation_has_no_grants_of_the_one_before(world):
