@@ -8,6 +8,7 @@ from agent.models.base import Entry, Image, ToolCall
 from agent.origins import SUB_AGENT
 from approvals.actions import Caller
 from core.database import Db
+from core.people import SHARED
 
 _ENTRY = msgspec.json.Decoder(Entry)
 _IMAGES = msgspec.msgpack.Decoder(tuple[Image, ...])
@@ -217,10 +218,20 @@ def _of_parts(*start: str) -> tuple[str, str]:
 
 def forget_turn(db: Db, conversation: str, turn: str) -> None:
     db.execute("DELETE FROM history WHERE conversation = ? AND turn = ?", (conversation, turn))
+    _forget_threads_seen(db, conversation)
+
+
+def _forget_threads_seen(db: Db, conversation: str) -> None:
+    """What was quoted from a thread has gone, so it is shown again. A share has many threads."""
+    db.execute("DELETE FROM threads_seen WHERE conversation = ?", (conversation,))
+    if conversation.endswith(SHARED):
+        query = "DELETE FROM threads_seen WHERE substr(conversation, -length(?1)) = ?1"
+        db.execute(query, (f"@{conversation}",))
 
 
 def forget(db: Db, conversation: str) -> None:
     forget_parts(db, conversation)
+    _forget_threads_seen(db, conversation)
     db.execute("DELETE FROM history WHERE conversation = ?", (conversation,))
     db.execute("DELETE FROM rollback_notes WHERE conversation = ?", (conversation,))
     db.execute("UPDATE conversations SET summary = '' WHERE key = ?", (conversation,))

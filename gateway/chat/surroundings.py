@@ -77,7 +77,7 @@ def _mark(db: Db, conversation: str, message: str, now: float) -> None:
 
 
 def _seen_up_to(db: Db, conversation: Conversation) -> str:
-    """Empty if what was shown never reached the history, or has left it as after `/new`."""
+    """Empty if what was shown never reached the history, or retention has taken it."""
     query = "SELECT message, at FROM threads_seen WHERE conversation = ?"
     if (mark := db.execute(query, (_mark_name(conversation),)).fetchone()) is None:
         return ""

@@ -1,5 +1,9 @@
 """A thread or channel that an owner has shared, on each platform that has groups."""
 
+import itertools
+import random
+import re
+
 import pytest
 
 from agent.context import memory
@@ -75,6 +79,45 @@ async def test_each_thread_of_a_shared_channel_is_read_from_where_it_was_left(wo
     await world.chat.say(world.other, "an aside", chat=one.chat, thread=one.thread, mention=False)
     await another.say(world.user, "over here")
     assert "an aside" in await one.say(world.user, "and here")
+
+
+@pytest.mark.parametrize("world", ["discord", "slack"], indirect=True)
+async def test_a_history_that_has_not_seen_a_thread_is_shown_it(world):
+    await Place(world, world.chat.group).say(world.owner, "/share", "now shared")
+    one, another = new_thread(world), new_thread(world)
+    await world.chat.say(world.other, "an aside", chat=one.chat, thread=one.thread, mention=False)
+    await another.say(world.owner, "over here")
+    await another.say(world.owner, "/new", "has begun")
+    for command, answer in (("/resume", "Back in"), ("/new", "has begun"), ("/undo", "forgotten")):
+        assert "an aside" in await one.say(world.owner, "and here")
+        await another.say(world.owner, command, answer)
+        await another.say(world.owner, "over here")
+    assert "an aside" in await one.say(world.owner, "and here")
+
+
+async def test_no_order_of_commands_and_restarts_shows_a_group_anything_private(world):
+    chance, numbers = random.Random(world.chat.platform), itertools.count()
+    direct, thread, channel = Place(world), new_thread(world), Place(world, world.chat.group)
+    for user in (world.owner, world.user):
+        await direct.say(user, f"heron private{next(numbers)}")
+        await direct.say(user, "/new", "has begun")
+    commands = ["/share", "/share off", "/new", "/resume", "/sessions"] * 2
+    commands += [f"/resume {number}" for number in range(1, 7)] + ["restart"] * 2
+    for command in chance.sample(commands, len(commands)):
+        place = chance.choice([direct, thread, thread, channel])
+        user = world.owner if "share" in command else chance.choice([world.owner, world.user])
+        if command == "restart":
+            await restart(world)
+        else:
+            seen = len(world.chat.messages)
+            await place.send(user, command)
+            await until(lambda seen=seen: len(world.chat.messages) > seen)
+            await world.idle()
+        await direct.say(user, f"heron private{next(numbers)}")
+        found = await (thread if place is direct else place).search(user, query="heron")
+        assert "From past" in found and not re.search(r"private\d", str(world.model.requests[-1]))
+    assert not re.search(r"private\d", world.chat.screen(world.chat.group))
+    assert "private" in await direct.search(world.user, query="heron")
 
 
 @pytest.mark.parametrize("world", ["discord"], indirect=True)
