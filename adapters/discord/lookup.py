@@ -7,14 +7,13 @@ from operator import or_
 from adapters import content
 from adapters.base import Permanent
 from adapters.discord import shown
-from adapters.discord.api import THREAD_TYPES, Api, Json
+from adapters.discord.api import PRIVATE_THREAD, THREAD_TYPES, Api, Json
 from adapters.discord.incoming import SPOKEN
 from core.events import Message, Quote
 
 _LINK = re.compile(r"https://(?:\w+\.)?discord(?:app)?\.com/channels/(?:\d+|@me)/(\d+)/(\d+)")
 _MESSAGES = "/channels/{channel_id}/messages"
 _PAGE = 100
-_PRIVATE_THREAD = 12
 _ADMINISTRATOR = 1 << 3
 _READ = 1 << 10 | 1 << 16  # View Channel and Read Message History.
 
@@ -34,7 +33,10 @@ async def earlier(api: Api, message: Message, seen: str) -> list[Quote]:
     if run and not any(quote.text or quote.attachments for _, quote in run):
         raise Permanent("the Message Content intent is off")
     opening = [] if seen else await _opening(api, message, page)
-    return opening + content.unseen(run, message.sender.id, not seen)
+    quotes = opening + content.unseen(run, message.sender.id, not seen)
+    if quotes and not await _may_show(api, message, chat.id):  # A thread has its channel's rights.
+        raise Permanent("the sender lacks the permission Read Message History")
+    return quotes
 
 
 async def _opening(api: Api, message: Message, page: list[Json]) -> list[Quote]:
@@ -78,7 +80,7 @@ async def _may_show(api: Api, message: Message, channel_id: str) -> bool:
     if not (guild_id := channel.get("guild_id")):
         return message.is_direct and channel_id == await api.open_direct(user)
     is_here = channel_id in (chat.id, chat.thread)
-    if channel["type"] == _PRIVATE_THREAD and not is_here:
+    if channel["type"] == PRIVATE_THREAD and not is_here:
         if not message.is_direct:
             return False
         path = "/channels/{channel_id}/thread-members/{id}"

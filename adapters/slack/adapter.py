@@ -75,6 +75,8 @@ class SlackAdapter(Adapter):
         )
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
+        if not attachment.ref:
+            raise Permanent("Slack does not let the bot fetch it. Upload it here again")
         host = self._settings.base_url or FILE_HOST
         token, proxy = self._settings.token.strip(), self._settings.proxy
         return await downloads.fetch(attachment.ref, [host], limit, token, proxy=proxy)

@@ -195,7 +195,9 @@ class Connection:
         if event.is_direct:
             api.note_direct(event.sender.id, raw["channel"])
         addressed = event.is_direct or event.mentions_bot or event.replies_to_bot
-        if addressed and not event.sender.is_bot and event.sender.id not in names:
+        if addressed and not event.sender.is_bot:
             await self._lookup.learn_name(event.sender.id)
-            event = incoming.message(raw, api.bot, names.get(event.sender.id, ""))
-        return event
+        lacks_files = not all(file.ref for file in event.attachments)
+        if lacks_files and (addressed or self._sink.admits(event.sender)):
+            raw = await self._lookup.with_files(raw)
+        return incoming.message(raw, api.bot, names.get(event.sender.id, ""))

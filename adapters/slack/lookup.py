@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from adapters import content
 from adapters.backfill import keep
 from adapters.base import Permanent, SendError, ThreadGone
-from adapters.content import word
+from adapters.content import at, each, word
 from adapters.slack import incoming, shown
 from adapters.slack.api import Api, Json, MissingScope
 from core.events import BOT, Message, Quote, QuoteKind
 
 NAME_SECONDS = 1  # A name is only for display, so no message waits longer for one.
+FILE_SECONDS = 2  # Slack sends an event again if it is not acknowledged in three.
 #: Pages that are read of a thread or of a channel's members.
 MAX_PAGES = 10
 _PAGE = 999
@@ -34,6 +35,19 @@ class Lookup:
             except (SendError, TimeoutError):
                 name = ""
             keep(self.names, user, name)
+
+    async def with_files(self, raw: Json) -> Json:
+        """In a channel that is shared with another company, an event gives only a file's id."""
+        return raw | {"files": await asyncio.gather(*map(self._file, each(raw, "files")))}
+
+    async def _file(self, file: Json) -> Json:
+        if at(file, "file_access") != "check_file_info":
+            return file
+        try:
+            async with asyncio.timeout(FILE_SECONDS):
+                return dict((await self._api.get("files.info", file=file["id"]))["file"])
+        except (SendError, TimeoutError):  # The sender is told when it cannot be downloaded.
+            return file
 
     async def earlier(self, message: Message, seen: str) -> list[Quote]:
         if seen and message.is_direct:  # Nobody else speaks there.
@@ -80,10 +94,10 @@ class Lookup:
             await self._learn_names([raw] if raw else [])
             quotes.append(self._quote("link", raw) if raw else content.CLOSED_LINK)
         # Slack may have attached the message itself.
-        attached = [each.text for each in message.quotes if each.kind in ("link", "forward")]
+        attached = [quote.text for quote in message.quotes if quote.kind in ("link", "forward")]
         if len(attached) >= len(quotes):
-            quotes = [each for each in quotes if each != content.CLOSED_LINK]
-        return [each for each in quotes if each.text not in attached]
+            quotes = [quote for quote in quotes if quote != content.CLOSED_LINK]
+        return [quote for quote in quotes if quote.text not in attached]
 
     async def _message(self, channel: str, ts: str) -> Json | None:
         """This method also finds a message that is inside a thread, or has none."""

@@ -10,10 +10,14 @@ from core.events import Attachment, AttachmentKind, Quote, QuoteKind
 
 _TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 #: The fields of blocks and elements that hold more of them, in reading order.
-_CHILDREN = ("title", "subtitle", "label", "text", "body", "description", "fields", "elements")
-_CHILDREN_AFTER = ("details", "output", "tasks", "blocks", "child_blocks", "actions", "accessory")
+_CHILDREN = (
+    *("title", "rich_text_title", "subtitle", "caption", "label", "name", "text", "body"),
+    *("description", "subtext", "fields", "elements", "element", "option_groups", "options"),
+    *("details", "output", "sources", "tasks", "chart", "segments", "series", "data"),
+    *("items", "block", "blocks", "child_blocks", "actions", "accessory"),
+)
 _RUNS = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
-_MENTIONS = {"user_id": "@", "usergroup_id": "@", "range": "@", "channel_id": "#"}
+_MENTIONS = {"user_id": "@", "usergroup_id": "@", "range": "@", "channel_id": "#", "file_id": ""}
 
 
 def as_typed(text: str) -> str:
@@ -51,6 +55,8 @@ def attached(raw: Json) -> list[Quote]:
             blocks(inner) or as_typed(word(item, "text")),
             blocks(each(item, "blocks")),
             *(as_typed(words(f, "title", "value", between=": ")) for f in each(item, "fields")),
+            word(item, "image_url"),
+            "" if at(item, "is_msg_unfurl") else as_typed(word(item, "footer")),
         ) or as_typed(word(item, "fallback"))
         kind: QuoteKind = "link" if at(item, "is_msg_unfurl") else "shared"
         author = word(item, "author_name") or word(item, "author_id") or word(item, "service_name")
@@ -87,16 +93,20 @@ def _block(block: Any, depth: int) -> str:
         return as_typed(word(block, "text"))
     if kind == "emoji":
         return f":{word(block, 'name')}:"
-    if not block.get("text"):
-        for field, sign in _MENTIONS.items():
-            if field in block:
-                return sign + word(block, field)
-    rows = (row for row in each(block, "rows") if isinstance(row, list))
+    if kind in ("", "color") and "value" in block and "text" not in block:  # Or a chart's point.
+        return words(block, "label", "value", between=": ")
     text = lines(
-        *(_block(block[key], depth + 1) for key in (*_CHILDREN, *_CHILDREN_AFTER) if key in block),
-        *(" | ".join(_block(cell, depth + 1) for cell in row) for row in rows),
+        *(_block(block[key], depth + 1) for key in _CHILDREN if key in block),
+        *(_row(row, depth + 1) for row in each(block, "rows")),
     )
-    return content.linked(text or words(block, "alt_text", "fallback"), word(block, "url"))
+    address = word(block, "url") or word(block, "title_url") or word(block, "video_url")
+    named = (sign + word(block, field) for field, sign in _MENTIONS.items() if field in block)
+    return content.linked(text or words(block, "alt_text", "fallback"), address) or next(named, "")
+
+
+def _row(row: Any, depth: int) -> str:
+    """A table's is a list of cells, and a layout's holds blocks."""
+    return " | ".join(_block(cell, depth) for cell in (row if isinstance(row, list) else [row]))
 
 
 def files(raw: Json) -> tuple[Attachment, ...]:

@@ -22,6 +22,7 @@ from core.people import Chat, Person
 log = structlog.get_logger()
 MAX_BODY_BYTES = 3 << 20  # The most that Meta sends.
 _NOT_MESSAGES = ("reaction", "system", "request_welcome", "edit", "revoke")
+_ADDRESS = ("street", "city", "state", "zip", "country")
 
 _Id = Annotated[str, Meta(min_length=1, max_length=512)]
 
@@ -54,6 +55,7 @@ class _Context(Struct):
     id: str = ""
     forwarded: bool = False
     frequently_forwarded: bool = False
+    referred_product: Any = None  # What they were looking at in the catalogue.
 
 
 class Incoming(Struct):
@@ -114,6 +116,7 @@ class Incoming(Struct):
 
     def _in_words(self) -> str:
         place, order = self.location, self.order
+        product = word(self.context.referred_product, "product_retailer_id")
         return lines(
             content.location(place) if place else "",
             content.words(place, "name", "address", "url"),
@@ -123,6 +126,7 @@ class Incoming(Struct):
                 content.words(item, "quantity", "product_retailer_id", "item_price", "currency")
                 for item in each(order, "product_items")
             ),
+            f"Product: {product}" if product else "",
             content.words(self.referral, "headline", "body", "source_url"),
         )
 
@@ -135,9 +139,15 @@ class Incoming(Struct):
 
 
 def _contact(contact: Any) -> str:
-    ways = (word(way, key) for key in ("phone", "email") for way in each(contact, f"{key}s"))
-    name, company = word(contact, "name", "formatted_name"), word(contact, "org", "company")
-    return "Contact: " + ", ".join(filter(None, (name, company, *ways)))
+    ways = (word(way, key) for key in ("phone", "email", "url") for way in each(contact, f"{key}s"))
+    facts = (
+        word(contact, "name", "formatted_name"),
+        content.words(content.at(contact, "org"), "title", "department", "company"),
+        *ways,
+        *(content.words(place, *_ADDRESS) for place in each(contact, "addresses")),
+        f"born {day}" if (day := word(contact, "birthday")) else "",
+    )
+    return "Contact: " + ", ".join(filter(None, facts))
 
 
 class _Status(Struct):

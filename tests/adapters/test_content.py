@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from slack_sdk.models import blocks as sdk
 
 from adapters import content
 from adapters.discord import shown as discord
@@ -143,12 +144,58 @@ def test_slacks_blocks_and_attachments():
         ],
         "attachments": [
             {"is_msg_unfurl": True, "author_name": "Ada", "text": "linked"},
-            {"title": "Red", "fields": [{"title": "Job", "value": "3"}]},
+            {"title": "Red", "fields": [{"title": "Job", "value": "3"}], "footer": "CI"},
         ],
     }
     assert slack.quote("opening", raw, "ci").text == (
-        "a http://a.b@U1\n1. :x:\n> a \n1 < 2\nx | y\nA graph\nAda: linked\nRed\nJob: 3"
+        "a http://a.b@U1\n1. :x:\n> a \n1 < 2\nx | y\nA graph\nAda: linked\nRed\nJob: 3\nCI"
     )
+
+
+SAID = sdk.SectionBlock(text="said")
+SERIES = {"name": "Sales", "data": [{"label": "May", "value": 4}]}
+
+
+@pytest.mark.parametrize(
+    ("block", "expected"),
+    [
+        (sdk.CardBlock(title="Red", body="Job 3", subtext="Today"), "Red\nJob 3\nToday"),
+        (sdk.LayoutBlock(label="Grid", rows=[{"items": [{"block": SAID}]}]), "Grid\nsaid"),
+        (
+            sdk.DataVisualizationBlock(
+                title="Year", chart={"type": "pie", "segments": SERIES["data"]}
+            ),
+            "Year\nMay: 4",
+        ),
+        (
+            sdk.DataVisualizationBlock(
+                title="Year",
+                chart={"type": "bar", "series": [SERIES], "axis_config": {"categories": ["May"]}},
+            ),
+            "Year\nSales\nMay: 4",
+        ),
+        (
+            sdk.VideoBlock(alt_text="a", title="Demo", video_url="http://v", thumbnail_url="t"),
+            "Demo (http://v)",
+        ),
+        (
+            sdk.InputBlock(
+                label="Lunch?",
+                element=sdk.RadioButtonsElement(options=[sdk.Option(value="1", text="Soup")]),
+            ),
+            "Lunch?\nSoup",
+        ),
+        (sdk.RichTextElementParts.Color(value="#f00"), "#f00"),
+        (
+            sdk.RichTextElementParts.MessageMention(
+                channel_id="C1", message_ts="1", url="http://m"
+            ),
+            "http://m",
+        ),
+    ],
+)
+def test_what_slacks_own_sdk_builds_is_read(block, expected):
+    assert slack.blocks([block.to_dict()]) == expected
 
 
 def test_an_attached_mail_gives_its_sender_subject_and_text():

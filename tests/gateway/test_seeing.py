@@ -1,6 +1,8 @@
 """The model sees what the person sees, on every chat platform that has the thing."""
 
 import re
+import signal
+import sys
 
 import pytest
 
@@ -203,6 +205,18 @@ async def test_a_thread_that_cannot_be_fetched_is_admitted_to_and_tried_again(wo
     assert "Opening." in await ask(world, "and now?", chat=chat.group, thread=thread)
 
 
+@on("discord")
+async def test_a_thread_is_not_shown_to_someone_who_may_not_read_its_history(world):
+    chat = world.chat
+    here = {"chat": chat.group, "thread": await open_thread(world, "A pelican.")}
+    await chat.say(world.user, "Another pelican.", mention=False, **here)
+    hidden = {"id": world.other, "allow": "0", "deny": str(1 << 16)}
+    chat.channels[chat.group]["permission_overwrites"].append(hidden)
+    prompt = await ask(world, "what did I miss?", world.other, **here)
+    assert "pelican" not in prompt and "could not be fetched" in prompt
+    assert (await ask(world, "and I?", **here)).count("pelican") == 2
+
+
 @on(*THREADED)
 async def test_a_link_shows_only_what_everyone_who_sees_the_answer_may_read(world):
     chat = world.chat
@@ -281,6 +295,25 @@ async def test_a_restart_between_parts_loses_none(world, monkeypatch):
     assert "a" * 3900 + "\nthe end" in await answered(world, world.start)
 
 
+@pytest.mark.parametrize("platform", PLATFORMS)
+async def test_a_kill_between_parts_loses_none(home, platform):
+    patient = "from gateway.chat import joining; joining.QUIET_SECONDS = 600"
+    program = [sys.executable, "-c", f"{patient}; from gatehouse.cli import main; main()"]
+    words = "a" * 3900
+    async with make_world(home, platform) as world:
+        await world.spawn(program=program)
+        if platform == "discord":  # It splits only a forward from its comment.
+            await world.chat.say(world.owner, "", **FORWARDED[platform](words))
+        else:
+            await world.chat.say(world.owner, words)
+        await until(lambda: world.query("SELECT 1 FROM parts"))
+        assert await world.kill() == -signal.SIGKILL
+        await world.chat.say(world.owner, "the end")
+        prompt = await answered(world, lambda: world.spawn(program=program))
+        assert prompt.count(words) == prompt.count("the end") == 1
+        assert [message.text for message in world.chat.messages] == ["Noted."]
+
+
 @on("telegram")
 async def test_a_part_that_is_never_followed_is_answered_after_a_restart(world, monkeypatch):
     monkeypatch.setattr(joining, "QUIET_SECONDS", 60)
@@ -349,6 +382,15 @@ async def test_several_files_in_one_message_are_one_turn(world):
     assert str(world.model.requests).count("data:image/png") == 3
 
 
+@on("slack")
+async def test_a_file_in_a_channel_shared_with_another_company_is_asked_for(world):
+    world.chat.files["F1"] = PNG
+    files = [{"id": id, "file_access": "check_file_info"} for id in ("F1", "F2")]
+    prompt = await ask(world, "what is it?", chat=world.chat.group, files=files)
+    assert "-F1.png]" in prompt and "data:image/png" in str(world.model.requests)
+    await world.chat.sees(world.chat.group, "Slack does not let the bot fetch it")
+
+
 @on("whatsapp")
 async def test_pictures_that_come_one_by_one_are_one_turn(world, monkeypatch):
     monkeypatch.setattr(joining, "QUIET_SECONDS", 60)
@@ -400,6 +442,16 @@ PLACE = {"latitude": 35.5, "longitude": 139.25}
             {"contacts": [{"name": {"formatted_name": "Ada"}, "phones": [{"phone": "+1 5"}]}]},
             "Contact: Ada, +1 5",
         ),
+        (
+            "whatsapp",
+            {"contacts": [{"addresses": [{"city": "Oslo"}], "urls": [{"url": "http://a.b"}]}]},
+            "Contact: http://a.b, Oslo",
+        ),
+        (
+            "whatsapp",
+            {"context": {"referred_product": {"catalog_id": "1", "product_retailer_id": "mug"}}},
+            "Product: mug",
+        ),
         ("discord", {"sticker_items": [{"id": "1", "name": "Wave"}]}, "Sticker: Wave"),
         ("slack", {"blocks": [{"type": "header", "text": {"text": "Alert"}}]}, "Alert"),
     ],
@@ -425,7 +477,7 @@ async def test_what_is_unreadable_gets_no_reply_unless_it_addressed_the_bot(worl
     world.configure(platforms={chat.platform: {"require_mention": False}})
     await chat.say(world.owner, "", chat=chat.group, mention=False, **UNREADABLE[chat.platform])
     await ask(world, "hello", chat=chat.group, mention=False)
-    assert [message.text for message in chat.messages] == ["Noted."]
+    assert chat.screen(chat.group) == "Noted."  # The owner's own chat hears of the new setting.
 
 
 @on()

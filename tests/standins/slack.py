@@ -27,6 +27,7 @@ SCOPES = {
     "conversations.members": ["channels:read", "groups:read"],
     "users.conversations": ["channels:read", "groups:read", "im:read"],
     "users.info": ["users:read"],
+    "files.info": ["files:read"],
     "files.getUploadURLExternal": ["files:write"],
     "files.completeUploadExternal": ["files:write"],
 }
@@ -308,6 +309,11 @@ class SlackStandIn(SocketStandIn):
                 edit = {"type": "message", "subtype": "message_changed", "channel": channel}
                 await self.emit_events(ts := self._now(), edit | {"ts": ts})
                 return {"ts": body["ts"]}
+            case "files.info":
+                require((key := body["file"]) in self.files, "file_not_found")
+                return {
+                    "file": {"name": f"{key}.png", "url_private": f"{self.url}/files-pri/{key}"}
+                }
             case "files.getUploadURLExternal":
                 require(int(body["length"]) > 0, "invalid_arguments")
                 self._uploads[key := f"F{next(self._numbers)}"] = [body["filename"]]
