@@ -5,11 +5,13 @@ import asyncio
 import re
 import time
 import urllib.request
+from collections import Counter
 
 import msgspec
 
 from agent.models.base import Entry
-from bench.stage import CROWD, count, crowded_world, mebibytes
+from bench.outside import outside_of
+from bench.stage import CROWD, count, crowded_world, descendants, mebibytes, namespaces
 from core import audit
 from core.database import transaction
 from tests.support import until
@@ -89,24 +91,44 @@ async def flood(options):
 
 
 async def soak(options):
-    async with crowded_world() as (world, clock):
-        await world.spawn()
-        deadline = time.monotonic() + 60 * options.minutes
+    """Each reading is taken at rest, so that what is in use does not hide what has leaked."""
+    done = Counter()
+    async with (
+        crowded_world() as (world, clock),
+        outside_of(world, lambda word: done.update([word])) as outside,
+    ):
+        world.configure(checkpoints={"enabled": True}, terminal={"allowed_hosts": [outside.host]})
+        await world.spawn(PATH=outside.path)
+        orders = [
+            "run: date +%N > changed",
+            f"run: {outside.connection('connections')}",
+            'tool: terminal {"command": "true", "background": true}',
+        ]
+        relayed = f"run: {outside.relayed('relayed', 'look')}"
 
-        async def person(number):
-            sent = 0
-            while time.monotonic() < deadline:
-                sent += 1
-                order = "\nrun: true" if (sent + number) % 25 == 0 else ""
-                await clock.round_trip(world.chat.user(number), order)
+        async def person(user, until_time):
+            while time.monotonic() < until_time:
+                done["messages"] += 1
+                order = relayed * (user == world.owner)
+                if not order and done["messages"] % 10 == 0:
+                    order = orders[done["messages"] // 10 % len(orders)]
+                done["commands"] += bool(order)
+                await clock.round_trip(user, f"\n{order}".rstrip())
                 await asyncio.sleep(2)
-            return sent
 
-        people = asyncio.gather(*map(person, CROWD[:50]))
+        users = [world.owner, *map(world.chat.user, CROWD[:49])]
         for tenth in range(1, 11):
-            await asyncio.sleep(6 * options.minutes - 0.1)
-            print(f"minute {tenth * options.minutes / 10:g}: {resources(world)}", flush=True)
-        print(f"{sum(await people):,} messages")
+            pause = time.monotonic() + 6 * options.minutes
+            await asyncio.gather(*(person(user, pause) for user in users))
+            await until(lambda: not world.query("SELECT 1 FROM background"))
+            await world.idle()
+            await asyncio.sleep(2)
+            pid, minute = world.process.pid, tenth * options.minutes / 10
+            below = descendants(pid)
+            size = sum(map(mebibytes, below))
+            held = f"{namespaces(pid)} namespaces, {len(below)} processes of {size:.0f} MiB"
+            print(f"minute {minute:g}: {resources(world)}, {held}", flush=True)
+        print(", ".join(f"{number:,} {what}" for what, number in done.items()))
 
 
 async def compare(what, usual, strained):

@@ -1,6 +1,7 @@
 """What the benchmarks and the chaos run share."""
 
 import asyncio
+import glob
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict, deque
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from core.home import Home
@@ -99,10 +100,37 @@ class Screens:
 
 
 def mebibytes(pid, key="VmRSS"):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(rf"{key}:\s+(\d+)", status)[1]) / 1024
+    """Nothing, for a process that has ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        if found := re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) / 1024
+    return 0
 
 
 def count(pid, what):
     """`fd` for open files, `task` for threads."""
     return len(os.listdir(f"/proc/{pid}/{what}"))
+
+
+def descendants(pid):
+    """The processes below this one, parents first."""
+    found = []
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    return [each for child in found for each in (child, *descendants(child))]
+
+
+def namespaces(pid):
+    """How many this process and its descendants are in or hold open, apart from its own."""
+
+    def named(*folders):
+        found = set()
+        for link in (link for folder in folders for link in glob.glob(f"/proc/{folder}/*")):
+            with suppress(OSError):
+                found.add(os.readlink(link))
+        return {name for name in found if re.match(r"(net|mnt|user|pid|ipc|uts|cgroup):", name)}
+
+    family = (f"{each}/{what}" for each in (pid, *descendants(pid)) for what in ("ns", "fd"))
+    return len(named(*family) - named(f"{pid}/ns"))

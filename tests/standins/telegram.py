@@ -145,7 +145,8 @@ class TelegramStandIn(ChatStandIn):
     def outage(self, seconds):
         self._down_until = time.monotonic() + seconds
         while self._transports:
-            self._transports.pop().abort()
+            if transport := self._transports.pop():  # None if its client had gone already.
+                transport.abort()
 
     def refuse_buttons(self):
         self._no_buttons = True
