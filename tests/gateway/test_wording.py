@@ -25,3 +25,13 @@ async def test_colours_do_not_reach_the_model(home):
         await turn(world, "run: cat log")
         sent = json.dumps(world.model.requests[-1])
         assert "FAILED test_a" in sent and "u001b" not in sent
+
+
+async def test_the_card_for_a_search_that_deletes_holds_no_placeholder(home):
+    async with make_world(home, "telegram") as world:
+        world.configure(approvals={"mode": "manual", "facts_seconds": 30})
+        await world.start()
+        (world.workspace / "old.gz").write_text("x")
+        await world.chat.say(world.owner, "run: find . -name '*.gz' -delete")
+        card = await world.card(world.owner)
+        assert "old.gz" in card.text and "{}" not in card.text
