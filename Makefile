@@ -32,6 +32,7 @@ bench: .venv/dev.stamp
 	$(BIN)/python -m bench.command
 	$(BIN)/python -m bench.cache
 	$(BIN)/python -m bench.search
+	$(BIN)/python -m bench.stalls
 	$(BIN)/python -m bench.load age cards flood
 
 # Needs root, npm, and for sandbox-runtime socat and ripgrep.
