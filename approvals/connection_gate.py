@@ -71,6 +71,7 @@ class ConnectionGate:
         self.carried = Counter(sent=0, received=0)  # Bytes, for the metrics.
 
     async def ask(self, attempt: Attempt) -> Answer:
+        await self._source.latest()
         command = self._command(attempt.origin)
         facts, decision = self._judge(attempt)
         if waited := decision.effect is Effect.ASK:
@@ -90,6 +91,7 @@ class ConnectionGate:
         return Answer(decision.effect is Effect.ALLOW, decision.reason, waited)
 
     async def allows(self, attempt: Attempt) -> bool:
+        await self._source.latest()
         return self._judge(attempt)[1].effect is Effect.ALLOW
 
     def expect_again(self, origin: Origin, missed: Sequence[Attempt]) -> None:

@@ -36,6 +36,7 @@ from core.store import Store
 log = structlog.get_logger()
 Judge = Callable[[str, str], Awaitable[str]]
 Checkpoint = Callable[[Assessment], Awaitable[Undo]]
+_QUICK_TO_MATCH = 500  # Entries of the allowlist. More are matched in a thread.
 _QUICK_TO_READ = 2000  # Characters. A longer text is classified off the event loop.
 
 
@@ -80,7 +81,7 @@ class Gate:
                 why = "The requester's access has changed."
                 await self.store.write(self.broker.cancel, earlier, why, time.time())
             return await self._ask(call, earlier.question, site, watcher)
-        config = self.source.current
+        config = await self.source.latest()
         facts = await self._gather(caller, action, site(), config)
         seen, decision = facts.assessment, decide(facts)
         if undo and wants_undo(facts, decision):
@@ -105,7 +106,7 @@ class Gate:
 
         Only steps 1 and 2 apply. Raises `Refused`.
         """
-        seen = await _assess(action, site, self.source.current)
+        seen = await _assess(action, site, await self.source.latest())
         if block := forbidden(seen):
             await self.store.write(self._record_decision, caller, seen.action, block)
             raise Refused(block.outcome, block.reason)
@@ -142,9 +143,17 @@ class Gate:
         return any(each.state is State.EXPIRED for each in self.store.peek(sql.refused_in, turn))
 
     def facts(self, seen: Assessment, caller: Caller, site: Site, config: Config) -> Facts:
-        cover = None
-        if seen.action.findings or seen.host_reason:
-            cover = self.store.peek(_cover, seen, caller, config, time.time())
+        cover = self.store.peek(_cover, seen, caller, config, time.time())
+        return self._facts(seen, caller, site, config, cover)
+
+    def _facts(
+        self,
+        seen: Assessment,
+        caller: Caller,
+        site: Site,
+        config: Config,
+        cover: grants.Cover | None,
+    ) -> Facts:
         refused = tuple(self.store.peek(sql.refused_in, caller.turn))
         return Facts(seen, caller, site, config.approvals, self.is_yolo(caller), refused, cover)
 
@@ -153,7 +162,10 @@ class Gate:
         seen = await _assess(action, site, config)
         if action.kind is Kind.COMMAND and not forbidden(seen):
             seen = seen.with_findings(await self.tirith.scan(action.text, config))
-        return self.facts(seen, caller, site, config)
+        if len(config.command_allowlist) <= _QUICK_TO_MATCH:
+            return self.facts(seen, caller, site, config)
+        cover = await self.store.scan(_cover, seen, caller, config, time.time())
+        return self._facts(seen, caller, site, config, cover)
 
     async def _opinion(self, facts: Facts, judge: Judge | None, config: Config) -> smart.Opinion:
         if judge is None:
@@ -178,7 +190,7 @@ class Gate:
 
     async def _claim(self, request: Request, site: Site) -> tuple[Request, Execution | None]:
         """The policy or the backend may have changed while the card was open."""
-        config = self.source.current
+        config = await self.source.latest()
         seen = await _assess(request.question.action, site, config)
         why = ""
         if block := forbidden(seen):
@@ -254,6 +266,8 @@ async def _assess(action: Action, site: Site, config: Config) -> Assessment:
 def _cover(
     db: Db, seen: Assessment, caller: Caller, config: Config, now: float
 ) -> grants.Cover | None:
+    if not (seen.action.findings or seen.host_reason):
+        return None
     if seen.action.kind is Kind.CONNECT:
         cover = host_grants.covering(db, seen.action, caller, config, now)
     else:

@@ -44,6 +44,7 @@ class RelayGate:
         self._commands: WeakKeyDictionary[Origin, _Command] = WeakKeyDictionary()
 
     async def ask(self, call: RelayedCall, site: Callable[[], Site]) -> Verdict:
+        await self._gate.source.latest()
         origin, now = call.origin, time.monotonic()
         command = self._commands.setdefault(origin, _Command())
         if len(command.times) == MAX_CALLS_A_MINUTE and now - command.times[0] < 60:

@@ -6,9 +6,11 @@ option does; and each is bounded or possessive, so that time is linear.
 """
 
 import re
+from collections.abc import Callable
 from functools import cache
 
 MASK = "[REDACTED]"
+STRIDE = 200_000  # Characters.
 
 _PREFIXED = (
     r"gh[pousr]_[A-Za-z0-9]{10,}+",
@@ -64,21 +66,38 @@ def _pattern(name: str) -> re.Pattern[str]:
 def mask_shapes(text: str, always: bool) -> str:
     if "PRIVATE KEY" in text:
         text = _pattern("pem").sub(rf"\1{MASK}", text)
-    text = _pattern("prefixed").sub(MASK, text)
+    text = _replaced("prefixed", lambda found: MASK, text)
     text = _pattern("telegram").sub(f":{MASK}", text)
-    if "/" in text:
-        for name in ("bot_url", "url", "hook"):
+    for name, sign in (("bot_url", "/bot"), ("url", "://"), ("hook", "hooks")):
+        if sign in text:
             text = _pattern(name).sub(rf"\1{MASK}", text)
     if " -p" in text:
-        text = _pattern("mysql").sub(rf"\1{MASK}", text)
+        text = _replaced("mysql", lambda found: found[1] + MASK, text)
     lower = text.lower()
     if "bearer " in lower or "uthorization: " in lower:
         text = _pattern("scheme").sub(_mask_credential, text)
     if any(word in lower for word in ("token", "secret", "pass", "key")):
         # A variable that the same text expands may be the command itself.
         used = set() if always else set(_pattern("expanded").findall(text))
-        text = _pattern("named").sub(lambda found: _mask_named(found, used), text)
+        text = _replaced("named", lambda found: _mask_named(found, used), text)
     return text
+
+
+def _replaced(name: str, replace: Callable[[re.Match[str]], str], text: str) -> str:
+    """As `sub`. No other thread runs during a search, so each looks only so far for a start."""
+    pattern = _pattern(name)
+    if len(text) <= STRIDE:
+        return pattern.sub(replace, text)
+    to_next = re.compile(rf"(?s:.{{0,{STRIDE}}}?)(?={pattern.pattern})", re.ASCII)
+    pieces: list[str] = []
+    done = at = 0
+    while at < len(text):
+        if (gap := to_next.match(text, at)) and (found := pattern.match(text, gap.end())):
+            pieces += text[done : found.start()], replace(found)
+            done = at = found.end()
+        else:
+            at += STRIDE
+    return "".join([*pieces, text[done:]])
 
 
 def _mask_credential(found: re.Match[str]) -> str:

@@ -19,7 +19,7 @@ _MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's.
 )
 # Western text has an accent here and there. Runs of high bytes mean some other code page.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]")
-_LINE_ENDS = re.compile(r"\r+\n?|\n")
+_LINE_ENDS = re.compile(r"\r\r*\n?|\n")  # A pattern that starts with a repeat is slow to find.
 BLOCK_CHARACTERS = 8192
 
 

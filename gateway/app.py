@@ -31,7 +31,7 @@ from core.config.source import ConfigSource
 from core.errors import ConfigError, StoreError
 from core.store import Store
 from core.wakeup import Wakeup
-from gateway.access import strangers
+from gateway.access import allowlists, strangers
 from gateway.access.owners import OwnerNotices
 from gateway.access.strangers import Strangers
 from gateway.cards import card_text
@@ -302,6 +302,7 @@ class Gateway:
         stack.push_async_callback(self.tasks.close)
 
         self.source.require(policy.check)
+        self.source.require(allowlists.prepare_ahead)
         await self.backends.start()
         self.checkpoint_upkeep.recover()
         self._advisories.log_all()

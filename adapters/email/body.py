@@ -13,6 +13,9 @@ from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 from lxml import html  # type: ignore[import-untyped]
 
+from core import apart
+
+MAX_IN_A_THREAD = 2**22  # Bytes. A larger mail is parsed in a process of its own.
 MAX_PARTS = 100
 MAX_TEXT_CHARS = 1_000_000
 MAX_HTML_TAGS = 20_000
@@ -63,9 +66,11 @@ def read(raw: bytes) -> tuple[str, list[Enclosure]]:
     if raw.count(b"\n--") > 100 * MAX_PARTS:  # Counted first, since parsing each part is costly.
         raise Unreadable(f"it has over {MAX_PARTS} parts")
     try:
-        return _read(raw)
+        return _read(raw) if len(raw) <= MAX_IN_A_THREAD else apart.call(_read, raw)
     except Unreadable:
         raise
+    except OSError as error:
+        raise Unreadable(f"the gateway could not parse so large a one ({error})") from error
     except Exception as error:  # The parsers raise anything. One mail must not stop the rest.
         raise Unreadable(f"its structure is broken ({type(error).__name__})") from error
 

@@ -1,5 +1,6 @@
 """What Meta posts to the gateway: checked, then read."""
 
+import asyncio
 import hmac
 import mimetypes
 from collections.abc import Awaitable, Callable
@@ -182,7 +183,7 @@ class Batch(Struct):
 
 class _Change(Struct):
     field: str
-    value: Any
+    value: msgspec.Raw
 
 
 class _Entry(Struct):
@@ -214,7 +215,7 @@ def routes(
         signature = hmac.new(settings.app_secret.encode(), body, "sha256").hexdigest()
         if not same_secret(offered, f"sha256={signature}"):
             raise web.HTTPUnauthorized(text="X-Hub-Signature-256 does not match the body.")
-        batches = _batches(body)
+        batches = await asyncio.to_thread(_batches, body)
         try:
             for batch in batches:
                 # One app can serve several numbers, and signs for them all with one secret.
@@ -232,7 +233,7 @@ def routes(
 def _batches(body: bytes) -> list[Batch]:
     try:
         return [
-            msgspec.convert(change.value, Batch, strict=False)  # Times come as strings.
+            msgspec.json.decode(change.value, type=Batch, strict=False)  # Times come as strings.
             for entry in msgspec.json.decode(mended(body), type=_Delivery).entry
             for change in entry.changes
             if change.field == "messages"

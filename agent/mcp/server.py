@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +18,7 @@ from core import controls, extras
 from core.config.schema import Config
 from core.config.web import McpServer
 from core.errors import GatehouseError
+from core.heap import import_lasting
 from core.pacing import pauses
 from core.redaction import MASK, mask
 from core.wakeup import Wakeup
@@ -144,7 +144,7 @@ class Server:
         """Returns when a connection that worked is dropped on purpose."""
         self.settled.clear()
         await extras.ensure("mcp", self._config())
-        sdk = await asyncio.to_thread(import_module, "mcp")
+        sdk = await asyncio.to_thread(import_lasting, "mcp")
         import anyio
 
         seconds, connected = self.settings.connect_timeout, False

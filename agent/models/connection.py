@@ -29,6 +29,7 @@ LINGER_SECONDS = 1.0  # For the usage figures and a clean close, once the answer
 REQUEST_SECONDS = 1800  # However steadily the answer comes.
 LIST_SECONDS = 20
 MAX_RESPONSE_BYTES = 64 * 2**20
+SLICE_BYTES = 8192
 RETRIES = 2
 
 NETWORK_VARIABLES = (*proxies.VARIABLES, "ssl_cert_file", "ssl_cert_dir")
@@ -152,7 +153,10 @@ class Connection:
                         f"The model's answer passed {MAX_RESPONSE_BYTES // 2**20} MiB. "
                         f"Set {self.endpoint.section}.max_tokens."
                     )
-                yield piece
+                yield piece[:SLICE_BYTES]
+                for start in range(SLICE_BYTES, len(piece), SLICE_BYTES):
+                    await asyncio.sleep(0)  # A burst can hold thousands of events.
+                    yield piece[start : start + SLICE_BYTES]
         except self._sdk.APIConnectionError:
             raise ConnectionResetError from None  # The server was reached, so say that it broke.
 

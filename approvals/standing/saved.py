@@ -129,7 +129,9 @@ async def keep_tidy(store: Store, source: ConfigSource) -> None:
     """`tidy`, if there is anything to do. A file that cannot be edited stops nothing."""
     config, now = source.current, time.time()
     rows = store.peek(_rows, now) if config.command_allowlist else {}
-    untidy = any(_tidied(_read(item, rows, config)) != item for item in config.command_allowlist)
+    # Text with no row is hand-written, and stays as it is.
+    recorded = (i for i in config.command_allowlist if not isinstance(i, str) or i in rows)
+    untidy = any(_tidied(_read(item, rows, config)) != item for item in recorded)
     if untidy or store.peek(_revoked_hosts, config, now):
         try:
             await asyncio.to_thread(tidy, source.home, config, now)

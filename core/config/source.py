@@ -20,6 +20,7 @@ __all__ = ["Change", "ConfigSource", "load", "variable"]
 #: A file this fresh may still be being written, and a further write may not move its times.
 SETTLE_SECONDS = 1.0
 MAX_FORMER_SECRETS = 200
+MAX_READ_ON_A_LOOP = 16_384  # Bytes in both files.
 
 Stamp = tuple[tuple[int, int, int, int] | None, ...]
 
@@ -48,6 +49,7 @@ class ConfigSource:
         self._environ = dict(environ)
         self._files = (str(home.config), str(home.env))
         self._lock = threading.Lock()
+        self._reader: threading.Thread | None = None
         self._callbacks: list[Callable[[Change], object]] = []
         self._settled: Stamp | None = None  # The files' state, once it can be trusted.
         self._good = loading.read(home)
@@ -60,14 +62,28 @@ class ConfigSource:
 
     @property
     def current(self) -> Config:
-        """Costs a `stat` call for each file while nothing changes."""
-        stamp = _stamp((*self._files, *self._blocklists))
-        if stamp != self._settled:
-            with self._lock:
-                known = self._config.warnings
-                change = self._reload(stamp)
-            if change:
-                self._announce(change, known)
+        """Costs a `stat` call for each file while nothing changes.
+
+        An event loop does not wait while large files are read, and gets the config before them.
+        Whatever admits a person or an action uses `latest`.
+        """
+        if (stamp := self._stamp()) != self._settled:
+            if not (self._is_large(stamp) and _is_on_a_loop()):
+                self._catch_up(stamp)
+            elif not (self._reader and self._reader.is_alive()):
+                self._reader = threading.Thread(target=self._catch_up, args=[stamp], daemon=True)
+                self._reader.start()
+        return self._config
+
+    async def latest(self) -> Config:
+        """With every edit made so far, however large the files."""
+        import asyncio  # The short commands that load this module have no use for it.
+
+        if (stamp := self._stamp()) != self._settled:
+            if self._is_large(stamp):
+                await asyncio.to_thread(self._catch_up, stamp)
+            else:
+                self._catch_up(stamp)
         return self._config
 
     @property
@@ -88,6 +104,21 @@ class ConfigSource:
     def on_change(self, callback: Callable[[Change], object]) -> None:
         """Call back, on whichever thread noticed, after each reload and each new fault."""
         self._callbacks.append(callback)
+
+    def _stamp(self) -> Stamp:
+        return _stamp((*self._files, *self._blocklists))
+
+    def _is_large(self, stamp: Stamp) -> bool:
+        """The old files count too, since the two configs are compared."""
+        new = sum(file[-1] for file in stamp[: len(self._files)] if file)
+        return max(new, sum(len(text or "") for text in self._good)) > MAX_READ_ON_A_LOOP
+
+    def _catch_up(self, stamp: Stamp) -> None:
+        with self._lock:
+            known = self._config.warnings
+            change = self._reload(stamp)
+        if change:
+            self._announce(change, known)
 
     def _check_blocklists(self, config: Config) -> None:
         self._blocklists = blocklist_files.paths(config.security.website_blocklist, self.home.path)
@@ -133,11 +164,13 @@ class ConfigSource:
                 f"{cut_short} looks half-written: it stops early, which would loosen policy. "
                 "If it is complete, end its last line and save it again."
             )
-        for check in self._checks:
-            check(config)
         # An adapter may go on using a replaced token, and an old key may still be valid.
         former = dict.fromkeys(secret_values(self._config))
-        self._config = structs.replace(config, former_secrets=(*former,)[-MAX_FORMER_SECRETS:])
+        config = structs.replace(config, former_secrets=(*former,)[-MAX_FORMER_SECRETS:])
+        secret_values(config)  # Gathered by this thread, not by the next to mask something.
+        for check in self._checks:
+            check(config)
+        self._config = config
         self._good, self._problem, self._announced = texts, "", ""
         return change
 
@@ -171,6 +204,16 @@ def _stamp(files: Iterable[str | Path]) -> Stamp:
         else:
             found.append((status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_size))
     return tuple(found)
+
+
+def _is_on_a_loop() -> bool:
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _is_fresh(stamp: Stamp) -> bool:

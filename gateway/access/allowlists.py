@@ -96,3 +96,9 @@ def _prepare(key: _Same) -> Allowlists:
 
 def prepared(config: Config) -> Allowlists:
     return _prepare(_Same(config))
+
+
+def prepare_ahead(config: Config) -> None:
+    """For the thread that reads the settings, so that no message waits for long lists."""
+    for platform in config.enabled_platforms():
+        prepared(config).on(platform)

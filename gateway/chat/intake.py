@@ -39,7 +39,7 @@ class Intake:
         self._bot_turns: dict[Chat, int] = {}
 
     async def receive(self, events: Sequence[Event]) -> None:
-        config = self._source.current
+        config = await self._source.latest()
         admitted, strangers, places = [], [], set[str]()
         for count, event in enumerate(events, 1):
             if count % _YIELD_EVERY == 0:
@@ -62,7 +62,9 @@ class Intake:
                 strangers.append(_storable(event))
         if admitted:
             await self._store.write(self._commit, admitted)
-        for event in strangers:
+        for count, event in enumerate(strangers, 1):
+            if count % _YIELD_EVERY == 0:
+                await asyncio.sleep(0)
             await self._strangers.meet(event)
 
     def admits(self, sender: Person) -> bool:

@@ -98,7 +98,8 @@ class ChatQueue:
         if begun and begun.outgoing.revision == queued.revision:
             return begun
         if outgoing := self._store.peek(outbox.get, queued.id):
-            self._begun[queued.id] = _Begun(outgoing, Parts(_cut(adapter, outgoing)))
+            parts = Parts(_cut(adapter, outgoing), len(outgoing.reply.text))
+            self._begun[queued.id] = _Begun(outgoing, parts)
             return self._begun[queued.id]
         return None
 

@@ -30,6 +30,9 @@ class Rejected(Exception):
         super().__init__(text)
         self.status, self.headers = status, headers or {}
 
+    def __reduce__(self) -> tuple[type["Rejected"], tuple[int, str, dict[str, str]]]:
+        return Rejected, (self.status, str(self), self.headers)
+
 
 class SideServer:
     def __init__(

@@ -1,6 +1,8 @@
 """What is sent first when a chat's outbox is full, and what `/stop` takes out of it."""
 
+import asyncio
 import random
+import threading
 import time
 
 import pytest
@@ -177,6 +179,26 @@ async def test_a_reply_is_cut_once_and_only_as_far_as_it_is_sent():
     so_far = len(measured)
     assert [await parts.at(index) for index in range(3)][-1] == third
     assert len(measured) == so_far < 10
+
+
+async def test_a_long_reply_is_cut_off_the_loop_and_a_cancelled_wait_loses_no_part():
+    begun, go_on = threading.Event(), threading.Event()
+
+    def uncut():
+        begun.set()
+        assert go_on.wait(60)
+        yield from map(Reply.plain, "ab")
+
+    parts = Parts(uncut(), 10**6)
+    first = asyncio.create_task(parts.at(0))
+    await until(begun.is_set)
+    first.cancel()
+    second = asyncio.create_task(parts.at(1))
+    await asyncio.sleep(0)
+    go_on.set()
+    assert (await second).reply.text == "b"
+    assert (await parts.at(0)).reply.text == "a"
+    assert await parts.at(2) is None
 
 
 @pytest.mark.slow

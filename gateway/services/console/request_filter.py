@@ -40,7 +40,7 @@ class RequestFilter:
         app.on_response_prepare.append(_add_headers)
 
     async def _enter(self, request: web.Request) -> web.StreamResponse:
-        settings, headers = self._source.current.gateway, request.headers
+        settings, headers = (await self._source.latest()).gateway, request.headers
         origin = address.origin_for(settings, headers.get("Host", ""), request.remote or "")
         # A proxy on this machine makes every visitor look local.
         proxied = any(name in headers for name in ("Forwarded", "X-Forwarded-For", "X-Real-IP"))

@@ -23,7 +23,7 @@ class _ImageUrl(Struct):
     url: str
 
 
-class _Part(Struct):
+class _Part(Struct, gc=False):  # There can be a great many.
     type: str
     text: str | None = None
     refusal: str | None = None

@@ -64,7 +64,7 @@ class Api:
         return response
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
-        config, path = self._source.current, request.path.removesuffix("/")
+        config, path = await self._source.latest(), request.path.removesuffix("/")
         if "Origin" in request.headers and request.method == "OPTIONS":
             if not self._cors(request):
                 raise Rejected(403, "This origin is not in API_SERVER_CORS_ORIGINS.")

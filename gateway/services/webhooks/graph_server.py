@@ -1,6 +1,5 @@
 """Receives Microsoft Graph's notifications. Graph waits 3 seconds, so they are only stored here."""
 
-import asyncio
 import time
 from ipaddress import ip_address
 
@@ -14,6 +13,7 @@ from core.errors import ConfigError, StoreError
 from core.store import Store
 from core.wakeup import Wakeup
 from gateway.access.owners import OwnerNotices
+from gateway.runtime.large_bodies import BodyReader
 from gateway.runtime.side_server import Rejected, body_of
 from gateway.services.runs import sql as runs
 from gateway.services.webhooks import graph, routes
@@ -32,12 +32,14 @@ class GraphReceiver:
     ) -> None:
         self._store, self._source, self._owners = store, source, owners
         self._runs_changed = runs_changed
+        self._bodies = BodyReader()
         self._forgery_noted = 0.0
         self.routes = [web.route("*", "/{path:(?s:.*)}", self._handle)]
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
-            return await self._answer(request, self._source.current.platforms.msgraph_webhook)
+            config = await self._source.latest()
+            return await self._answer(request, config.platforms.msgraph_webhook)
         except Rejected as no:
             return web.json_response({"error": str(no)}, status=no.status, headers=no.headers)
         except StoreError as error:
@@ -61,7 +63,7 @@ class GraphReceiver:
             )
         if request.method != "POST":
             raise Rejected(405, "Use POST.", {"Allow": "POST"})
-        batch = await asyncio.to_thread(graph.read, await body_of(request), settings)
+        batch = await self._bodies.read(graph.read, await body_of(request), settings)
         if batch.forged:
             await self._note_forgery()
             if not batch.genuine:

@@ -7,14 +7,33 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from agent.instructions import untrusted
+from core.config.platforms import WebhookRoute
 from core.json_bodies import in_utf8, mended
 from gateway.runtime.side_server import Rejected
 
 MAX_VALUE = 20_000  # Characters that one placeholder stands for.
 MAX_FIELDS = 1000  # Of a form.
+EVENT_HEADERS = ("X-GitHub-Event", "X-Gitlab-Event")
 _DEFAULT = "A webhook delivered the event {event_type}. Summarise it.\n{__raw__}"
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_0-9][\w.-]*)\}")
 _FORM = "application/x-www-form-urlencoded"
+
+
+def read(
+    body: bytes, content_type: str, named: Mapping[str, str], route: WebhookRoute
+) -> tuple[str, str] | None:
+    """The event and its filled template, or None if the route ignores it. Raises `Rejected`.
+
+    `named` holds the request's `EVENT_HEADERS`.
+    """
+    payload = parse(body, content_type)
+    events = event_of(named, payload)
+    is_ping = named.get("X-GitHub-Event") == "ping"
+    if (route.events or is_ping) and not set(events) & set(route.events):
+        return None
+    event = events[0][:100] if events else "unknown"
+    return event, fill(route.prompt, payload, event, str if route.deliver_only else untrusted)
 
 
 def parse(body: bytes, content_type: str) -> Any:
@@ -37,7 +56,7 @@ def parse(body: bytes, content_type: str) -> Any:
 
 def event_of(headers: Mapping[str, str], payload: Any) -> list[str]:
     """The names that this event goes by, the chief one first."""
-    names = [headers.get("X-GitHub-Event"), headers.get("X-Gitlab-Event")]
+    names = [headers.get(name) for name in EVENT_HEADERS]
     if isinstance(payload, dict) and not names[0]:
         names += [payload.get(key) for key in ("event_type", "type", "object_kind")]
     return [name for name in names if isinstance(name, str) and name.isprintable() and name]

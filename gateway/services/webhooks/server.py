@@ -8,7 +8,6 @@ from collections import defaultdict
 import structlog
 from aiohttp import web
 
-from agent.instructions import untrusted
 from core.config.platforms import WebhookRoute
 from core.config.source import ConfigSource
 from core.database import Db
@@ -19,6 +18,7 @@ from core.store import Store
 from core.wakeup import Wakeup
 from gateway.access.targets import TargetError
 from gateway.delivery.outbox import Outbox
+from gateway.runtime.large_bodies import BodyReader
 from gateway.runtime.side_server import Rejected, body_of
 from gateway.services.runs import sql as runs
 from gateway.services.webhooks import payloads, routes, signatures
@@ -36,6 +36,7 @@ class Receiver:
     ) -> None:
         self._store, self._source, self._outbox = store, source, outbox
         self._runs_changed = runs_changed
+        self._bodies = BodyReader()
         self._accepted = defaultdict[str, RateWindow](lambda: RateWindow(_MINUTE))
         self._forgery_noted: dict[str, float] = {}
         self.routes = [web.route("*", "/{path:(?s:.*)}", self._handle)]
@@ -52,7 +53,7 @@ class Receiver:
         return web.json_response({"status": status}, status=202 if status == "accepted" else 200)
 
     async def _receive(self, request: web.Request) -> str:
-        config = self._source.current
+        config = await self._source.latest()
         name = request.path.removeprefix("/webhooks/").removesuffix("/")
         route = routes.enabled(config).get(name)
         if route is None:
@@ -68,13 +69,11 @@ class Receiver:
                 self._forgery_noted[name] = now
                 await self._store.write(routes.record, name, "refused", str(refusal), now)
             raise
-        payload = payloads.parse(body, request.content_type)
-        events = payloads.event_of(request.headers, payload)
-        is_ping = request.headers.get("X-GitHub-Event") == "ping"
-        if (route.events or is_ping) and not set(events) & set(route.events):
+        named = {each: request.headers.get(each, "") for each in payloads.EVENT_HEADERS}
+        wanted = await self._bodies.read(payloads.read, body, request.content_type, named, route)
+        if wanted is None:
             return "ignored"
-        event = events[0][:100] if events else "unknown"
-        text = payloads.fill(route.prompt, payload, event, str if route.deliver_only else untrusted)
+        event, text = wanted
         key = hashlib.sha256(id.encode(errors="surrogateescape") or body).hexdigest()
         keep = ID_SECONDS if id else BODY_SECONDS
         return await self._store.write(self._accept, name, route, key, keep, event, text)
