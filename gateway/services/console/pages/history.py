@@ -103,8 +103,8 @@ class HistoryPage:
             raise GatehouseError("The first day is after the last. Swap them.")
         filters: dict[str, object] = {n: request.text(n).strip() or None for n in audit.NAMES}
         for name, day, edge in (("since", since, datetime.min), ("until", until, datetime.max)):
-            moment = day and datetime.combine(day, edge.time(), request.zone)
-            filters[name] = moment and round(moment.timestamp())
+            moment = datetime.combine(day, edge.time(), request.zone) if day else None
+            filters[name] = round(moment.timestamp()) if moment else None
         text = request.text("q", search.MAX_QUERY).strip()
         await self._catch_up(request)
         return await self._store.scan(search.prepare, text, filters)
