@@ -44,6 +44,7 @@ async def test_a_turn_appears_live_and_is_found_and_undone_with_the_keyboard(wor
     await page.wait_for_url("**q=TIDY*")
     await press(page, "Details, files and undo", "link")
     await sees(page, "Deleted 1 file")
+    await page.wait_for_selector("[data-link=live]")
     await press(page, "Undo…")
     await sees(page, "bring back notes.md")
     await looks_right(page, "turn")

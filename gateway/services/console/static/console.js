@@ -25,7 +25,8 @@ export function onState(handler) {
 
 export async function ask(path, options = {}) {
   const headers = { "X-Console-Key": localStorage.getItem(KEY) ?? "", "X-Console-Zone": browserZone };
-  const response = await fetch(`api/${path}`, { headers, ...options }).catch(() => {
+  // Through its cache, Firefox would have the event stream wait for that of the page before.
+  const response = await fetch(`api/${path}`, { headers, cache: "no-store", ...options }).catch(() => {
     throw new Error("The gateway does not answer.");
   });
   if (!response.ok) throw new (response.status === 401 ? SignedOut : Error)(await response.text());
