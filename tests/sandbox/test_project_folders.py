@@ -63,7 +63,7 @@ async def test_on_docker_they_share_files_and_context_files_but_no_home(home, en
     home.env.chmod(0o600)
     async with make_world(home, "telegram", terminal={"backend": "docker"}) as world:
         thread = await shares_one_folder(world)
-        assert "Use tabs." in await thread.shown(world.other)
+        assert r"# AGENTS.md\nUse tabs." in await thread.shown(world.other)
         await thread.say(world.owner, "! touch ~/mine", "exit 0")
         await thread.say(world.user, "! test -e ~/mine", "exit 1")
 
