@@ -5,14 +5,29 @@ import sys
 
 import click
 
+from agent.models.providers import PROVIDERS
 from core.errors import GatehouseError
 from core.home import Home
 
 _PLATFORMS = ("telegram", "discord", "slack")
 
 
+class _Provider(click.Choice[str]):
+    """Also takes an alias, and suggests the near name."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from gatehouse.onboarding import model
+
+        return model.named(value)
+
+
 @click.command("setup")
-@click.option("--provider", metavar="NAME", help="Where the model runs, such as openrouter.")
+@click.option(
+    "--provider",
+    type=_Provider([*PROVIDERS, "custom"], case_sensitive=False),
+    metavar="NAME",
+    help=f"Where the model runs: {', '.join(PROVIDERS)} or custom.",
+)
 @click.option(
     "--model", "model_name", default="", metavar="NAME", help="Else the provider's usual."
 )
@@ -59,7 +74,6 @@ def command(
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # The checks say it all.
     person = owner.parse(platform_name, owner_id) if platform_name and owner_id else None
-    provider = provider and model.named(provider)
     home = Home.find()
     create_home(home)
     home.env.chmod(0o600)
