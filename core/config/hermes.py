@@ -32,6 +32,7 @@ ALIASES = {
 #: Another place for a key -> its place. A value in its own place wins.
 MOVED = {
     "allow_all_users": "gateway.allow_all_users",
+    "display.busy_input_mode": "gateway.busy_input",
     "gateway.unauthorized_dm_behavior": "unauthorized_dm_behavior",
     "logging.level": "gateway.log_level",
     "max_turns": "agent.max_turns",
@@ -42,6 +43,8 @@ MOVED = {
 
 #: Variables beside the `<SECTION>_<KEY>` ones. `HERMES_X` is read where `GATEHOUSE_X` is unset.
 VARIABLES = {
+    "GATEWAY_BUSY_INPUT": "gateway.busy_input",  # Ours comes first, and so wins.
+    "HERMES_GATEWAY_BUSY_INPUT_MODE": "gateway.busy_input",
     "TERMINAL_ENV": "terminal.backend",
     "TIRITH_BIN": "security.tirith_path",
     "TIRITH_ENABLED": "security.tirith_enabled",
@@ -67,6 +70,7 @@ _UNATTENDED = {"allow": "approve", "yes": "approve", "off": "approve"}
 #: Key -> another spelling of a value -> the value.
 SYNONYMS = {
     "allow_bots": {"true": "all", "yes": "all", "1": "all", "false": "none", "no": "none"},
+    "busy_input": {"interrupt": "steer"},
     "cron_mode": _UNATTENDED,
     "log_level": {"warn": "warning", "critical": "error"},
     "single_query_mode": _UNATTENDED,

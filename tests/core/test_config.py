@@ -58,6 +58,19 @@ def test_hermes_variables_apply_where_ours_are_unset(home):
     assert variable(loaded(home, HERMES_TUI_NO_CONFIRM="1"), "TUI_NO_CONFIRM") == "1"
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"), [("queue", "queue"), ("steer", "steer"), ("interrupt", "steer")]
+)
+def test_hermess_way_with_a_message_during_a_turn_is_kept(home, written, meant):
+    for texts in (
+        (f"display: {{busy_input_mode: {written}}}", ""),
+        ("", f"HERMES_GATEWAY_BUSY_INPUT_MODE={written}"),
+    ):
+        config = loaded(home, *texts)
+        assert config.gateway.busy_input == meant and not config.warnings
+    assert loaded(home, *texts, GATEWAY_BUSY_INPUT="queue").gateway.busy_input == "queue"
+
+
 def test_variables_expand_except_in_shell_text(home):
     text = "model: ${M}\ncommand_allowlist: ['ls ${M}']\napprovals: {deny: ['x ${M}']}"
     config = loaded(home, text, "M=m")
