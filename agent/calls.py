@@ -158,7 +158,10 @@ class Calls:
             raise Held
         action = earlier.question.action if earlier else await tool.plan(given, context)
         if isinstance(tool, Resumable) and self.gate.store.peek(sql.is_claimed, name):
-            return await tool.resume(action, context)
+            site, why = self.backends.site(context.workspace), "It carries on after a restart."
+            grant = await self.gate.admit(context.caller, action, site, why)
+            with grant.run:
+                return await tool.run(grant, context)
         await self.recording.expect(action)
         try:
             grant = await self.gate.grant_for(

@@ -39,6 +39,10 @@ class Steering:
         """Whether the call with this name must not start, since a message waits. Takes nothing."""
         return False
 
+    async def questions(self) -> list[str] | None:
+        """Those that were answered beside a card. None if anything else has been said."""
+        return []
+
     async def spoken(self) -> None:
         """Return once a message waits."""
         await asyncio.Event().wait()

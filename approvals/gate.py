@@ -102,7 +102,8 @@ class Gate:
         return Grant(seen.action, caller, host_query=decision.host_query, run=run)
 
     async def admit(self, caller: Caller, action: Action, site: Site, why: str) -> Grant:
-        """For what the gateway itself does and no model chose, such as saving an attachment.
+        """For what the gateway itself does and no model chose, such as saving an attachment, or
+        taking up after a restart a delegation that had been allowed.
 
         Only steps 1 and 2 apply. Raises `Refused`.
         """

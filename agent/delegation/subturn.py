@@ -15,23 +15,38 @@ Another agent gave you the task below, and reads only your last answer. Nobody c
 questions. Others may be working in the same folder, so change only what the task needs. End with \
 a short report of what you found, what you changed and what is left undone."""
 _OVERTAKEN = "Stopped, because the user has written. Read their message first."
+_ASKED = (
+    "[From the gateway] The user asked that about an open request, and has had an answer. Carry on "
+    "with your task, and leave out whatever it casts doubt on."
+)
 
 
-class _Held(Steering):
+class _Overheard(Steering):
     """A message holds a sub-agent's calls back, but only its requester takes it."""
 
     def __init__(self, requesters: Steering) -> None:
         self._requesters = requesters
+        self._heard = 0  # How many questions it has been given.
 
     async def holds(self, call: str) -> bool:
-        return await self._requesters.holds(call)
+        return await self._unheard() != [] and await self._requesters.holds(call)
+
+    async def questions(self) -> list[str] | None:
+        """Each is given out once."""
+        unheard = await self._unheard()
+        self._heard += len(unheard or ())
+        return unheard
 
     async def spoken(self) -> None:
         await self._requesters.spoken()
 
+    async def _unheard(self) -> list[str] | None:
+        asked = await self._requesters.questions()
+        return asked and asked[self._heard :]
+
 
 def prompt_for(task: str, steering: Steering) -> Prompt:
-    return Prompt(task, instructions=_INSTRUCTIONS, steering=_Held(steering))
+    return Prompt(task, instructions=_INSTRUCTIONS, steering=_Overheard(steering))
 
 
 class SubTurn(Turn):
@@ -64,8 +79,11 @@ class SubTurn(Turn):
         return "\n".join([f"UNFINISHED: {self._stopped}", *(lines or ["It did nothing."])])
 
     async def _answer(self, *, may_call: bool) -> Completion:
-        if await self._prompt.steering.holds(""):
+        if (questions := await self._prompt.steering.questions()) is None:
             raise OverBudget(_OVERTAKEN)
+        for text in (f"{each}\n\n{_ASKED}" for each in questions):
+            if all(row.entry.text != text for row in self._asking.rows):  # After a restart.
+                self._add(Entry("user", text))
         return await super()._answer(may_call=may_call)
 
     async def _end(self, entry: Entry | None, words: Block) -> None:

@@ -79,10 +79,7 @@ class DelegateTool(Resumable):
         )
 
     async def run(self, grant: Grant, context: ToolContext) -> ToolResult:
-        return await self.resume(grant.spend(), context)
-
-    async def resume(self, action: Action, context: ToolContext) -> ToolResult:
-        tasks: dict[str, str] = dict(action.arguments["tasks"])
+        tasks: dict[str, str] = dict(grant.spend().arguments["tasks"])
         waits = dict.fromkeys(tasks, False)
         try:
             async with asyncio.TaskGroup() as group:

@@ -1,6 +1,5 @@
 """A tool says what it would do, and does it only when handed a grant for exactly that."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -65,9 +64,5 @@ class Tool(Protocol):
         """Do the grant's action. Cancelling this ends whatever it started."""
 
 
-class Resumable(ABC):
-    """A tool that stores its own progress, so that a restart need not leave its outcome unknown."""
-
-    @abstractmethod
-    async def resume(self, action: Action, context: ToolContext) -> ToolResult:
-        """Carry on with an action whose grant was spent before the restart."""
+class Resumable:
+    """Marks a tool that stores its own progress, so that it is run again after a restart."""

@@ -8,7 +8,7 @@ import msgspec
 
 from agent.models.base import ToolSpec
 from agent.tools.base import ToolContext, ToolError, ToolResult
-from approvals.actions import Action, Kind, Place, Surface
+from approvals.actions import Action, Caller, Kind, Place, Surface
 from approvals.grant import Grant
 from core.errors import GatehouseError
 from core.replies import Reply
@@ -100,11 +100,7 @@ class TerminalTool:
                 job = await self._processes.start(
                     grant, context.workspace, context.caller, context.tell, timeout
                 )
-                then = (
-                    "You are told when it ends, also after this turn, so you need not wait."
-                    if context.caller.surface is Surface.CHAT
-                    else "It ends with this run. Use `process` to wait for it."
-                )
+                then = _what_follows(context.caller)
                 return ToolResult(f"Started background command {job.id}. {then}")
             outcome = await self._backends.run(grant, context.workspace, timeout=timeout)
         except GatehouseError as error:
@@ -112,3 +108,11 @@ class TerminalTool:
         if outcome.limit:
             await context.tell(Reply.plain(f"⚠ A command used too much. {outcome.limit}"))
         return ToolResult(outcome.text, failed=outcome.status != 0)
+
+
+def _what_follows(caller: Caller) -> str:
+    if caller.surface is not Surface.CHAT:
+        return "It ends with this run. Use `process` to wait for it."
+    if caller.agent:
+        return "Use `process` to wait for it. Once you have reported, only your requester is told."
+    return "You are told when it ends, also after this turn, so you need not wait."

@@ -17,7 +17,7 @@ from core.store import Store
 
 T = TypeVar("T")
 EVENT = "result"
-_CARRIED_OVER = ("kind", "tool", "place", "turn", "source", "request", "by", "approvers")
+_CARRIED_OVER = ("kind", "tool", "place", "turn", "source", "agent", "request", "by", "approvers")
 
 
 class Results:

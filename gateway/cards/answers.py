@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 from agent import history
+from agent.instructions import untrusted
 from approvals.actions import Surface
 from approvals.requests import sql as requests
 from approvals.requests.broker import Broker
@@ -36,6 +37,10 @@ _SCOPES = (Choice.ONCE, Choice.SESSION, Choice.ALWAYS)
 _CLOCK_SLACK_SECONDS = 1.5
 _MAX_LISTED = 20
 _CONSOLE = "console"
+_OF_A_SUB_AGENT = (
+    "[From the gateway] A sub-agent made this request, and has ended. Make the call yourself, or "
+    "delegate what is left of its task."
+)
 NOT_YOURS = "This is not yours to answer."
 NEEDS_NAMES = (
     "This needs different approvers, none of them the requester, so this sign-in can only deny "
@@ -262,13 +267,17 @@ class Answers:
         caller = request.question.caller
         if request.state is not State.EXPIRED or caller.surface is not Surface.CHAT:
             return "Only an expired request can be asked again."
+        text = "Please ask again for the request that expired, and carry on."
+        if caller.agent:
+            asked = card_text.of_a_sub_agent(request, self._source.current)
+            text += f"\n\n{_OF_A_SUB_AGENT}\n{untrusted(asked)}"
         again = Message(
             key=f"again/{request.id}",
             chat=caller.conversation.chat,
             sender=caller.person,
             shared=caller.conversation.shared,
             sent_at=time.time(),
-            text="Please ask again for the request that expired, and carry on.",
+            text=text,
         )
         added = self._inbox.accept(db, again, repeats=request.call)
         return "Asking again." if added else "This has been asked again already."

@@ -13,10 +13,11 @@ from core.people import Role
 from core.redaction import mask
 from core.replies import Block, Button, Reply
 from core.times import clock
-from core.visible import visible, visible_line
+from core.visible import cut, visible, visible_line
 from sandbox.facts.inside.sight import count
 
 BUTTON, AGAIN = "ask", "again"
+_FOR_A_MODEL = 4000  # Characters.
 _MAX_REASONS = 12
 _EXCERPT = 120
 _FACTS = 220  # Characters of them above the buttons, besides what people said.
@@ -172,6 +173,13 @@ def excerpt(request: Request, config: Config) -> str:
     return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}… (the card shows all of it)"
 
 
+def of_a_sub_agent(request: Request, config: Config) -> str:
+    """For its requester's model, whose history does not hold the call."""
+    question = request.question
+    text = cut(mask(question.action.text, config), _FOR_A_MODEL)
+    return f"{question.caller.agent}: {text}\nWhere: {mask(where(request), config)}"
+
+
 def _terms(request: Request, choices: list[Choice], prefix: str, zone: str) -> list[str]:
     lines, action = [], request.question.action
     if _of_a_command(request):
@@ -229,7 +237,6 @@ def _button(request: Request, choice: Choice) -> Button:
 def _again(request: Request) -> list[Button]:
     question = request.question
     is_a_call = question.action.kind not in (Kind.CONFIRM, Kind.CONNECT)
-    is_a_call &= not question.caller.agent  # A sub-agent has ended with its turn.
     if request.state is State.EXPIRED and question.caller.surface is Surface.CHAT and is_a_call:
         return [Button("Ask again", f"{BUTTON}:{request.id}:{AGAIN}")]
     return []

@@ -25,7 +25,7 @@ from core.database import Db
 from core.redaction import mask_known
 from core.replies import Block, Reply
 from core.store import Store
-from core.visible import cut
+from gateway.cards.card_text import of_a_sub_agent
 from gateway.cards.words import is_question
 from gateway.chat import joining
 from gateway.chat.conversations import Conversations
@@ -77,6 +77,7 @@ class ChatSteering(Steering):
         self._store, self._source, self._conversations = store, source, conversations
         self._call, self._conversation, self._read = call, call.caller.conversation, read
         self._answer_in_hand = asyncio.Lock()
+        self._answerer: Answerer | None = None  # While a call is in hand.
 
     async def holds(self, call: str) -> bool:
         async with self._answer_in_hand:
@@ -94,6 +95,15 @@ class ChatSteering(Steering):
             each.item.received_at > (request.decided_at or 0) or not is_question(each.message.text)
             for each in waiting
         ) or not (own_yes or all(is_question(aside.typed) for aside in asides))
+
+    async def questions(self) -> list[str] | None:
+        async with self._answer_in_hand:
+            while await self._answer_next():  # One that has only just come counts too.
+                continue
+            waiting, asides = await self._waiting(), self._store.peek(self._asides)
+        if waiting or not all(is_question(each.typed) for each in asides):
+            return None
+        return [each.text for each in asides]
 
     async def spoken(self) -> None:
         await self._conversations.until_offered(self._call.caller)
@@ -125,27 +135,35 @@ class ChatSteering(Steering):
 
     @asynccontextmanager
     async def answering(self, answer: Answerer) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._keep_answering(answer))
+        self._answerer = answer
+        task = asyncio.create_task(self._keep_answering())
         try:
             yield
             async with self._answer_in_hand:
                 task.cancel()
         finally:
+            self._answerer = None
             await cancel(task)
             if not task.cancelled() and (error := task.exception()):
                 log.error("a message beside a card waits for the card", exc_info=error)
 
-    async def _keep_answering(self, answer: Answerer) -> None:
+    async def _keep_answering(self) -> None:
         while True:
             await self.spoken()
             await self._conversations.until(self._at_a_card)
             async with self._answer_in_hand:
-                waiting, earlier = await self._waiting(), self._store.peek(self._asides)
-                if len(earlier) >= MAX_ASIDES:
+                if len(self._store.peek(self._asides)) >= MAX_ASIDES:
                     return
-                if waiting and self._at_a_card():
-                    with self._conversations.answering(self._conversation):
-                        await self._answer(waiting[0], earlier, answer)
+                await self._answer_next()
+
+    async def _answer_next(self) -> bool:
+        """Whether a message beside a card was answered. Call it with the lock held."""
+        waiting, earlier = await self._waiting(), self._store.peek(self._asides)
+        if not (self._answerer and waiting and len(earlier) < MAX_ASIDES and self._at_a_card()):
+            return False
+        with self._conversations.answering(self._conversation):
+            await self._answer(waiting[0], earlier, self._answerer)
+        return True
 
     async def _answer(self, call: Invocation, earlier: list[_Aside], answer: Answerer) -> None:
         prompt, config = await self._read(call), self._source.current
@@ -171,11 +189,8 @@ class ChatSteering(Steering):
     def _of_sub_agents(self) -> str:
         """Their calls are not in the history that the answer is made from."""
         cards = self._store.peek(requests.open_in, self._conversation.key)
-        asks = "\n".join(
-            f"{question.caller.agent}: {cut(self._source.mask(question.action.text), 4000)}"
-            for question in (each.question for each in cards)
-            if question.caller.agent
-        )
+        config = self._source.current
+        asks = "\n".join(of_a_sub_agent(r, config) for r in cards if r.question.caller.agent)
         return asks and f"\n\n[From the gateway] Your sub-agents ask for:\n{untrusted(asks)}"
 
     async def _waiting(self) -> list[Invocation]:

@@ -100,6 +100,10 @@ class Turns:
 
     def _repeated(self, call: Invocation) -> Prompt | None:
         key = call.caller.conversation.history_key
+        request = self._store.peek(requests.for_call, call.item.repeats)
+        if request and request.question.caller.agent:
+            began = self._store.peek(history.began_at, key, request.question.caller.turn)
+            return Prompt(call.message.text) if began else None  # The text describes the call.
         earlier = self._store.peek(history.find_call, key, call.item.repeats)
         if earlier is None or MASK in earlier.arguments:  # History does not hold what was meant.
             return None

@@ -6,10 +6,13 @@ import pytest
 
 from agent.delegation import tool
 from tests.checkpoints.chatting import undo
+from tests.gateway.colleague import UNTIL_GO, restart, told
 from tests.harness import PLATFORMS, make_world
-from tests.standins.model import Step, follow_orders, turns
+from tests.standins.model import Step, follow_orders, run, turns
 from tests.support import until
 from tests.tool_support import call, put
+
+WAITS = f"touch began; {UNTIL_GO}"
 
 
 @pytest.fixture(params=[pytest.param(each, marks=pytest.mark.slow) for each in PLATFORMS])
@@ -32,6 +35,8 @@ async def delegate(world, **tasks):
     def answer(request):
         if is_sub_agents(request):
             return follow_orders(request)
+        if "A request of yours is waiting" in turns(request)[-1][1]:
+            return "It is for the task."
         if reports := [text for kind, text, _ in turns(request) if kind == "result"]:
             return f"Reports: {reports[0]} Last: {turns(request)[-1][1][:40]}"
         return Step(calls=[("delegate", {"tasks": listed(**tasks)})])
@@ -72,6 +77,12 @@ async def test_they_ask_side_by_side_by_name_and_a_crash_repeats_nothing(anywher
     offered = {each["function"]["name"] for each in theirs[0]["tools"]}
     assert "terminal" in offered and not offered & {"delegate", "memory", "cronjob"}
     assert {"tests", "docs"} <= {row.details.get("agent") for row in world.audit(event="run")}
+    results = world.audit(event="result")
+    assert [row.outcome for row in results if row.details["tool"] == "delegate"] == [
+        "unknown",
+        "done",
+    ]
+    assert {"tests", "docs"} <= {row.details.get("agent") for row in results}
 
 
 async def test_a_command_that_a_restart_cut_off_is_not_run_again(anywhere):
@@ -103,9 +114,8 @@ async def test_stop_ends_their_commands_and_their_cards(anywhere):
 async def test_a_no_to_one_binds_the_others(anywhere):
     world, job = anywhere, anywhere.job()
     await world.start()
-    waits = "run: touch began; until [ -e go ]; do sleep 0.02; done"
     await delegate(
-        world, one=f"run: {job.command}", two=f"{waits}\nrun: {job.command}\nrun: touch b"
+        world, one=f"run: {job.command}", two=f"run: {WAITS}\nrun: {job.command}\nrun: touch b"
     )
     await until((world.workspace / "began").exists)
     await world.chat.press(world.owner, await world.card(world.owner, job.command), "deny")
@@ -121,8 +131,7 @@ async def test_a_no_to_one_binds_the_others(anywhere):
 async def test_a_message_holds_their_calls_back_and_reaches_the_requester(anywhere):
     world = anywhere
     await world.start()
-    waits = "run: touch began; until [ -e go ]; do sleep 0.02; done"
-    await delegate(world, one=f"{waits}\nrun: touch late")
+    await delegate(world, one=f"run: {WAITS}\nrun: touch late")
     await until((world.workspace / "began").exists)
     await world.chat.say(world.owner, "wait, touch nothing")
     await until(lambda: len(world.query("SELECT 1 FROM inbox WHERE event NOT NULL")) == 2)
@@ -155,16 +164,71 @@ async def test_one_undo_takes_back_what_they_all_did(anywhere):
     assert [each.read_text() for each in files] == ["old", "old"]
 
 
-@pytest.mark.slow
-async def test_a_question_beside_their_card_is_answered_knowing_the_card(world):
-    job = world.job()
-    await delegate(world, one=f"run: {job.command}")
+async def test_a_question_beside_their_card_is_answered_and_they_read_it_and_go_on(anywhere):
+    world, job = anywhere, anywhere.job()
+    await world.start()
+    await delegate(world, one=f"run: {job.command}", two=f"run: {WAITS}")
     card = await world.card(world.owner, job.command)
-    await world.chat.say(world.owner, "what is that for?")
+    await until((world.workspace / "began").exists)
+    # Its second line is an order that only a sub-agent which has read it will follow.
+    await world.chat.say(world.owner, "what is that for?\nrun: touch heard #?")
     await world.chat.sees(world.owner, "still open")
     assert f"one: {job.command}" in turns(world.model.requests[-1])[-1][1]
+    put(world.workspace / "go")
+    await until((world.workspace / "heard").exists)
+    await restart(world)
     await world.chat.press(world.owner, card, "once")
-    await until(lambda: job.runs == 1)
+    await world.chat.sees(world.owner, "Reports:")
+    assert job.runs == 1 and "UNFINISHED" not in world.chat.screen(world.owner)
+    for request in filter(is_sub_agents, world.model.requests):
+        assert json.dumps(request).count("what is that for?") <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("text", "stops"), [("keep the logs?", False), ("keep the logs", True)])
+async def test_words_beside_a_card_hold_back_another_sub_agents_next_call(world, text, stops):
+    job = world.job()
+    slow = Step(calls=[("terminal", {"command": each}) for each in (WAITS, "touch late")])
+    await delegate(world, one=f"run: {job.command}", two="two calls")
+    usual = world.model.answer
+    world.model.answer = lambda asked: slow if turns(asked)[-1][1] == "two calls" else usual(asked)
+    card = await world.card(world.owner, job.command)
+    await until((world.workspace / "began").exists)
+    await world.chat.say(world.owner, text)
+    await world.chat.sees(world.owner, "Taken")
+    put(world.workspace / "go")
+    await until(lambda: world.query("SELECT 1 FROM history WHERE instr(entry, 'NOT RUN')"))
+    await world.chat.press(world.owner, card, "once")
+    await world.chat.sees(world.owner, "Reports:")
+    assert job.runs == 1 and not (world.workspace / "late").exists()
+    assert ("UNFINISHED" in world.chat.screen(world.owner)) is stops
+
+
+async def test_their_expired_card_can_be_asked_again_through_the_requester(anywhere):
+    world, job = anywhere, anywhere.job()
+    await world.start()
+    await delegate(world, one=f"run: {job.command}")
+    await world.card(world.owner, job.command)
+    world.expire_cards()
+    card = await world.card(world.owner, label="again")
+    await world.chat.sees(world.owner, "Reports:")
+    await restart(world)
+    world.model.script(run(job.command), "Done now.")
+    await world.chat.press(world.owner, card, "again")
+    await world.chat.press(world.owner, await world.card(world.owner, job.command), "once")
+    await world.chat.sees(world.owner, "Done now.")
+    assert job.runs == 1 and f"<untrusted>\none: {job.command}" in told(world, "user")
+
+
+@pytest.mark.slow
+async def test_their_background_command_wakes_the_requester(world):
+    started = json.dumps({"command": f"{UNTIL_GO}; echo built", "background": True})
+    await delegate(world, one=f"tool: terminal {started}")
+    await world.chat.sees(world.owner, "Reports:")
+    await world.idle()
+    assert "need not wait" not in told(world, "result")
+    put(world.workspace / "go")
+    await world.chat.sees(world.owner, "Last: [From the gateway] Background command 1")
 
 
 async def test_the_person_hears_of_a_failed_write_and_a_cd_moves_nobody_else(world):
@@ -175,7 +239,9 @@ async def test_the_person_hears_of_a_failed_write_and_a_cd_moves_nobody_else(wor
     assert "inner" not in await call(world, "terminal", command="pwd")
 
 
-async def test_their_number_is_bounded(world, monkeypatch):
+async def test_their_number_is_bounded(anywhere, monkeypatch):
+    world = anywhere
+    await world.start()
     assert "At most 4" in await call(world, "delegate", tasks=listed(**dict.fromkeys("abcde", "x")))
     assert "ERROR" in await call(world, "delegate", tasks=listed(**{"a\nWhy: safe": "x"}))
     monkeypatch.setattr(tool, "MAX_IN_A_TURN", 1)
