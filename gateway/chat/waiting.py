@@ -71,9 +71,9 @@ class Waiting:
         says_something = (
             message.text.strip() or message.attachments or message.quoted or message.quotes
         )
-        return bool(says_something) and not (
-            from_a_program or unconfirmed or item.held or item.is_command or _is_shell(item)
-        )
+        # A question about someone else's card is answered without tools, and so by itself.
+        apart = item.held or item.about_card or item.is_command or _is_shell(item)
+        return bool(says_something) and not (from_a_program or unconfirmed or apart)
 
     async def find_room(self, call: Invocation) -> bool:
         """Tell the sender what becomes of their message. False if it was turned away."""

@@ -66,9 +66,8 @@ class Wakes(Ledger):
         return await self._store.write(record)
 
     async def ended(self, job: Job, output: str, tell: Tell) -> None:
-        if job.caller.surface is not Surface.CHAT:  # Such a turn has no later one to wake.
+        if job.caller.surface is not Surface.CHAT:  # A run gives one answer, or stays silent.
             await self.dropped(job.id)
-            await super().ended(job, output, tell)
             return
         facts = untrusted(f"$ {job.command}\n{output[-WAKE_CHARACTERS:]}")
         news = f"Background command {job.id} ended: {job.ending}\n{facts}\n{_CARRY_ON}"

@@ -8,6 +8,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
+from tests.gateway.colleague import UNTIL_GO
 from tests.gateway.group import new_thread
 from tests.gateway.test_cron import add, stored
 from tests.harness import make_world
@@ -96,6 +97,22 @@ async def test_an_expired_request_is_refused_and_can_be_asked_again(world):
     card = await world.card(world.owner, "Send the invoice", label="again")
     await world.chat.press(world.owner, card, "again")
     await until(lambda: world.chat.screen(world.owner).count("pid ") == 3)  # The agent's to repeat.
+
+
+async def test_a_message_during_its_turn_queues_and_a_no_with_words_reaches_it_next(world):
+    await world.start()
+    job = world.job()
+    await world.chat.say(world.owner, f"sh: touch began; {UNTIL_GO}\nask: {job.command}")
+    await until((world.workspace / "began").exists)
+    await world.chat.say(world.owner, "say: heron")
+    await world.chat.sees(world.owner, "Queued")
+    (world.workspace / "go").touch()
+    await world.card(world.owner, job.command)
+    await world.chat.say(world.owner, "no, later\nsay: only the logs")
+    await until(lambda: world.chat.screen(world.owner).count("pid ") == 3)
+    screen = world.chat.screen(world.owner)
+    assert job.runs == 0 and "Taken" not in screen
+    assert screen.index("reject_once") < screen.index("heron") < screen.rindex("only the logs")
 
 
 async def test_file_and_terminal_requests_pass_the_guard_and_the_gate(world):

@@ -17,6 +17,7 @@ from tests.gateway.colleague import (
     turn_count,
     world_each_way,  # noqa: F401
 )
+from tests.gateway.test_cron import add, fire
 from tests.harness import PLATFORMS, Job, make_world
 from tests.standins.model import Step, run, turns
 from tests.support import until
@@ -146,6 +147,17 @@ async def test_a_wake_is_within_its_requesters_budget(telegram):
     (telegram.workspace / "go").touch()
     await telegram.chat.sees(telegram.owner, "today's limit")
     assert len(telegram.model.requests) == 2
+
+
+async def test_a_scheduled_run_is_told_to_wait_and_what_it_leaves_running_ends_with_it(telegram):
+    quick, endless = run("echo built", background=True), run(UNTIL_GO, background=True)
+    telegram.model.script(quick, wait(), endless, "Built.")
+    assert await fire(telegram, add(telegram, "build it")) == "ok"
+    await until(lambda: not telegram.query("SELECT 1 FROM background"))
+    assert told(telegram, "result").count("It ends with this run") == 2
+    assert "exit 0\nbuilt" in told(telegram, "result") and len(telegram.model.requests) == 4
+    assert "Built." in telegram.chat.screen(telegram.owner)
+    assert "Background command" not in telegram.chat.screen(telegram.owner)
 
 
 async def test_a_command_that_was_stopped_wakes_nobody_even_after_a_restart(telegram):

@@ -112,6 +112,18 @@ async def test_messages_during_the_last_answer_are_answered_in_that_turn(world):
     assert told(world, "user").count("in German\n\nplease") == 1 and turn_count(world) == 1
 
 
+async def test_two_quick_requests_are_both_carried_out(telegram):
+    """The first one's call is held back, so the model must know that it is still owed."""
+    await thinking(telegram, "make a", run("touch a"), commands("touch a", "touch b"), "Made both.")
+    await telegram.chat.say(telegram.owner, "make b")
+    await telegram.chat.sees(telegram.owner, "Taken")
+    telegram.model.release()
+    await telegram.chat.sees(telegram.owner, "Made both.")
+    assert len(list(telegram.workspace.glob("[ab]"))) == 2
+    assert told(telegram, "user") == "make a\nmake b"
+    assert "do and answer both" in telegram.model.requests[1]["messages"][0]["content"]
+
+
 @pytest.mark.parametrize("how", ["command", "setting", "program"])
 async def test_a_message_can_still_wait_for_a_turn_of_its_own(world, how):
     platform = {world.chat.platform: {"allow_bots": "all"}}
@@ -234,6 +246,19 @@ async def test_an_approvers_question_about_a_card_is_answered_without_tools(tele
     await telegram.chat.sees(telegram.owner, "echo: ")
     assert telegram.model.requests[-1]["tool_choice"] == "none" and card.buttons
     assert "echo heron" in told(telegram, "user")
+
+
+async def test_an_approvers_question_does_not_steer_their_own_turn(telegram):
+    await telegram.chat.say(telegram.user, "host: echo heron")
+    card = await telegram.card(telegram.owner)
+    await thinking(telegram, "make a", run("touch a"), "Made.", "It prints a word.")
+    await telegram.chat.say(telegram.owner, "what does it do?", reply_to=card)
+    await telegram.chat.sees(telegram.owner, "Still waiting")
+    telegram.model.release()
+    await telegram.chat.sees(telegram.owner, "Made.")
+    assert (telegram.workspace / "a").exists()
+    await telegram.chat.sees(telegram.owner, "It prints a word.")
+    assert telegram.model.requests[-1]["tool_choice"] == "none" and card.buttons
 
 
 async def test_in_a_group_only_the_requesters_no_with_words_denies(telegram):
