@@ -104,7 +104,7 @@ def revoke(platform: str, user_id: str) -> None:
     """End a person's pairing, and withdraw their codes."""
     from approvals.standing.grants_listing import revoke_person
     from core.config.source import load
-    from gateway.access import authorization
+    from gateway.access import authorization, mentions
 
     home, now = Home.find(), time.time()
     user_id = visible_line(user_id).removeprefix(f"{platform}:")
@@ -130,6 +130,8 @@ def revoke(platform: str, user_id: str) -> None:
                 revoke_person(db, person.key)
         for way in ways:
             click.echo(f"{way} To shut them out, change that in .env or config.yaml.")
+        for left in mentions.left_behind(config, person) if was and not ways else ():
+            click.echo(visible_line(left))
     if not was and not waiting:
         raise GatehouseError(f"{person.key} is not paired. See `gatehouse pairing list`.")
 

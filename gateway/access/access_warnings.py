@@ -37,7 +37,7 @@ def about_openness(config: Config, *, anyone_paired: bool) -> Iterator[str]:
     for key, is_open in open_to_all.items():
         if is_open:
             yield (
-                f"{_setting(config, key)} lets anyone who finds the bot talk to it, as a "
+                f"{setting(config, key)} lets anyone who finds the bot talk to it, as a "
                 f"{gateway.open_role}. Unless you mean that, remove it and list or pair people."
             )
     if not any_list and not any(open_to_all.values()):
@@ -54,18 +54,18 @@ def about_entries(config: Config) -> Iterator[str]:
     faults = ((key, entry, fault) for key, entry, fault in _examined(config) if fault)
     for key, entry, fault in islice(faults, MAX_REPORTED):
         shown = visible_line(entry[: ids.MAX_ID])
-        yield f'"{shown}" in {_setting(config, key)} can never match: {fault}.'
+        yield f'"{shown}" in {setting(config, key)} can never match: {fault}.'
     if more := sum(1 for _ in faults):
         yield f"{more} more entries can never match. Fix those above to see them."
 
 
-def named_people(config: Config) -> Iterator[tuple[str, Person]]:
-    """Each well-formed owner and approver, with the setting that names them."""
+def named_people(config: Config) -> Iterator[tuple[str, str, Person]]:
+    """Each well-formed owner and approver, after the key and the entry that name them."""
     for key, entry, platform in _naming(config):
         if not _naming_fault(config, entry, platform):
             prefix, user = split(entry)
             platform = prefix or platform
-            yield _setting(config, key), Person(platform, ids.normalize(platform, user))
+            yield key, entry, Person(platform, ids.normalize(platform, user))
 
 
 def _naming(config: Config) -> Iterator[tuple[str, str, str]]:
@@ -123,6 +123,6 @@ def _fault(config: Config, entry: str, platform: str) -> str:
     return faults[0] if all(faults) else ""
 
 
-def _setting(config: Config, key: str) -> str:
+def setting(config: Config, key: str) -> str:
     source = config.sources.get(key)
     return visible_line(f"{key} (from {source})" if source else key)

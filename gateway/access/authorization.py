@@ -1,6 +1,6 @@
 """Who may talk to the gateway, and in which role. Every message and button press passes here."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from core.config.schema import Config
@@ -9,6 +9,8 @@ from core.people import Chat, Person, Role
 from gateway.access import access_warnings
 from gateway.access.allowlists import ANYONE, LOCAL_PLATFORMS, Lists, prepared, split
 from pairing import codes, ids
+
+_STRANGER, _GROUP = "any stranger", "any group"  # Ids that no list can hold.
 
 
 class Access(NamedTuple):
@@ -113,27 +115,38 @@ def everyone(db: Db, config: Config) -> list[Admitted]:
         for user in sorted(users):
             if not ids.fault(platform, user):
                 people.setdefault(f"{platform}:{user}", Person(platform, user))
-    found = (Admitted(each, _anywhere(db, config, each)) for each in people.values())
+    found = (Admitted(each, anywhere(db, config, each)) for each in people.values())
     return [each for each in (*found, *crowds) if each.access.allowed]
 
 
 def ways_in(db: Db, config: Config, person: Person) -> list[str]:
     """Sentences that say how this person is, or could be, admitted."""
-    if access := _anywhere(db, config, person):
+    if access := anywhere(db, config, person):
         return [f"{person.key} is still admitted (step {access.step}: {access.reason})."]
     lists = prepared(config).on(person.platform)
     crowds = (("with an allowed role", lists.roles), ("in an allowed chat", lists.chats))
     return [f"{person.key} is still admitted {how}." for how, entries in crowds if entries]
 
 
-def warnings(db: Db, config: Config) -> list[str]:
+def example_of(listed: Person) -> tuple[Person, list[Chat]]:
+    """Someone whom an entry of `everyone` stands for, and the chats that may admit them."""
+    platform, (kind, _, name) = listed.platform, listed.id.partition(":")
+    if kind == "chat":
+        return Person(platform, _STRANGER), [Chat(platform, name)]
+    if kind in ("role", ANYONE):
+        listed = Person(platform, _STRANGER, roles=(name,) if name else ())
+    return listed, [Chat.direct(platform, listed.id), Chat(platform, _GROUP)]
+
+
+def warnings(db: Db, config: Config, except_about: Container[str] = ()) -> list[str]:
     """What the operator should know about the settings that admit people, each with its fix."""
     found = [
         *access_warnings.about_openness(config, anyone_paired=bool(codes.paired(db))),
         *access_warnings.about_entries(config),
     ]
-    for setting, person in access_warnings.named_people(config):
-        if not authorize(db, config, person):
+    for key, _, person in access_warnings.named_people(config):
+        if person.key not in except_about and not authorize(db, config, person):
+            setting = access_warnings.setting(config, key)
             found.append(
                 f"{setting} names {person.key}, whom nothing admits to a direct message. "
                 f"Add them to {person.platform.upper()}_ALLOWED_USERS, or pair them."
@@ -163,16 +176,16 @@ def _listed(config: Config, platform: str, lists: Lists) -> set[str]:
     return {*lists.users, *prefixed, *(u for u in lists.global_users if ids.is_usual(platform, u))}
 
 
-def _anywhere(db: Db, config: Config, person: Person) -> Access:
+def anywhere(db: Db, config: Config, person: Person) -> Access:
     """Their access in a direct message or, failing that, in a group that no list names."""
-    group = Chat(person.platform, "any group")
+    group = Chat(person.platform, _GROUP)
     return authorize(db, config, person) or authorize(db, config, person, group)
 
 
 def _crowds(db: Db, config: Config, platform: str, lists: Lists) -> Iterator[Admitted]:
     """Each way in for people who are not listed, found by asking about a stranger."""
-    stranger = Person(platform, "any stranger")
-    if access := _anywhere(db, config, stranger):
+    stranger = Person(platform, _STRANGER)
+    if access := anywhere(db, config, stranger):
         yield Admitted(Person(platform, ANYONE), access)
     for role in sorted(lists.roles - {ANYONE}):
         holder = Person(platform, stranger.id, roles=(role,))

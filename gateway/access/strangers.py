@@ -10,6 +10,7 @@ from core.people import Chat, Person, Role
 from core.replies import Block, Button, Reply
 from core.store import Store
 from core.visible import visible_line
+from gateway.access.mentions import once_admitted
 from gateway.access.owners import owners_to_tell
 from gateway.delivery import outbox
 from gateway.delivery.outbox import Outbox
@@ -95,9 +96,10 @@ class Strangers:
         if offer is None:
             return None
         person, data = message.sender, f"{BUTTON}:{offer.request_id}"
+        more = "".join(f" {each}" for each in once_admitted(self._source.current, person))
         text = (
             f"{visible_line(person.label)} asks to use this bot. They chose that name themselves, "
-            "so check the id.\nWithout buttons: gatehouse pairing approve "
+            f"so check the id.{more}\nWithout buttons: gatehouse pairing approve "
             f"{person.platform} {offer.request_id}"
         )
         buttons = (

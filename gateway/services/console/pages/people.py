@@ -9,13 +9,14 @@ from aiohttp import web
 from adapters.console.adapter import CHAT, OWNER
 from approvals.standing import grants_listing
 from core import audit
+from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.database import Db
 from core.errors import GatehouseError
 from core.events import Press
 from core.people import Person, Role
 from core.store import Store
-from gateway.access import authorization, strangers
+from gateway.access import authorization, mentions, strangers
 from gateway.access.strangers import Strangers
 from gateway.services.console import listed
 from gateway.services.console.page_request import Handler, PageRequest
@@ -43,6 +44,7 @@ class PeoplePage:
             "GET people": self._page,
             "POST pair": self._pair,
             "POST revoke-person": self._revoke,
+            "POST remove-mention": self._remove_mention,
         }
 
     async def _page(self, request: PageRequest) -> web.Response:
@@ -51,8 +53,12 @@ class PeoplePage:
         def read(db: Db) -> dict[str, object]:
             everyone = authorization.everyone(db, config)
             found = [each for each in everyone if wanted.casefold() in each.person.label.casefold()]
+            waiting, left = codes.pending(db, now), _left_behind(db, config)
             return {
-                "waiting": codes.pending(db, now),
+                "waiting": [
+                    (each, mentions.once_admitted(config, each.person)) for each in waiting
+                ],
+                "left": [(each, listed.obstacle(config, each)) for each in left[:MAX_SHOWN]],
                 "lockouts": codes.lockouts(db, now),
                 "admitted": found[:MAX_SHOWN],
                 "listed": {
@@ -60,7 +66,7 @@ class PeoplePage:
                 },
                 "total": len(everyone),
                 "paired": {each.person.key: each for each in codes.paired(db)},
-                "warnings": authorization.warnings(db, config),
+                "warnings": authorization.warnings(db, config, {each.person.key for each in left}),
                 "first_owns": authorization.may_own(config) and not codes.paired(db),
             }
 
@@ -123,7 +129,33 @@ class PeoplePage:
             if ways := authorization.ways_in(db, self._source.current, person):
                 return " ".join([*ways, "To shut them out, change that in .env or config.yaml."])
             grants_listing.revoke_person(db, person.key)
-            orphaned = " Nobody inherits their ownership: set gateway.owners."
-            return f"Revoked {person.key}.{orphaned if was and was.owner else ''}"
+            said = [f"Revoked {person.key}.", *mentions.left_behind(self._source.current, person)]
+            if was and was.owner:
+                said.append("Nobody inherits their ownership: set gateway.owners.")
+            return " ".join(said)
 
         return request.tell(await self._store.write(conclude))
+
+    async def _remove_mention(self, request: PageRequest) -> web.Response:
+        """Only of someone who is not admitted, so that it cannot change a working policy."""
+        config, wanted = request.config, (request.text("setting"), request.text("entry"))
+        left = await self._store.scan(_left_behind, config)
+        mention = next((each for each in left if (each.key, each.entry) == wanted), None)
+        if mention is None:
+            raise GatehouseError("That entry has gone, or its person is admitted. Nothing changed.")
+        await asyncio.to_thread(listed.remove_mention, self._source.home, config, mention)
+        await self._store.write(
+            audit.record,
+            "access",
+            now=time.time(),
+            person=mention.person.key,
+            subject=mention.key,
+            outcome="removed",
+            details={"by": OWNER.key},
+        )
+        return request.tell(f"Removed {mention.person.key} from {mention.key}.")
+
+
+def _left_behind(db: Db, config: Config) -> list[mentions.Mention]:
+    named = mentions.mentions(config)
+    return [each for each in named if not authorization.anywhere(db, config, each.person)]
