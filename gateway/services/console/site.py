@@ -35,7 +35,8 @@ KEY_HEADER = "X-Console-Key"
 MAX_STREAMS = 50
 #: How soon a page hears of what wakes no stream, such as a pairing request.
 _LOOK_SECONDS = 1
-_KEEP_ALIVE_SECONDS = 20
+#: A page takes silence for a gateway that hangs: see SILENCE_MS in console.js.
+_KEEP_ALIVE_SECONDS = 1.5
 _STATIC = {each.name: each for each in Path(__file__).with_name("static").iterdir()}
 
 

@@ -8,10 +8,11 @@ import { absolute, browserZone, now, setClock, setZone, tick } from "./times.js"
 export { $, $$ };
 
 const KEY = "gatehouse-key";
+const SILENCE_MS = 7000; // A gateway that is well writes to the stream every two seconds.
 const { page, script } = document.body.dataset;
 const title = document.title;
 const latest = new WeakMap(); // Each region's newest request.
-let toastTimer;
+let toastTimer, silence, heardAt = now();
 let follower = async (changed) => ["audit", "people", "settings"].some(changed) && load($("main"));
 
 class SignedOut extends Error {}
@@ -65,14 +66,25 @@ async function follow(state, before) {
   await pause(200); // However busy the gateway, a page asks at most five times a second.
 }
 
+// A page hears of it by a "link" event.
 function showLink(link) {
+  dispatchEvent(new CustomEvent("link", { detail: { link, heardAt } }));
   if (document.body.dataset.link === link) return;
   steadily(() => {
     document.body.dataset.link = link;
     $("#link").textContent = link === "live" ? "Live" : "Offline";
     $("#offline").textContent = link === "live" ? "" :
-      `The gateway has not answered since ${absolute(now(), "time")}, so this page may be out of date.`;
+      `The gateway has not answered since ${absolute(heardAt, "short")}, so this page may be out of date.`;
   });
+}
+
+// A gateway that hangs, or a network that drops everything, never closes the stream.
+function expectNews(hangUp) {
+  clearTimeout(silence);
+  silence = setTimeout(() => {
+    hangUp.abort();
+    showLink("offline");
+  }, SILENCE_MS);
 }
 
 // EventSource cannot send the key, so the stream is read here.
@@ -82,11 +94,14 @@ async function listen() {
     const hangUp = new AbortController();
     window.onpagehide = () => hangUp.abort();
     try {
+      expectNews(hangUp);
       const response = await ask("events", { signal: hangUp.signal });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       if (!$("#heading")) await fill();
-      showLink("live");
       for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+        heardAt = now();
+        showLink("live");
+        expectNews(hangUp);
         const events = (rest + chunk.value).split("\n\n");
         rest = events.pop();
         if (!events.length) continue;
@@ -98,6 +113,8 @@ async function listen() {
     } catch (error) {
       if (error instanceof SignedOut) return report(error);
       showLink("offline");
+    } finally {
+      clearTimeout(silence);
     }
     hangUp.abort();
     const shown = new Promise((resolve) => (document.onvisibilitychange = resolve));
@@ -105,11 +122,11 @@ async function listen() {
   }
 }
 
-export function showFault(error, advice = "") {
+function showFault(error) {
   if (error instanceof SignedOut) return report(error);
   const notice = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert" });
   const back = Object.assign(document.createElement("a"), { href: page, textContent: "Start again" });
-  notice.append(`${error.message} ${advice} `, back);
+  notice.append(`${error.message} `, back);
   $("main").replaceChildren(notice);
 }
 

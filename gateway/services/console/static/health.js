@@ -1,18 +1,22 @@
 // The Health page asks again every few seconds, since much that it shows is no event.
 
-import { $, load, showFault } from "./console.js";
-import { absolute, now } from "./times.js";
+import { $, load, report } from "./console.js";
+import { tick } from "./times.js";
 
-let heardAt = now();
+const LOOK_MS = 3000;
+const gone = $("#gone").content;
 
-// What is on the page is no longer known to be true, so it goes.
-async function refresh() {
-  try {
-    await load($("main"), { signal: AbortSignal.timeout(10000) });
-    heardAt = now();
-  } catch (error) {
-    showFault(error, `It last answered at ${absolute(heardAt, "full")}. Run \`gatehouse gateway status\` on its machine.`);
-  }
+// What was on the page is no longer known to be true, so it goes.
+addEventListener("link", ({ detail: { link, heardAt } }) => {
+  if (link === "live" || !$("#heading")) return;
+  $("main").replaceChildren(gone.cloneNode(true));
+  $("main time").dataset.at = heardAt;
+  tick();
+});
+
+async function look() {
+  if (!document.hidden && document.body.dataset.link === "live") await load($("main")).catch(report);
+  setTimeout(look, LOOK_MS);
 }
 
-setInterval(() => document.hidden || refresh(), 5000);
+setTimeout(look, LOOK_MS);
