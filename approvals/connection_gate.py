@@ -32,7 +32,7 @@ MAX_COMMAND_SHOWN = 400
 RECORD_SECONDS = 60
 MAX_RECORDED = 100  # Of one command in that time. Beyond it, only what is allowed is logged.
 MAX_EXPECTED = 256  # Commands that are to be run again. The oldest is forgotten.
-_SITE = Site("", "", backend="the network gate")
+CONNECTION_SITE = Site("", "", backend="the network gate")
 
 _Once = dict[str, tuple[str, Cover]]  # Part -> its rule and yes.
 
@@ -138,10 +138,10 @@ class ConnectionGate:
     def _judge(self, attempt: Attempt) -> tuple[Facts, Decision]:
         command, config = self._command(attempt.origin), self._source.current
         seen, wanted = (
-            policy.assess(self._action(attempt), _SITE, config),
+            policy.assess(self._action(attempt), CONNECTION_SITE, config),
             hosts.finding_of(attempt),
         )
-        facts = self._gate.facts(seen, attempt.origin.caller, _SITE, config)
+        facts = self._gate.facts(seen, attempt.origin.caller, CONNECTION_SITE, config)
         rule, once = command.once.get(wanted.part, ("", None))
         cover = facts.cover or (once if hosts.covers(rule, wanted.rule) else None)
         facts = replace(facts, cover=cover or _own_server(attempt), cards=command.cards)
@@ -174,7 +174,7 @@ class ConnectionGate:
         command.cards += 1
         try:
             with nullcontext() if in_background else self._gate.watchers.card_open(caller.strand):
-                await self._gate.grant_for(call, caller, action, lambda: _SITE)
+                await self._gate.grant_for(call, caller, action, lambda: CONNECTION_SITE)
         except asyncio.CancelledError:
             await asyncio.shield(self._store.write(self._withdraw, call))
             raise

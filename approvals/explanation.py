@@ -1,4 +1,4 @@
-"""What `decide` makes of an owner's command or connection, in words, for `check` and the console.
+"""What `decide` makes of an owner's command or connection, in words, for `check`.
 
 No person, model or scanner is asked, and nothing is recorded.
 """
@@ -98,7 +98,7 @@ def explain(
     scope = _scope(stopped, config)
     notes = (
         *_notes(real, decision, verdict, config),
-        *_about_contained_work(real, decision, config),
+        *about_contained_work(real, decision, config),
         *(_about_relay(*each) for each in relayed[:_MAX_RELAYED_SHOWN]),
         *_if_flagged(real, decision, config),
         ("Asks", ("yes" if stopped else "no") + ", once the sandbox works" * (working != site)),
@@ -141,7 +141,7 @@ def _scope(stopped: list[tuple[Facts, Decision]], config: Config) -> str:
     return mask("; ".join(dict.fromkeys(found)), config) if all(found) else ""
 
 
-def _about_contained_work(
+def about_contained_work(
     facts: Facts, decision: Decision, config: Config
 ) -> Iterator[tuple[str, str]]:
     deletes = facts.assessment.deletes

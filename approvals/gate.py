@@ -82,18 +82,15 @@ class Gate:
                 await self.store.write(self.broker.cancel, earlier, why, time.time())
             return await self._ask(call, earlier.question, site, watcher)
         config = await self.source.latest()
-        facts = await self._gather(caller, action, site(), config)
-        seen, decision = facts.assessment, decide(facts)
-        if undo and wants_undo(facts, decision):
-            facts = replace(facts, undo=await undo(seen))
-            decision = decide(facts)
+        facts, decision = await self.weigh(caller, action, site(), config, undo)
+        seen = facts.assessment
         if decision.wants_opinion:
             decision = decide(replace(facts, opinion=await self._opinion(facts, judge, config)))
         if decision.effect is Effect.ASK:
             shown = (
                 tuple(await self.card_facts(call, caller, seen.action)) if self.card_facts else ()
             )
-            question = structs.replace(_question(facts, decision, config), facts=shown)
+            question = structs.replace(question_for(facts, decision, config), facts=shown)
             return await self._ask(call, question, site, watcher)
         if not (run := await self.commit(facts, decision, call)):
             raise Refused(UNKNOWN, INTERRUPTED)
@@ -158,15 +155,26 @@ class Gate:
         refused = tuple(self.store.peek(sql.refused_in, caller.turn))
         return Facts(seen, caller, site, config.approvals, self.is_yolo(caller), refused, cover)
 
-    async def _gather(self, caller: Caller, action: Action, site: Site, config: Config) -> Facts:
-        """Every finding comes before any step, so that each card and each quorum has them all."""
+    async def weigh(
+        self, caller: Caller, action: Action, site: Site, config: Config, undo: Checkpoint | None
+    ) -> tuple[Facts, Decision]:
+        """The decision before any model or person is asked. It is not recorded, and grants nothing.
+
+        Every finding comes before any step, so that each card and each quorum has them all.
+        """
         seen = await _assess(action, site, config)
         if action.kind is Kind.COMMAND and not forbidden(seen):
             seen = seen.with_findings(await self.tirith.scan(action.text, config))
         if len(config.command_allowlist) <= _QUICK_TO_MATCH:
-            return self.facts(seen, caller, site, config)
-        cover = await self.store.scan(_cover, seen, caller, config, time.time())
-        return self._facts(seen, caller, site, config, cover)
+            facts = self.facts(seen, caller, site, config)
+        else:
+            cover = await self.store.scan(_cover, seen, caller, config, time.time())
+            facts = self._facts(seen, caller, site, config, cover)
+        decision = decide(facts)
+        if undo and wants_undo(facts, decision):
+            facts = replace(facts, undo=await undo(seen))
+            decision = decide(facts)
+        return facts, decision
 
     async def _opinion(self, facts: Facts, judge: Judge | None, config: Config) -> smart.Opinion:
         if judge is None:
@@ -276,7 +284,7 @@ def _cover(
     return cover or (job_grants.covering(db, caller.job, seen, config) if caller.job else None)
 
 
-def _question(facts: Facts, decision: Decision, config: Config) -> Question:
+def question_for(facts: Facts, decision: Decision, config: Config) -> Question:
     seen = facts.assessment
     scope = grants.offers(seen, config, facts.caller.surface)
     return Question(

@@ -1,7 +1,7 @@
 """Who is speaking, and where."""
 
 from enum import StrEnum
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
@@ -65,6 +65,12 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
         """A person's part in a shared thread has nothing in common with their separate one."""
         key = f"{self.chat.key}:{quote(self.user, safe='')}"
         return f"{key}@{self.shared}" if self.shared else key
+
+    @classmethod
+    def from_key(cls, key: str) -> "Conversation":
+        own, _, shared = key.partition("@")
+        platform, chat, thread, user = map(unquote, own.split(":"))
+        return cls(Chat(platform, chat, thread), user, shared)
 
     @property
     def history_key(self) -> str:

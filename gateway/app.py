@@ -482,6 +482,7 @@ class Services:
         """Called for the first request, so that no start pays for these imports."""
         from gateway.services.console.chain import Chain
         from gateway.services.console.doctor_cache import DoctorCache
+        from gateway.services.console.forecast import Forecaster
         from gateway.services.console.pages.approvals import ApprovalsPage
         from gateway.services.console.pages.changes import ChangesPage
         from gateway.services.console.pages.chat import ChatPage
@@ -495,12 +496,13 @@ class Services:
         gateway, chat = self._gateway, self._console_chat
         store, source, tasks = gateway.store, gateway.source, gateway.tasks
         chain = Chain(store, tasks, gateway.lifetime)
+        forecaster = Forecaster(gateway.gate, gateway.backends, gateway.cards)
         pages = (
             ApprovalsPage(store, gateway.cards, gateway.answers),
             ChatPage(store, chat, gateway.agent),
             ChangesPage(gateway.backends, gateway.rollbacks),
             PeoplePage(store, source, gateway.strangers, gateway.changed.set),
-            PolicyPage(store, source, gateway.backends),
+            PolicyPage(store, source, gateway.backends, forecaster, gateway.gate.yolo),
             HistoryPage(store, chain, gateway.backends.checkpoints),
             OverviewPage(store),
             HealthPage(store, self._snapshots, DoctorCache(source.home, tasks)),

@@ -40,6 +40,10 @@ class GrantInfo:
     conversation: str = ""
     job: str = ""
 
+    @property
+    def is_of_a_host(self) -> bool:
+        return self.place in _NETWORKS.values()
+
 
 def live_sessions(
     db: Db, config: Config, now: float, conversation_key: str | None

@@ -2,13 +2,11 @@
 
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
 MAX_LINE_BYTES = 16 * 2**20
 _MAX_SHOWN = 300
 _MAX_FINDINGS_SHOWN = 20
-_URL = re.compile(r"http(s?)://(?:[^\s/@]{1,500}@)?([\w.-]{1,253}+)(:[0-9]+)?(?![^/?#\s'\";|&)])")
 
 
 @click.command("check", context_settings={"allow_interspersed_args": False})
@@ -52,6 +49,7 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
     from core.config.source import ConfigSource
     from core.database import connect
     from sandbox.checkpoints.scratch import is_scratch
+    from sandbox.network.foresight import foresee, targets
     from sandbox.owner_site import site_from_shell
 
     if words and host is not None:
@@ -77,8 +75,6 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
         db = stack.enter_context(closing(connect(home))) if wanted else None
 
         def about_host(target: str) -> "Explanation":
-            from sandbox.network.foresight import foresee
-
             return explain_host(db, foresee(target, config, home), site, config, time.time())
 
         if host is not None:
@@ -89,7 +85,7 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
             text = words[0] if len(words) == 1 else shlex.join(words)
             result = explain(db, text, site, config, time.time(), is_scratch)
             if config.terminal.network == "ask" and result.assessment.action.place == "sandbox":
-                found = {target: about_host(target) for target in _targets(text)}
+                found = {target: about_host(target) for target in targets(text)}
                 notes = [
                     ("Connects", f"{t} ({e.effect}): {e.decided_by}") for t, e in found.items()
                 ]
@@ -107,15 +103,6 @@ def command(as_json: bool, host: str | None, words: tuple[str, ...]) -> None:
                 print(json.dumps({**refusal, "error": f"line {number}: {error}"}), flush=True)
             else:
                 print(_json(explain(db, text, site, config, time.time(), is_scratch)), flush=True)
-
-
-def _targets(command: str) -> Iterator[str]:
-    """Of the web addresses that it spells out. Others show only when it runs."""
-    from core.host_patterns import one_host, with_port
-
-    for url in islice(_URL.finditer(command), _MAX_FINDINGS_SHOWN):
-        with suppress(ValueError):
-            yield with_port(*one_host(url[2] + (url[3] or (":443" if url[1] else ":80"))))
 
 
 def _directory() -> str:

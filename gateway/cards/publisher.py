@@ -6,7 +6,7 @@ import time
 from approvals.actions import Surface
 from approvals.requests import sql as requests
 from approvals.requests.broker import NobodyToAsk
-from approvals.requests.request import Request, State
+from approvals.requests.request import Question, Request, State
 from core.config.source import ConfigSource
 from core.database import Db
 from core.people import Chat, Person
@@ -36,7 +36,10 @@ class CardPublisher:
         self.news = Broadcast()
 
     def audience(self, db: Db, request: Request) -> Audience:
-        return audience_for(db, self._source.current, request.question, self._can_answer)
+        return self.audience_of(db, request.question)
+
+    def audience_of(self, db: Db, question: Question) -> Audience:
+        return audience_for(db, self._source.current, question, self._can_answer)
 
     def opened(self, db: Db, request: Request) -> None:
         audience, caller = self.audience(db, request), request.question.caller

@@ -1,7 +1,10 @@
 """A connection that is only asked about, for `check`, the console and the approval API."""
 
 import asyncio
-from contextlib import closing
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import islice
 
 from msgspec import structs
 
@@ -16,6 +19,17 @@ from core.home import Home
 from sandbox.network.ports import Ports
 from sandbox.network.routes import Routes, known_addresses
 from sandbox.network.url_guard import UrlBlocked
+
+MAX_TARGETS = 20
+_URL = re.compile(r"http(s?)://(?:[^\s/@]{1,500}@)?([\w.-]{1,253}+)(:[0-9]+)?(?![^/?#\s'\";|&)])")
+
+
+def targets(command: str) -> Iterator[str]:
+    """Of the web addresses that it spells out. Others show only when it runs."""
+    for url in islice(_URL.finditer(command), MAX_TARGETS):
+        with suppress(ValueError):
+            port = url[3] or (":443" if url[1] else ":80")
+            yield host_patterns.with_port(*host_patterns.one_host(url[2] + port))
 
 
 def foresee(target: str, config: Config, home: Home, tool: str = "terminal") -> Action:

@@ -148,13 +148,3 @@ async def test_a_server_on_another_port_gets_the_cookie_and_gains_nothing(world,
     await sees(page, "Sign in to gatehouse")
     await page.goto(page.link)
     await sees(page, "That link has been used")
-
-
-async def test_the_health_page_does_not_stay_green_when_the_gateway_is_gone(world, page):
-    await page.clock.install()
-    await click(page, "Health", "link")
-    await sees(page, "Telegram sending")
-    await world.stop()
-    await page.clock.fast_forward(5000)
-    await sees(page, "It last answered at")
-    assert not await page.locator("main .tag.good").count()

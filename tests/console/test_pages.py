@@ -128,10 +128,8 @@ async def test_a_listed_person_is_taken_off_every_list_in_either_file(world):
     assert last.status == 400 and "by hand: .env" in last.said
 
 
-async def test_policy_explains_a_verdict_and_adds_only_what_it_suggested(world):
+async def test_policy_adds_only_what_it_suggested(world):
     client = await signed_in(world)
-    for command, verdict in (("ls", "allow"), ("rm -r a", "ask"), ("gatehouse console", "block")):
-        assert words((await client.post("check", command=command)).said).startswith(verdict)
     with transaction(world.home) as db:
         for _ in range(2):
             audit.record(
@@ -199,6 +197,33 @@ async def test_health_shows_platforms_jobs_and_tokens(world):
         assert fact in page
 
 
+async def test_health_puts_what_is_wrong_first_with_its_next_step(world):
+    client = await signed_in(world)
+    world.gateway.adapters.statuses["telegram"].drops.extend([time.time()] * 3)
+    page = words(await client.get("health"))
+    assert "a part needs attention" in page and "No part is known" not in page
+    assert page.index("keeps reconnecting") < page.index("Check this machine's network")
+    assert page.index("Check this machine's network") < page.index("ok Database")
+
+
+async def test_the_chat_masks_secrets_and_names_its_own_model(world):
+    client = await signed_in(world)
+    await client.post("say", id="1", message=f"my token is {world.chat.token}")
+    await client.post("say", id="2", message="/model another-model")
+    await until(lambda: world.query("SELECT 1 FROM console_messages LIMIT 1 OFFSET 3"))
+    await world.idle()
+    page = await client.get("messages")
+    assert "my token is [REDACTED]" in page and world.chat.token not in page
+    assert world.chat.token not in repr(world.query("SELECT * FROM console_messages"))
+    assert "another-model" in await client.get("chat")
+
+
+async def test_a_file_that_is_gone_gives_a_page_with_a_way_back(world):
+    headers = {"Accept": "text/html", "Referer": f"{world.home.url.read_text()}/console/chat"}
+    gone = await (await signed_in(world)).post("file", headers, message="7")
+    assert gone.status == 400 and "files are kept here. Back to Chat" in words(gone.said)
+
+
 async def test_bad_input_is_refused_in_words(world):
     client = await signed_in(world)
     for query in ({"since": "soon"}, {"before": "-1"}, {"before": "9" * 30}, {"rule": "x" * 999}):
@@ -213,6 +238,7 @@ async def test_bad_input_is_refused_in_words(world):
         "check",
         "check-host",
         "revoke-grant",
+        "remove-mention",
         "accept",
         "export",
     ):

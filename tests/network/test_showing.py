@@ -127,7 +127,7 @@ async def test_the_console_answers_checks_suggests_and_revokes(world):
     assert "It needs approval" in (await client.post("check-host", host="other.test:80")).said
     suggestion = re.search(r'"suggestion" value="(\w+)"', await client.get("suggestions"))[1]
     await client.post("accept", suggestion=suggestion)
-    assert "No rule stops it" in (await client.post("check-host", host="other.test:80")).said
+    assert "It goes ahead unasked" in (await client.post("check-host", host="other.test:80")).said
     assert "never asks" in (await client.post("check-host", host="localhost:3000")).said
     policy = await client.get("policy")
     assert "connect to other.test:80" in policy and "Check host" in policy

@@ -2,34 +2,45 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 from aiohttp import web
 
 from adapters.console.adapter import OWNER
-from approvals.explanation import explain, explain_host
 from approvals.standing import grants_listing, saved
 from approvals.standing.suggest import Proposal, accept, lifts_a_quorum, propose
 from approvals.standing.suggest_history import from_file
+from core.config.schema import Config
 from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.store import Store
 from gateway.chat.router import MAX_MESSAGE
+from gateway.services.console import reach
+from gateway.services.console.forecast import Forecaster
 from gateway.services.console.page_request import Handler, PageRequest
+from gateway.services.console.seats import Seat, seats
 from sandbox.backends import Backends
 from sandbox.base.sites import default_site
-from sandbox.checkpoints.scratch import is_scratch
-from sandbox.network.foresight import foresee
 from sandbox.owner_site import owner_site
 
 SUGGEST_DAYS = 90
 MAX_TARGET = 300
+MAX_SEAT = 4000
 
 
 class PolicyPage:
     name = "policy"
 
-    def __init__(self, store: Store, source: ConfigSource, backends: Backends) -> None:
+    def __init__(
+        self,
+        store: Store,
+        source: ConfigSource,
+        backends: Backends,
+        forecaster: Forecaster,
+        yolo: Mapping[str, bool],
+    ) -> None:
         self._store, self._source, self._backends = store, source, backends
+        self._forecaster, self._yolo = forecaster, yolo
 
     def routes(self) -> dict[str, Handler]:
         return {
@@ -42,28 +53,43 @@ class PolicyPage:
         }
 
     async def _page(self, request: PageRequest) -> web.Response:
-        grants = await self._store.scan(grants_listing.listing, request.config, time.time())
+        config, site = request.config, owner_site(self._backends)
+        grants = await self._store.scan(grants_listing.listing, config, time.time())
+        known = await self._seats(config)
         return await request.show(
             "policy",
-            grants=grants,
-            settings=request.config.approvals,
-            gated=request.config.terminal.network == "ask",
+            seats=known,
+            conversations={each.caller.conversation.key: each.label for each in known.values()},
+            grants=[each for each in grants if not each.is_of_a_host],
+            hosts=[each for each in grants if each.is_of_a_host],
+            relays=reach.relays(config, site),
+            secrets=reach.secrets(config, site),
+            settings=config.approvals,
+            terminal=config.terminal,
+            network=site.network,
         )
 
     async def _check(self, request: PageRequest) -> web.Response:
-        command, config = request.text("command", MAX_MESSAGE), request.config
+        command = request.text("command", MAX_MESSAGE)
         if not command.strip():
             raise GatehouseError("Type a command first.")
-        site = owner_site(self._backends)
-        result = await self._store.scan(explain, command, site, config, time.time(), is_scratch)
-        return await request.show("verdict", verdict=result)
+        seat = await self._seat(request)
+        forecast = await self._forecaster.of_command(command, seat.caller, request.config)
+        return await request.show("verdict", forecast=forecast, seat=seat)
 
     async def _check_host(self, request: PageRequest) -> web.Response:
-        config, site = request.config, owner_site(self._backends)
-        target = request.text("host", MAX_TARGET)
-        action = await asyncio.to_thread(foresee, target, config, self._source.home)
-        result = await self._store.scan(explain_host, action, site, config, time.time())
-        return await request.show("verdict", verdict=result)
+        target, seat = request.text("host", MAX_TARGET), await self._seat(request)
+        forecast = await self._forecaster.of_host(target, seat.caller, request.config)
+        return await request.show("verdict", forecast=forecast, seat=seat)
+
+    async def _seats(self, config: Config) -> dict[str, Seat]:
+        return await self._store.scan(seats, config, list(self._yolo), time.time())
+
+    async def _seat(self, request: PageRequest) -> Seat:
+        key = request.text("as", MAX_SEAT) or OWNER.key
+        if seat := (await self._seats(request.config)).get(key):
+            return seat
+        raise GatehouseError("That person or conversation is no longer listed. Choose another.")
 
     async def _revoke(self, request: PageRequest) -> web.Response:
         home, grant = self._source.home, request.text("grant")
