@@ -19,6 +19,7 @@ from agent.models.base import (
     UnexplainedRefusal,
 )
 from agent.models.catalog import NO_MODEL, Models
+from agent.models.long_calls import working_on
 from agent.prefix import OCCASION, Briefing, Note, Prefix
 from core.config.schema import Config
 from core.database import Db
@@ -163,7 +164,7 @@ class Asking:
             rooms = {id: each for id, each in head.rooms.items() if id < after} | {after: room}
             head = self._prefix = replace(head, rooms=rooms)
             self._prefix_unsaved = True
-        entries = view.entries(self._transcript, head)
+        entries = await self._entries(head)
         if not compaction.outgrown(entries, room):
             return head, entries
 
@@ -172,7 +173,11 @@ class Asking:
         self._transcript, self._summary_end = shorter, gone[-1].id if gone else 0
         head = self._new_prefix(briefing, compaction.occasion(gone) or head.occasion)
         head.rooms[0] = self._room(model, head)
-        return head, view.entries(self._transcript, head)
+        return head, await self._entries(head)
+
+    async def _entries(self, head: Prefix) -> list[Entry]:
+        calls = (call for row in self.rows for call in row.entry.calls)
+        return await working_on(calls, view.entries, self._transcript, head)
 
     def _room(self, model: Model, head: Prefix) -> int:
         room = compaction.room(model, head)

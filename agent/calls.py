@@ -14,6 +14,7 @@ from agent.files.read import REFERENCE
 from agent.files.verifier import Verifier
 from agent.instructions import storable, untrusted
 from agent.models.base import Entry, ToolCall
+from agent.models.long_calls import working_on
 from agent.steering import NO_STEERING, Held, Steering
 from agent.tools.base import Resumable, Tool, ToolContext, ToolError, ToolResult
 from approvals.actions import Action, Undo
@@ -114,7 +115,8 @@ class Calls:
         by_a_person = call.id.startswith(REFERENCE)
         steering = NO_STEERING if by_a_person else self.context.steering
         try:
-            result = await self._run(name, self._tool(call.name), arguments.read(call), steering)
+            tool, given = self._tool(call.name), await working_on([call], arguments.read, call)
+            result = await self._run(name, tool, given, steering)
             text = result.text if call.name in _OPERATORS_WORDS else untrusted(result.text)
         except Held as held:
             self._verifier.see(call, str(held))

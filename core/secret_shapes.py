@@ -32,6 +32,7 @@ _BREAK = r"[ \t]*+(?:(?:\r?\n|(?:\\r)?\\n)[ \t]*+)+"
 # A line of a key has capitals, which no path to a system program has.
 _KEY_LINE = r"(?=[a-z0-9+/]*+[A-Z=])[A-Za-z0-9+/]{%d,}+={0,2}+(?=[\r\n\"']|\\[rn]|-----END|\Z)"
 _SECRET_WORD = r"token|secret|passw(?:or)?d|passphrase|key"
+_NOT_A_WORD = re.compile(r"\W")
 _PATTERNS = {
     "prefixed": rf"(?<![\w-])(?:{'|'.join(_PREFIXED)})",
     "telegram": r":(?<=[0-9]{5}:)[\w-]{34,}+|%3[Aa](?<=[0-9]{5}%3[Aa])[\w-]{34,}+",
@@ -111,7 +112,7 @@ def _mask_named(found: re.Match[str], used: set[str]) -> str:
     text, value, quote, sign = found.string, found["value"], found["quote"], found["sign"]
     word_end = found.start("sign")
     start = max(0, word_end - 60)
-    name = re.split(r"\W", text[start:word_end])[-1]
+    name = _NOT_A_WORD.split(text[start:word_end][::-1], maxsplit=1)[0][::-1]  # The last word.
     before = text[word_end - len(name) - 1 : word_end - len(name)]
     after = text[found.end() : found.end() + 2]
     as_parameter = before in ("?", "&", "-") or name.isupper()
@@ -119,7 +120,7 @@ def _mask_named(found: re.Match[str], used: set[str]) -> str:
         return found[0]
     if name.lower().endswith("key") and not re.search(
         r"(?i)(?:api|secret|access|private|auth|master|signing|encryption|license)[_-]?key$",
-        text[start:word_end],
+        text[max(0, word_end - 20) : word_end],
     ):
         # A bare "key" is mostly a dictionary's or a sort's.
         mixed = any(map(str.isdigit, value)) and len(value) >= (6 if sign == "=" else 20)

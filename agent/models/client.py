@@ -24,6 +24,7 @@ from agent.models.connection import RETRIES, Connection
 from agent.models.dialect import Dialect, Request, encode
 from agent.models.endpoints import Choice
 from agent.models.faults import Refusal
+from agent.models.long_calls import working_on
 from agent.models.mending import paired
 from agent.models.quirks import Quirk
 from agent.models.responses import Responses
@@ -106,7 +107,9 @@ class Client:
             dialect = _DIALECTS[connection.endpoint.api](_acceptable(request))
             tries.append(answer := Answer(dialect, on_text, connection.garbled))
             try:
-                await connection.stream(dialect.path, encode(dialect.body()), answer)
+                calls = (call for entry in request.entries for call in entry.calls)
+                body = encode(await working_on(calls, dialect.body))
+                await connection.stream(dialect.path, body, answer)
                 self._learned |= lessons  # Only now, since a refusal's words can mislead.
                 return answer.completion()
             except Refusal as refusal:

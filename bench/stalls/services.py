@@ -155,7 +155,7 @@ async def console(results):
         for page in ("history", "chain", "policy", "suggestions", "people", "health", "doctor"):
             async with rig.measuring(page):
                 await client.get(page)
-        for form in ("csv", "json"):
+        for form in ("csv", "jsonl"):
             async with rig.measuring(f"an export as {form}"):
                 await send("export", format=form)
         for name, command in shapes.commands(MAX_MESSAGE):
@@ -175,7 +175,7 @@ async def console(results):
 @case
 async def cron(results):
     async with staged(results) as rig:
-        world, prompt = rig.world, shapes.text("secrets", jobs.MAX_PROMPT)
+        world, prompt = rig.world, shapes.text("prose", jobs.MAX_PROMPT)
         who = Person("telegram", world.owner), Role.OWNER, Chat("telegram", world.owner)
         with transaction(world.home) as db:
             manager = Manager(db, load(world.home), time.time(), *who)

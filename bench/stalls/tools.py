@@ -6,7 +6,7 @@ from aiohttp import web
 
 from agent.context.memory import MAX_MEMORY_CHARACTERS
 from agent.context.reading import MAX_CONTEXT_BYTES
-from agent.delegation.tool import MAX_IN_A_TURN, MAX_TASK_CHARACTERS
+from agent.delegation.tool import MAX_TASK_CHARACTERS
 from agent.files.read import MAX_FILE_BYTES
 from agent.files.send import MAX_SENT_BYTES
 from agent.images import MAX_IMAGE_BYTES
@@ -24,6 +24,8 @@ from tests.console.support import signed_in
 from tests.standins import mcp_server
 from tests.standins.model import Step, run
 from tests.support import serve
+
+SUBAGENTS = 16  # The most that can work at once.
 
 
 @case
@@ -139,7 +141,7 @@ async def pages(results):
 
 @case
 async def context(results):
-    async with staged(results) as rig:
+    async with staged(results, agent={"max_subagents": SUBAGENTS}) as rig:
         for number in range(MAX_SKILLS):
             (folder := rig.world.home.path / "skills" / f"s{number}").mkdir(parents=True)
             head = f"---\nname: s{number}\ndescription: {'a ' * (MAX_DESCRIPTION // 2)}\n---\n"
@@ -161,7 +163,7 @@ async def context(results):
             await rig.tool("skill_view", "ERROR", name="s" * 100_000)
         async with rig.measuring("sub-agents"):
             task = shapes.text("secrets", MAX_TASK_CHARACTERS)
-            tasks = [{"name": f"n{number}", "task": task} for number in range(MAX_IN_A_TURN)]
+            tasks = [{"name": f"n{number}", "task": task} for number in range(SUBAGENTS)]
             await rig.tool("delegate", "Finished", tasks=tasks)
 
 

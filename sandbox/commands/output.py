@@ -24,10 +24,11 @@ class Output:
         self._stripped_size = 0
         self._head = bytearray()
         self._tail = bytearray()
+        self._text: str | None = None  # Masking is slow where secrets are dense.
         self._wanted: dict[asyncio.Future[str], str] = {}
 
     def add(self, piece: bytes) -> None:
-        self.size += len(piece)
+        self.size, self._text = self.size + len(piece), None
         piece = self._stripper.feed(piece)
         if self._wanted:
             self._look_in(piece)
@@ -39,6 +40,11 @@ class Output:
 
     def text(self) -> str:
         """Masked, with the middle left out if it is long."""
+        if self._text is None:
+            self._text = self._shown()
+        return self._text
+
+    def _shown(self) -> str:
         if self._stripped_size == len(self._head) + len(self._tail):
             head = tail = self._settled(self._masked(self._head + self._tail))
             if len(head) <= HEAD + TAIL:

@@ -10,11 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.email import body
+from agent.models.long_calls import MAX_ON_THE_LOOP
 from core import secret_shapes
+from core.config.schema import Config
 from core.config.source import MAX_READ_ON_A_LOOP, ConfigSource
 from core.textfiles import write_atomically
 from gateway.runtime.large_bodies import MAX_IN_A_THREAD, BodyReader
 from gateway.runtime.side_server import Rejected
+from gateway.services.openai_api import messages
+from sandbox.commands.output import Output
 from tests.gateway.test_msgraph import change, ended, subscribed
 from tests.gateway.test_webhooks import hooked
 from tests.standins.email import letter
@@ -81,6 +85,29 @@ async def test_a_burst_of_events_arrives_whole(world):
     world.model.script(Step(raw=[*events, chunk(content="The end"), chunk("stop")]))
     await world.chat.say(world.owner, "go")
     await world.chat.sees(world.owner, "The end")
+
+
+async def test_a_long_call_runs_and_is_sent_back_whole(world):
+    content = "a line\n" * MAX_ON_THE_LOOP
+    world.model.script(Step(calls=[("write_file", {"path": "a", "content": content})]), "Written")
+    await world.chat.say(world.owner, "go")
+    await world.chat.sees(world.owner, "Written")
+    [call] = world.model.requests[-1]["messages"][-2]["tool_calls"]
+    assert json.loads(call["function"]["arguments"])["content"] == content
+    assert (world.workspace / "a").read_text() == content
+
+
+def test_output_is_masked_anew_once_it_has_grown():
+    output = Output(Config())
+    output.add(b"a sk-Abc")
+    assert output.text() == output.text() == "a sk-Abc"
+    output.add(b"defghijkl123 b")
+    assert output.text() == "a [REDACTED] b"
+
+
+def test_a_part_that_is_not_valid_is_refused_by_its_place():
+    with pytest.raises(Rejected, match=r"messages\[0\] has a part that is not valid"):
+        messages.read(b'{"messages": [{"role": "user", "content": [{"type": 1}]}]}')
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ class _ImageUrl(Struct):
     url: str
 
 
-class _Part(Struct, gc=False):  # There can be a great many.
+class _Part(Struct):
     type: str
     text: str | None = None
     refusal: str | None = None
@@ -32,7 +32,8 @@ class _Part(Struct, gc=False):  # There can be a great many.
 
 class _Message(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_Part] | None = None
+    # Parts are read one by one, since no other thread runs during one call of the parser.
+    content: str | list[msgspec.Raw] | None = None
 
 
 class _StreamOptions(Struct):
@@ -100,7 +101,7 @@ def _content(message: _Message, where: str) -> tuple[str, tuple[Image, ...]]:
         return message.content or "", ()
     texts: list[str] = []
     images: list[Image] = []
-    for part in message.content:
+    for part in (_part(each, where) for each in message.content):
         if part.type in ("text", "refusal"):
             texts.append(part.text or part.refusal or "")
         elif part.type != "image_url" or message.role != "user":
@@ -112,6 +113,13 @@ def _content(message: _Message, where: str) -> tuple[str, tuple[Image, ...]]:
         else:
             images.append(_image(part.image_url, where))
     return "\n".join(texts), tuple(images)
+
+
+def _part(raw: msgspec.Raw, where: str) -> _Part:
+    try:
+        return msgspec.json.decode(raw, type=_Part)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise Rejected(400, f"{where} has a part that is not valid: {str(error)[:300]}") from None
 
 
 def _image(given: _ImageUrl | str | None, where: str) -> Image:
