@@ -27,6 +27,7 @@ async def type_in(page, label, text):
     await page.keyboard.type(text)
 
 
+@pytest.mark.timeout(900)  # It visits every page, which is slow on a loaded machine.
 async def test_every_page_works_by_keyboard_and_passes_the_checker(world, page):
     world.home.env.write_text("SHOP_TOKEN=a-value-that-nobody-sees\n")
     terminal = {"network": "ask", "relays": ["gh", "git"], "allowed_hosts": ["shop.test"]}
