@@ -10,9 +10,19 @@ from gatehouse.program import cli
 _HEADING = """\
 # Command line
 
-Written by `python -m gatehouse.manual`. Each command's `--help` explains its options.
+This page lists every `gatehouse` command. Add `--help` to a command to see what its options mean.
+To act on another [profile](operating.md#profiles), put `--profile NAME` before the command:
 
-| Command | Options | Does |
+```sh
+gatehouse audit list --help
+gatehouse --profile work gateway status
+```
+
+The commands that you type in a chat, such as `/new`, have [a page of their own](chat.md).
+
+<!-- This page is written by `python -m gatehouse.manual`. -->
+
+| Command | Options | What it does |
 |---|---|---|
 """
 
