@@ -114,6 +114,9 @@ class Sink(Protocol):
     def warn(self, problem: str) -> None:
         """Report something that the operator should fix, though the adapter carries on."""
 
+    def interrupted(self, problem: str) -> None:
+        """Report that nothing can arrive until the next `alive`, though the adapter carries on."""
+
     async def settled(self, conversation: Conversation) -> None:
         """Return once it is idle or waiting for its user's answer, with every reply sent."""
 

@@ -11,9 +11,9 @@ class Trouble:
     latest: float = 0
     count: int = 0
 
-    def note(self, why: str) -> None:
+    def note(self, why: str, *, since: float = 0) -> None:
         self.latest = time.time()
-        self.why, self.since, self.count = why, self.since or self.latest, self.count + 1
+        self.why, self.since, self.count = why, self.since or since or self.latest, self.count + 1
 
     def clear(self) -> None:
         self.why, self.since, self.count = "", 0, 0

@@ -99,6 +99,7 @@ from gateway.services.cron.tool import CronTool, CronTools
 from gateway.services.health.alerts import Alerts
 from gateway.services.health.database import DatabaseWatch
 from gateway.services.health.diagnostics import Diagnostics
+from gateway.services.health.model import ModelWatch
 from gateway.services.health.parts import Parts
 from gateway.services.health.probes import keep_trying
 from gateway.services.health.routes import HealthRoutes
@@ -448,9 +449,7 @@ class Services:
             "The watch on the database": DatabaseWatch(store).keep_looking,
             "The watch on the sandbox": partial(keep_trying, gateway.backends.look),
             "The watch on checkpoints": partial(keep_trying, gateway.checkpoint_upkeep.look),
-            "The watch on the model": partial(
-                keep_trying, lambda: gateway.models.retry_failing(source.current)
-            ),
+            "The watch on the model": partial(keep_trying, ModelWatch(source, gateway.models).look),
             "The closing of lost runs": partial(keep_trying, gateway.gate.results.settle),
             "systemd's watchdog": notify.feed_watchdog,
         }

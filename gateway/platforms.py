@@ -116,6 +116,10 @@ class AdapterRunner:
         latest = [*self.status.troubles.items()][-2:]
         self.status.troubles = dict(latest) | {problem: time.time()}
 
+    def interrupted(self, problem: str) -> None:
+        self.status.state = "retrying"
+        self.warn(problem)
+
     async def supervise(self) -> None:
         pause = pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
         while True:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections import deque
+from contextlib import suppress
 from functools import partial
 
 import discord
@@ -29,6 +30,10 @@ from core.events import Message
 IDENTIFY_BURST = 100
 IDENTIFY_SECONDS = 120
 PAGE = 100
+#: Discord's own heartbeat is about 41 s apart. A socket that is this quiet gets one more.
+QUIET_SECONDS = 15.0
+ANSWER_SECONDS = 8.0
+CLOSE_SECONDS = 2.0  # The SDK would wait 30 s for a silent socket to agree.
 _HEARTBEAT_ACK = 11
 
 log = structlog.get_logger()
@@ -75,12 +80,14 @@ class Connection(discord.Client):
         self._bot_roles: set[str] = set()
         self._members: dict[tuple[str, str], Json] = {}  # For the back-fill only.
         self._identify_due = 0.0
+        self._heard = asyncio.Event()
 
     async def receive(self) -> None:
         """Returns when Discord ends a working session, which it does now and then."""
         await self._wait_for_allowance()
         try:
-            await together(self._listen(), self._deliver(), self._bookmark.keep_saving(self._sink))
+            saving = self._bookmark.keep_saving(self._sink)
+            await together(self._listen(), self._deliver(), self._watch(), saving)
         except _SessionEnded:
             if self._is_ready:
                 return
@@ -93,7 +100,9 @@ class Connection(discord.Client):
         while self._sockets:
             socket = self._sockets.pop()
             heartbeat = socket._keep_alive
-            await socket.close(code=1000)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    await socket.close(code=1000)
             if heartbeat and heartbeat.is_alive():  # It may be sending a last beat by this loop.
                 await asyncio.to_thread(heartbeat.join, CALL_SECONDS)
         await super().close()
@@ -104,7 +113,7 @@ class Connection(discord.Client):
         # The upper bound matters only after the clock has been put back.
         self._identify_due = min(max(stored, clock), clock + allowance + IDENTIFY_SECONDS)
         if (pause := self._identify_due - allowance - clock) > 0:
-            self._sink.warn(
+            self._sink.interrupted(
                 f"Discord was connected to too often, so the next try is in {pause:.0f} s. "
                 "Find what keeps restarting the gateway."
             )
@@ -121,7 +130,26 @@ class Connection(discord.Client):
                 await self.login(self._api.settings.token)
             await self.connect(reconnect=False)
 
+    async def _watch(self) -> None:
+        """A connection can die without closing, which the SDK notices only after a minute."""
+        while True:
+            self._heard.clear()
+            if await self._hears_within(QUIET_SECONDS):
+                continue
+            if self._sockets and (heartbeat := self._sockets[-1]._keep_alive):
+                with translated():
+                    await self._sockets[-1].send_heartbeat(heartbeat.beat())
+            if not await self._hears_within(ANSWER_SECONDS):
+                raise Unavailable("Discord's connection has gone silent")
+
+    async def _hears_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._heard.wait()
+        return self._heard.is_set()
+
     async def on_socket_raw_receive(self, text: str) -> None:
+        self._heard.set()
         frame = json.loads(text)
         kind, data = frame.get("t"), frame.get("d")
         self._is_ready |= kind == "READY"

@@ -19,6 +19,7 @@ from core.events import Event, Message
 
 CONNECT_SECONDS = 10
 CHECK_SECONDS = 20
+PING_SECONDS = 5.0  # The SDK gives up a socket that leaves one unanswered for half as long.
 BATCH = 100
 SECOND_INSTANCE = (
     "Another program may be connected to this Slack app, and would take a share of its messages. "
@@ -32,8 +33,10 @@ class _Socket(SocketModeClient):
     """Hands over frames in order, and reports a lost connection rather than retrying forever."""
 
     def __init__(self, api: Api, on_frame: Callable[[Json], None]) -> None:
-        super().__init__(api.settings.app_token, web_client=api.client())
-        self.lost = asyncio.Event()
+        super().__init__(
+            api.settings.app_token, web_client=api.client(), ping_interval=PING_SECONDS
+        )
+        self._lost = asyncio.Event()
         self._api, self._on_frame = api, on_frame
 
     async def open(self, url: str) -> None:
@@ -47,7 +50,10 @@ class _Socket(SocketModeClient):
         self._on_frame(json.loads(message))
 
     async def connect_to_new_endpoint(self, force: bool = False) -> None:
-        self.lost.set()
+        self._lost.set()
+
+    async def until_lost(self) -> None:
+        await self._lost.wait()
 
 
 class Connection:
@@ -70,13 +76,14 @@ class Connection:
                 await together(
                     self._work(socket, self._in_order),
                     self._work(socket, self._urgent),
-                    self._watch(socket),
+                    socket.until_lost(),
+                    self._keep_checking(socket),
                     self._bookmark.keep_saving(self._sink),
                 )
         finally:
             await socket.close()  # type: ignore[no-untyped-call]
         if not self._refresh_asked:
-            raise Unavailable("Slack closed the connection")
+            raise Unavailable("Slack's connection has closed or gone silent")
 
     def _on_frame(self, frame: Json) -> None:
         kind = frame.get("type")
@@ -100,22 +107,17 @@ class Connection:
         if frame.get("reason") == "link_disabled":
             raise Fatal(BAD_APP_TOKEN)
 
-    async def _watch(self, socket: _Socket) -> None:
+    async def _keep_checking(self, socket: _Socket) -> None:
         """The socket outlives the bot token, so both are checked."""
-        while not socket.lost.is_set():
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
             try:
-                await asyncio.wait_for(socket.lost.wait(), CHECK_SECONDS)
-            except TimeoutError:
-                await self._check(socket)
-
-    async def _check(self, socket: _Socket) -> None:
-        try:
-            await self._api.identify()
-        except (RetryAfter, Unavailable) as error:
-            log.info("slack check failed", reason=str(error))
-        else:
-            if await socket.is_connected():  # Which means that its pings are being answered.
-                self._sink.alive()
+                await self._api.identify()
+            except (RetryAfter, Unavailable) as error:
+                log.info("slack check failed", reason=str(error))
+            else:
+                if await socket.is_connected():  # Which means that its pings are being answered.
+                    self._sink.alive()
 
     def _listeners(self) -> AsyncApp:
         async def authorize() -> AuthorizeResult:  # Of the workspace. The gateway judges people.

@@ -1,6 +1,7 @@
 """The two ways that updates arrive. Either way, Telegram is told only after they are committed."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,9 +13,9 @@ from adapters.telegram.api import Api, Conflict
 from adapters.telegram.updates import KINDS, PLATFORM, User, translate
 from core.config.platforms import TelegramSettings
 
-POLL_SECONDS = 20
-POLL_GRACE_SECONDS = 9.0  # A poll that is this late has hung.
-WEBHOOK_CHECK_SECONDS = 20.0
+POLL_SECONDS = 15
+POLL_GRACE_SECONDS = 9.0  # An answer that is this late has hung.
+WEBHOOK_CHECK_SECONDS = 15.0
 SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 FOREIGN_WEBHOOK = "a webhook is set for this bot, so polling receives nothing"
@@ -50,6 +51,8 @@ async def poll(api: Api, sink: Sink, me: User) -> None:
                 allowed_updates=KINDS,
             )
         except RetryAfter as pause:
+            if pause.seconds > POLL_SECONDS:
+                sink.interrupted(f"Telegram allows no polling for {pause.seconds:.0f} s")
             await asyncio.sleep(pause.seconds)
             continue
         except Conflict as conflict:
@@ -84,6 +87,8 @@ async def serve_webhook(api: Api, sink: Sink, me: User, settings: TelegramSettin
 
     from adapters.listener import listening, read_body, same_secret
 
+    delivered = asyncio.Event()  # Since the last check.
+
     async def take(request: web.Request) -> web.Response:
         if not same_secret(request.headers.get(SECRET_HEADER, ""), settings.webhook_secret):
             raise web.HTTPForbidden
@@ -94,6 +99,7 @@ async def serve_webhook(api: Api, sink: Sink, me: User, settings: TelegramSettin
             return web.Response()  # Any other status would bring it back for a day.
         if events := translate([update], me):
             await sink.receive(events)  # If this raises, Telegram gets a 500 and tries again.
+        delivered.set()
         return web.Response()
 
     # Any path will do, since a reverse proxy may rewrite it.
@@ -110,11 +116,14 @@ async def serve_webhook(api: Api, sink: Sink, me: User, settings: TelegramSettin
             )
         except Permanent as refusal:
             raise Fatal(f"correct platforms.telegram.webhook_url: {refusal}") from None
-        while (info := await api.call("getWebhookInfo", WebhookInfo)).url == settings.webhook_url:
-            if info.problem:
-                sink.warn(info.problem)
+        check = partial(api.call, "getWebhookInfo", WebhookInfo, POLL_GRACE_SECONDS)
+        while (info := await check()).url == settings.webhook_url:
+            # Telegram goes on quoting its last error after deliveries have resumed.
+            if info.problem and not delivered.is_set():
+                sink.interrupted(info.problem)
             else:
                 sink.alive()
+            delivered.clear()
             await asyncio.sleep(WEBHOOK_CHECK_SECONDS)
     problem = "another program changed this Telegram bot's webhook: stop it, or use another bot"
     sink.warn(problem)

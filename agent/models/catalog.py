@@ -1,7 +1,6 @@
 """The models that the current settings name. Connections are shared and outlive a reload."""
 
 import asyncio
-import time
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Literal
@@ -29,9 +28,7 @@ NO_MODEL = (
     "command through the gate."
 )
 CHECK_SECONDS = 60
-#: A model whose last request failed this long ago is asked a small question.
-RETRY_SECONDS = 5.0
-_QUESTION = Entry("user", "Answer with the one word: ready")
+QUESTION = Entry("user", "Answer with the one word: ready")
 MAX_AUDIO_BYTES = 25_000_000
 MAX_CLIENTS = 256  # /model can name any number of models.
 
@@ -74,19 +71,6 @@ class Models:
             with suppress(ModelError):  # `check` reports it.
                 choices.append(_beside_main(config, settings, "fallback_providers"))
         return [self._client(config, choice) for choice in choices if choice]
-
-    async def retry_failing(self, config: Config) -> None:
-        """So that a model that is mended shows as such, though nobody has written since."""
-
-        async def retry(client: Client) -> None:
-            with suppress(ModelError, TimeoutError):  # Its `trouble` stands.
-                async with asyncio.timeout(CHECK_SECONDS):
-                    await client.complete("", [_QUESTION])
-
-        with suppress(ModelError):  # A bad setting, which health reads for itself.
-            due = time.time() - RETRY_SECONDS
-            failing = [c for c in self.chain(config) if c.trouble and c.trouble.latest <= due]
-            await asyncio.gather(*map(retry, failing))
 
     async def names(self, config: Config) -> list[str]:
         choice = _main(config)
@@ -143,7 +127,7 @@ class Models:
                 _beside_main(config, settings, "fallback_providers")
             client = self._client(config, choice)
             async with asyncio.timeout(CHECK_SECONDS):
-                await client.complete("", [_QUESTION])
+                await client.complete("", [QUESTION])
         except ModelError as error:
             problem, _, fix = str(error).partition(". ")
             return Check("model", "failure", problem, " ".join([*unused_keys(config), fix]))

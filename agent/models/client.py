@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import random
 import re
+import time
 from collections.abc import Callable, Sequence
 
 import structlog
@@ -47,6 +48,7 @@ class Client:
         self.name = choice.name or "default"
         self.context_length = choice.context_length
         self.connection = connection
+        self.created_at = time.time()
         self._named = bool(choice.name)
         self._provider = choice.provider
         self._max_tokens = choice.max_tokens

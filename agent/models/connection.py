@@ -28,6 +28,7 @@ IDLE_SECONDS = 300.0  # A model on a CPU can read a long prompt for minutes befo
 LINGER_SECONDS = 1.0  # For the usage figures and a clean close, once the answer is complete.
 REQUEST_SECONDS = 1800  # However steadily the answer comes.
 LIST_SECONDS = 20
+KNOCK_SECONDS = 5.0
 MAX_RESPONSE_BYTES = 64 * 2**20
 SLICE_BYTES = 8192
 RETRIES = 2
@@ -57,6 +58,7 @@ class Connection:
         self._network = dict(zip(NETWORK_VARIABLES, network, strict=True))
         self._opening = asyncio.Lock()
         self._client: Any = None
+        self.streams = 0  # How many answers are awaited now.
 
     async def open(self) -> None:
         """Importing an SDK takes a second or two, so it happens in a thread."""
@@ -74,6 +76,7 @@ class Connection:
         """Feed each event to `answer`. One that adds nothing to it counts as silence."""
         await self.open()
         clock = asyncio.get_running_loop().time
+        self.streams += 1
         try:
             async with self._room, asyncio.timeout(REQUEST_SECONDS):
                 with self._translated(IDLE_SECONDS):
@@ -97,6 +100,18 @@ class Connection:
                     f"{self.endpoint.host} had not finished its answer after {REQUEST_SECONDS:g} s."
                     f" Ask for less at a time, or set {self.endpoint.section}.max_tokens."
                 ) from None
+        finally:
+            self.streams -= 1
+
+    async def knock(self) -> None:
+        """Ask once for the list of models, which costs no tokens, and read only the status."""
+        await self.open()
+        with self._translated(KNOCK_SECONDS):
+            async with asyncio.timeout(KNOCK_SECONDS):
+                response = await self._client.get(
+                    "/models", cast_to=self._response, options={"max_retries": 0}, stream=True
+                )
+                await response.aclose()
 
     async def names(self) -> list[str]:
         await self.open()

@@ -279,7 +279,7 @@ _TABLE: dict[str, dict[Test, str]] = {
         _raised: "allow_all_users stale_after attachment_mb console",
         _listens_widely: "http_host",
         _set: "console_url",
-        _never: "busy_input drain_seconds http_port retention_days log_level",
+        _never: "busy_input drain_seconds http_port retention_days log_level watch_model",
     },
     "web.": {
         _lowered: "browser_sandbox",

@@ -34,6 +34,8 @@ class GatewaySettings(Struct, frozen=True, kw_only=True):
     console_url: str = ""
     #: History and handled messages older than this are deleted. 0 keeps them.
     retention_days: Annotated[float, Meta(ge=0)] = 0
+    #: Whether health asks an idle model's server for its list of models, which keeps it awake.
+    watch_model: bool = True
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def __post_init__(self) -> None:

@@ -321,6 +321,14 @@ async def test_a_quiet_connection_shows_life(wire):
     await until(lambda: wire.sink.round_trips > 5)
 
 
+async def test_a_quiet_connection_that_answers_a_heartbeat_is_kept(wire, monkeypatch):
+    monkeypatch.setattr(connection, "QUIET_SECONDS", 0.01)
+    await wire.replace()
+    await wire.start()
+    await until(lambda: wire.sink.round_trips > 10, seconds=30)  # Before Discord's own is due.
+    assert wire.server.identifies == 2 and not wire.running.done()
+
+
 async def test_a_token_revoked_while_connected_is_fatal(wire):
     wire.server.revoke_token()
     with pytest.raises(Fatal, match="DISCORD_BOT_TOKEN"):

@@ -64,6 +64,8 @@ class RecordingSink:
     def warn(self, problem):
         self.warnings.append(problem)
 
+    interrupted = warn
+
     async def recall(self, prefix):
         return {key: value for key, value in self.memory.items() if key.startswith(prefix)}
 

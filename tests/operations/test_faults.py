@@ -14,17 +14,22 @@ import pytest
 from aiohttp import web
 
 from adapters.base import Permanent, RetryAfter, Unavailable
+from adapters.discord import connection as discord
+from adapters.slack import connection as slack
+from adapters.telegram import receiving as telegram
 from agent.models import catalog
 from core import descriptors
 from core.people import Chat
 from gateway.delivery import send_record
 from gateway.runtime import lock, tasks
 from gateway.services.health import alerts, database, parts, probes
+from gateway.services.health import model as model_watch
 from sandbox.network import namespace
 from tests.console.support import signed_in
 from tests.harness import PLATFORMS, make_world
 from tests.sandbox.breakable import Breakable
 from tests.standins.model import follow_orders
+from tests.standins.proxy import proxying
 from tests.support import GATEHOUSE, ROOT, until
 
 slow = pytest.mark.slow
@@ -37,7 +42,8 @@ def quick_windows(monkeypatch):
     monkeypatch.setattr(alerts, "SETTLE_SECONDS", 0.2)
     monkeypatch.setattr(database, "QUIET_SECONDS", 0)
     monkeypatch.setattr(parts, "MODEL_SECONDS", 0)
-    monkeypatch.setattr(catalog, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(model_watch, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(model_watch, "SECOND_LOOK_SECONDS", 0.05)
     monkeypatch.setattr(send_record, "FAILING_SECONDS", 0.2)
     monkeypatch.setattr(tasks, "_LONGEST_PAUSE", 0.25)
 
@@ -53,6 +59,10 @@ class Watch:
         async with aiohttp.request("GET", f"{self.world.gateway.http.url}/readyz") as response:
             return response.status, await response.json()
 
+    async def page(self):
+        """Without what the browser keeps for when the gateway stops answering."""
+        return re.sub(r"(?s)<template.*?</template>", "", await self._console.get("health"))
+
     async def fails(self, name, *words):
         await until(lambda: self.state(name) == "failing")
         status, body = await self.readyz()
@@ -60,7 +70,7 @@ class Watch:
         assert (status, part["state"]) == (503, "failing") and part["cause"] and part["since"]
         assert str(self.world.home.path) not in json.dumps(body)
         code, output = await self._gatehouse("gateway", "status")
-        page = await self._console.get("health")
+        page = await self.page()
         assert code == 1 and re.search(rf"{name}, failing since \d", output) and "not ready" in page
         assert all(word in output and word in page for word in words), output
 
@@ -71,7 +81,7 @@ class Watch:
         )
         assert (await self.readyz())[0] == 200
         assert (await self._gatehouse("gateway", "status"))[0] == 0
-        assert "not ready" not in await self._console.get("health")
+        assert "not ready" not in await self.page()
         chat, owner = self.world.chat, self.world.owner
         if told == "Not ready":
             await chat.sees(owner, f"Working again: {name}")
@@ -80,9 +90,9 @@ class Watch:
 
 @pytest.fixture
 async def start(home, gatehouse):
-    async def start(*platforms, **settings):
+    async def start(*names, **settings):
         world = await stack.enter_async_context(
-            make_world(home, *platforms or ["telegram"], **settings)
+            make_world(home, *names or ["telegram"], **settings)
         )
         stack.enter_context(lock.hold(lock.gateway_lock(home)))
         await world.start()
@@ -185,6 +195,38 @@ async def test_a_platform_that_is_down_is_told_on_another(start, name):
 
 
 @slow
+@pytest.mark.parametrize("name", PLATFORMS)
+async def test_a_connection_that_goes_silent_without_closing(start, monkeypatch, name):
+    for setting in ("QUIET_SECONDS", "ANSWER_SECONDS", "CLOSE_SECONDS"):
+        monkeypatch.setattr(discord, setting, getattr(discord, setting) / 10)
+    monkeypatch.setattr(slack, "PING_SECONDS", 1)
+    monkeypatch.setattr(telegram, "POLL_SECONDS", 1)
+    monkeypatch.setattr(telegram, "POLL_GRACE_SECONDS", 1)
+    async with proxying() as proxy:
+        world, watch = await start(name, platforms={name: {"proxy": proxy.url}})
+        proxy.flowing.clear()
+        # Sooner than the SDK or the supervisor would give up.
+        await until(lambda: watch.state(f"{name} receiving") == "failing", seconds=25)
+        await world.chat.say(world.user, "Hello")
+        proxy.flowing.set()
+        await world.chat.sees(world.user, "echo: Hello")
+        await until(lambda: watch.state(f"{name} receiving") != "failing")
+        await world.stop()
+
+
+@slow
+async def test_a_webhook_that_telegram_cannot_deliver_to(start, monkeypatch):
+    monkeypatch.setattr(telegram, "WEBHOOK_CHECK_SECONDS", 0.05)
+    hook = {"webhook_url": "https://bot.example", "webhook_secret": "s" * 16, "webhook_port": 0}
+    world, watch = await start(platforms={"telegram": hook})
+    world.chat.webhook |= {"pending_update_count": 2, "last_error_message": "SSL error"}
+    await watch.fails("telegram receiving", "cannot deliver to the webhook: SSL error")
+    await world.chat.sees(world.owner, "Not ready")
+    world.chat.webhook["pending_update_count"] = 0
+    await watch.recovers("telegram receiving")
+
+
+@slow
 async def test_a_platform_that_receives_and_refuses_every_reply(start, monkeypatch):
     world, watch = await start()
 
@@ -251,6 +293,18 @@ async def test_a_model_that_fails_recovers_with_nobody_writing(start, status, wo
     await world.chat.sees(world.owner, "Not ready")
     await world.idle()
     world.model.answer = follow_orders
+    await watch.recovers("model")
+
+
+@slow
+async def test_a_model_that_goes_down_while_idle(start):
+    world, watch = await start()
+    await until(lambda: world.model.listings)
+    assert not world.model.requests
+    world.model.list_status, world.model.answer = 503, lambda body: 503
+    await watch.fails("model", "overloaded or down")
+    await world.chat.sees(world.owner, "Not ready")
+    world.model.list_status, world.model.answer = 200, follow_orders
     await watch.recovers("model")
 
 
@@ -380,13 +434,13 @@ async def test_a_model_call_without_a_descriptor_says_so(start):
     config = world.gateway.source.current
     await world.gateway.models.preload(config)
     model, before = world.gateway.models.main(config), resource.getrlimit(resource.RLIMIT_NOFILE)
-    await model.complete("", [catalog._QUESTION])  # So that nothing is left to import.
+    await model.complete("", [catalog.QUESTION])  # So that nothing is left to import.
     await world.model.stop()
     resource.setrlimit(resource.RLIMIT_NOFILE, (4, before[1]))
     try:
         assert watch.state("open files") == "failing"
         with pytest.raises(catalog.ModelError, match="run out of open files"):
-            await model.complete("", [catalog._QUESTION])
+            await model.complete("", [catalog.QUESTION])
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
     assert watch.state("open files") == "ok" and not descriptors.shortage()

@@ -79,6 +79,8 @@ class ModelStandIn:
         self.headers = []  # The headers of every request.
         self.uploads = []  # For each transcription: model, name, content.
         self.models = [MODEL, "stand-in-large"]
+        self.list_status = 200  # With 0, a request for the list is never answered.
+        self.listings = 0
         self.transcript = "hello from a voice note"
         self.answer = follow_orders  # Takes the body; returns what a script may hold.
         self.held = 0  # How many streams are paused now.
@@ -122,6 +124,11 @@ class ModelStandIn:
 
     async def _list(self, request):
         self.headers.append(request.headers)
+        self.listings += 1
+        if not self.list_status:
+            await asyncio.Event().wait()
+        if self.list_status != 200:
+            return web.json_response({"error": f"fault {self.listings}"}, status=self.list_status)
         return web.json_response({"data": [{"id": name} for name in self.models]})
 
     async def _transcribe(self, request):

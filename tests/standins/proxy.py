@@ -15,6 +15,9 @@ class Proxy:
         self.carried = bytearray()  # Both ways.
         self._dial = dial or (lambda host, port: asyncio.open_connection("127.0.0.1", port))
         self._tasks = set()
+        # While this is clear, connections stay open and carry nothing.
+        self.flowing = asyncio.Event()
+        self.flowing.set()
 
     @property
     def url(self):
@@ -37,6 +40,7 @@ class Proxy:
         self._tasks.add(task)
 
     async def _serve(self, reader, writer):
+        await self.flowing.wait()
         greet = self._http if self.scheme == "http" else self._socks
         if not (wish := await greet(reader, writer)):
             return
@@ -83,6 +87,7 @@ class Proxy:
     async def _pump(self, reader, writer):
         with suppress(OSError):
             while data := await reader.read(65536):
+                await self.flowing.wait()
                 self.carried += data
                 writer.write(data)
                 await writer.drain()
