@@ -127,7 +127,8 @@ class Mailbox:
         loop.add_reader(line, news.set)
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await news.wait()
         finally:
             loop.remove_reader(line)
         await imap(self._client.idle_done)

@@ -102,7 +102,8 @@ class WhatsappAdapter(Adapter):
                 except (Unavailable, RetryAfter) as error:  # Deliveries may still arrive.
                     sink.warn(str(error))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._api.refused.wait(), HEARTBEAT_SECONDS)
+                    async with asyncio.timeout(HEARTBEAT_SECONDS):
+                        await self._api.refused.wait()
 
     def _check_settings(self) -> None:
         missing = [name for key, name in _REQUIRED.items() if not getattr(self._settings, key)]

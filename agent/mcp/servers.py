@@ -62,7 +62,8 @@ class Servers:
             left = server.started_at + STARTING_SECONDS - time.monotonic()
             if not server.settled.is_set() and (patient or (left > 0 and not server.problem)):
                 try:
-                    await asyncio.wait_for(server.settled.wait(), None if patient else left)
+                    async with asyncio.timeout(None if patient else left):
+                        await server.settled.wait()
                 except TimeoutError:
                     continue
 

@@ -158,6 +158,7 @@ class RemoteBackend(Backend):
         (shell,) = await asyncio.gather(opening, return_exceptions=True)
         if isinstance(shell, Shell):
             try:
-                await asyncio.wait_for(shell.close(), CLOSE_SECONDS)
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    await shell.close()
             except TimeoutError as error:
                 raise BackendError(f"The {self.name} sandbox did not stop in time.") from error
