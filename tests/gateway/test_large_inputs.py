@@ -88,7 +88,8 @@ async def test_a_burst_of_events_arrives_whole(world):
 
 
 async def test_a_long_call_runs_and_is_sent_back_whole(world):
-    content = "a line\n" * MAX_ON_THE_LOOP
+    world.configure(model={"context_length": 200_000})  # Or the call would be summarised.
+    content = "a line\n" * (MAX_ON_THE_LOOP // 7)
     world.model.script(Step(calls=[("write_file", {"path": "a", "content": content})]), "Written")
     await world.chat.say(world.owner, "go")
     await world.chat.sees(world.owner, "Written")
