@@ -11,16 +11,18 @@ from agent.models.base import Entry
 from agent.tools.base import ToolContext
 from approvals.actions import Caller, Undo
 from approvals.classifier.policy import Assessment
+from approvals.requests import sql
 from core.database import Db
 from core.people import history_key_of
 from core.store import Store
 from sandbox.backends import Backends
-from sandbox.checkpoints.recording import Recording, about
+from sandbox.checkpoints.recording import Closing, Recording, about
 from sandbox.checkpoints.reports import Rollback
 from sandbox.checkpoints.spans import About
 
 NOTE_SECONDS = 30 * 86400
 NOTED_FILES = 30
+_EARLIER_GAP = "Part of it ran without a checkpoint, before it was interrupted."
 
 
 def recording(store: Store, backends: Backends, caller: Caller, request: str) -> Recording:
@@ -34,8 +36,21 @@ def recording(store: Store, backends: Backends, caller: Caller, request: str) ->
         key = hashlib.sha256(name.encode()).hexdigest()[:24]
         return about(key, caller, backends.mask(caller.source or request))
 
-    workspace = backends.workspace(caller.conversation, caller.role)
-    return Recording(backends.checkpoints, backends.local_folder(workspace), described)
+    async def keep_gap(_: Closing) -> None:
+        await store.write(sql.claim, _uncovered(caller.turn), time.time())
+
+    folder = backends.local_folder(backends.workspace(caller.conversation, caller.role))
+    earlier = store.peek(kept_gap, caller.turn)
+    return Recording(backends.checkpoints, folder, described, keep_gap, earlier.gap)
+
+
+def kept_gap(db: Db, turn: str) -> Closing:
+    """What a turn that was cut off still has to say about work that no checkpoint covered."""
+    return Closing(None, _EARLIER_GAP if sql.is_claimed(db, _uncovered(turn)) else "")
+
+
+def _uncovered(turn: str) -> str:
+    return f"{turn}/uncovered"
 
 
 async def undo(

@@ -107,7 +107,9 @@ class Processes:
         # It outlasts its turn, so its changes are recorded as a turn of their own.
         described = about(secrets.token_hex(12), caller, f"In the background: {command}")
         folder = self._backends.local_folder(workspace)
-        recording = Recording(self._backends.checkpoints, folder, lambda: described)
+        recording = Recording(
+            self._backends.checkpoints, folder, lambda: described, lambda gap: tell(gap.reply())
+        )
         self._starting.append(conversation)
         id = 0
         try:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from agent import history
+from agent import changes, history
 from agent.models.base import Entry
 from agent.prefix import OCCASION
 from approvals.requests import sql as requests
@@ -40,7 +40,8 @@ class Interruptions:
         self._note_unanswered(db, item)
         if self.drop(db, item):
             self.end_progress(db, item, "Stopped.")
-            self._outbox.put(db, item.event.chat, Reply.plain(self._source.mask(why)))
+            text = f"{self._source.mask(why)}\n{changes.kept_gap(db, item.turn).warning}"
+            self._outbox.put(db, item.event.chat, Reply.plain(text.rstrip()))
 
     def drop(self, db: Db, item: Item[Event]) -> bool:
         """Finish it and cancel its cards, without a reply. False if it was finished already."""

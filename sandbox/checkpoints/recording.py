@@ -84,14 +84,23 @@ class Recording:
     """It costs nothing until something may write. A fault never stops the work: it is reported."""
 
     def __init__(
-        self, checkpoints: Checkpoints, folder: Path | None, about: Callable[[], About]
+        self,
+        checkpoints: Checkpoints,
+        folder: Path | None,
+        about: Callable[[], About],
+        keep_gap: Callable[[Closing], Awaitable[object]],
+        gap: str = "",
     ) -> None:
-        """`folder` is the workspace on this machine, if it is on this machine."""
-        self._checkpoints, self._about = checkpoints, about
+        """`folder` is the workspace on this machine, if it is on this machine.
+
+        `keep_gap` is awaited before anything runs without cover, so that the warning outlasts a
+        crash. `gap` is one that it kept earlier.
+        """
+        self._checkpoints, self._about, self._keep_gap = checkpoints, about, keep_gap
         self._folder = folder if checkpoints.enabled else None
         self._scope: Scope | None = None
         self._holds: list[Hold] = []
-        self._taken_at, self._gap, self._used = 0.0, "", False
+        self._taken_at, self._gap, self._used = 0.0, gap, False
 
     async def expect(self, action: Action) -> None:
         """Call before the gate, so that a first checkpoint can use the wait for a person."""
@@ -142,6 +151,12 @@ class Recording:
         if not (scope := await self._find_scope()):
             return None
         self._used = True
+        hold = await self._begin(scope, work, paths)
+        if self._gap:
+            await self._keep_gap(Closing(None, self._gap))
+        return hold
+
+    async def _begin(self, scope: Scope, work: Work, paths: Iterable[str]) -> Hold | None:
         if self._checkpoints.is_behind(scope.workspace):
             self._gap = BEHIND
             return None
@@ -164,7 +179,7 @@ class Recording:
 
     async def resume(self) -> None:
         """The turn began before a restart, so it may have changes on record already."""
-        if os.path.isdir(self._checkpoints.folder):  # noqa: ASYNC240
+        if self._gap or os.path.isdir(self._checkpoints.folder):  # noqa: ASYNC240
             self._used = bool(await self._find_scope())
 
     async def finish(self) -> Closing | None:

@@ -6,6 +6,8 @@ import sqlite3
 import pytest
 
 from approvals.actions import Action, Kind
+from core.database import transaction
+from gateway.chat.router import MAX_CRASHES
 from gateway.services import checkpoint_upkeep, doctor
 from sandbox.checkpoints import service
 from sandbox.checkpoints.engine import Engine
@@ -42,7 +44,8 @@ async def test_a_turn_that_only_talks_costs_nothing_and_one_that_only_adds_says_
     await world.start()
     await said(world, "hello")
     await said(world, 'tool: read_file {"path": "report.md"}')
-    recording = Recording(world.gateway.backends.checkpoints, world.workspace, lambda: About("a"))
+    checkpoints = world.gateway.backends.checkpoints
+    recording = Recording(checkpoints, world.workspace, lambda: About("a"), pytest.fail)
     async with recording.around(Action(Kind.EXTERNAL, "web_search", "search mcp: tides")):
         assert await recording.finish() is None
     assert not world.home.checkpoints.exists()
@@ -263,3 +266,23 @@ async def test_status_claims_no_cover_while_the_first_scan_runs(world, monkeypat
         assert await text_of(world, "hello") == "echo: hello"
     await until(lambda: checkpoints.is_ready(place.scope.workspace))
     assert place.engine.has_scanned(place.scope) and "Undo: on" in await text_of(world, "/status")
+
+
+@pytest.mark.parametrize("how", ["carried on", "set aside", "in the background"])
+async def test_the_warning_that_there_is_no_undo_outlasts_a_restart(world, how):
+    fill(world.home.checkpoints, {"store.db": os.urandom(9000)})
+    await world.start()
+    call = {"command": "rm -f january.csv; sleep 100", "background": how == "in the background"}
+    await world.chat.say(world.owner, f"tool: terminal {json.dumps(call)}")
+    await until(lambda: not (world.workspace / "january.csv").exists())
+    if call["background"]:
+        await world.chat.sees(world.owner, "may not all be undoable")
+        return
+    await world.stop()
+    (world.home.checkpoints / "store.db").unlink()
+    with transaction(world.home) as db:
+        db.execute("DELETE FROM outbox")  # A clean stop has time for last words; a crash has none.
+        db.execute("UPDATE inbox SET crashes = ?", (MAX_CRASHES * (how == "set aside"),))
+    await world.start()
+    warning = await world.chat.sees(world.owner, "Part of it ran without a checkpoint")
+    assert ("set it aside" in warning.text) == (how == "set aside")
