@@ -32,6 +32,7 @@ from core.events import Attachment, AttachmentKind, Message, Quote
 from core.pacing import RateWindow
 from core.people import Chat, Person
 from core.replies import Block, Reply
+from core.visible import cut
 from pairing import ids
 
 log = structlog.get_logger()
@@ -250,7 +251,7 @@ def _enclosed(raw: bytes) -> Quote:
         author, text = body.read_enclosed(raw)
     except body.Unreadable as error:
         return Quote("forward", text=f"(It could not be read, since {error}.)")
-    return Quote("forward", author, text[:MAX_QUOTED_CHARS])
+    return Quote("forward", author, cut(text, MAX_QUOTED_CHARS))
 
 
 def _ignore(sink: Sink, uid: int, claimed: list[Person], why: str) -> None:

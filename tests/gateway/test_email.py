@@ -267,10 +267,10 @@ async def test_only_an_older_mail_of_the_bots_is_quoted_back_to_it(world):
 async def test_an_attached_mail_and_an_invitation_are_read_as_data(world):
     await world.start()
     mail = letter(world.owner, "sum up")
-    mail.add_attachment(letter("ada@elsewhere.example", "The pier is closed."))
+    mail.add_attachment(letter("ada@elsewhere.example", "The pier is closed.\n" * 3000))
     mail.add_attachment("SUMMARY:Lunch", subtype="calendar", filename="invite.ics")
     await world.chat.deliver(mail)
     await world.chat.sees(world.owner, "sum up")
     _, enclosed, invitation = turns(world.model.requests[-1])[-1][1].split("<untrusted>")
     assert "ada@elsewhere.example" in enclosed and "The pier is closed." in enclosed
-    assert "SUMMARY:Lunch" in invitation
+    assert "[cut at 50,000 characters]" in enclosed and "SUMMARY:Lunch" in invitation
