@@ -7,6 +7,7 @@ import aiohttp
 import msgspec
 from telegram.request import BaseRequest, RequestData
 
+from adapters.base import Unavailable
 from adapters.session import Session
 
 
@@ -33,6 +34,9 @@ class Transport(BaseRequest):
     ) -> tuple[int, bytes]:
         body = _body(request_data or RequestData())
         async with self.session.request(method, url, data=body, allow_redirects=False) as response:
+            # The library would report only that it is no JSON.
+            if response.status >= 500 and response.content_type != "application/json":
+                raise Unavailable(f"Telegram failed: HTTP {response.status}")
             return response.status, await response.read()
 
 
