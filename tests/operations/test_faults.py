@@ -174,11 +174,22 @@ async def test_a_write_that_keeps_failing_is_not_ready_though_others_work(start,
 
 @slow
 async def test_a_full_disk(start, monkeypatch):
+    monkeypatch.setattr(database, "QUIET_SECONDS", 3600)
     world, watch = await start()
     monkeypatch.setattr(parts, "MIN_FREE_BYTES", 2**70)
     await watch.fails("disk", "Free some space")
     await world.chat.sees(world.owner, "Not ready")
+    with closing(sqlite3.connect(world.home.database, isolation_level=None)) as db:
+        db.execute(
+            "CREATE TRIGGER no BEFORE INSERT ON inbox BEGIN SELECT RAISE(ABORT, 'full'); END"
+        )
+        await world.chat.say(world.user, "Hello")
+        await watch.fails("database", "full")  # Which is no further news to the owner.
+        await watch.fails("telegram receiving", "full")
+        assert "network" not in await watch.page()
+        db.execute("DROP TRIGGER no")
     monkeypatch.setattr(parts, "MIN_FREE_BYTES", 0)
+    monkeypatch.setattr(database, "QUIET_SECONDS", 0)
     await watch.recovers("disk")
 
 
@@ -191,7 +202,7 @@ async def test_a_platform_that_is_down_is_told_on_another(start, name):
     await world.chat.sees(world.owner, f"{name} is not receiving")
     await watch.fails(f"{name} sending", "Nothing can be sent")  # The owner there is told too.
     world.chats[name].outage(0)
-    await watch.recovers(f"{name} sending", told=f"{name} is not receiving")
+    await watch.recovers(f"{name} receiving")
 
 
 @slow
@@ -227,20 +238,21 @@ async def test_a_webhook_that_telegram_cannot_deliver_to(start, monkeypatch):
 
 
 @slow
-async def test_a_platform_that_receives_and_refuses_every_reply(start, monkeypatch):
-    world, watch = await start()
+@pytest.mark.parametrize("name", PLATFORMS)
+async def test_a_platform_that_receives_and_refuses_every_reply(start, monkeypatch, name):
+    world, watch = await start(name)
 
     def unavailable(*_, **__):
         raise web.HTTPServiceUnavailable
 
     with monkeypatch.context() as broken:
-        broken.setattr(world.chat, "_send_message", unavailable)
+        broken.setattr(world.chat, "_send_message" if name == "telegram" else "_post", unavailable)
         await world.chat.say(world.user, "Hello")
-        await watch.fails("telegram sending", "Nothing can be sent on telegram: Telegram failed")
-        assert watch.state("telegram receiving") == "ok"
+        await watch.fails(f"{name} sending", f"Nothing can be sent on {name}", "HTTP 503")
+        assert watch.state(f"{name} receiving") == "ok"
         queued = "SELECT 1 FROM outbox WHERE chat = ?"
         await until(lambda: world.query(queued, world.owner))
-    await watch.recovers("telegram sending")
+    await watch.recovers(f"{name} sending")
 
 
 @pytest.mark.parametrize(

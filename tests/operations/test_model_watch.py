@@ -60,6 +60,15 @@ async def test_a_server_that_has_stopped_is_noticed_and_dated_from_its_last_answ
     assert client.created_at < client.trouble.since < client.trouble.latest
 
 
+async def test_a_server_that_is_soon_back_is_not_left_failing(watched, monkeypatch):
+    monkeypatch.setattr(model_watch, "RETRY_SECONDS", 0)
+    server, client, look = watched()
+    server.list_status = 401
+    server.script(401)
+    await look()
+    assert len(server.requests) == 2 and not client.trouble
+
+
 async def test_a_server_is_left_alone_while_it_answers(watched):
     server, client, look = watched()
     server.hold()

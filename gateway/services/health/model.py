@@ -54,6 +54,9 @@ class _Watched:
         elif when_idle and (fault := await self._lasting_fault()):
             trouble.note(fault.why, since=self._well_at)
             await self._ask()
+            if trouble:  # Or a server that only restarted would stay failing until the next look.
+                await asyncio.sleep(RETRY_SECONDS)
+                await self._ask()
             if not trouble:
                 self._usual = await self._knock()
         if not trouble:

@@ -13,7 +13,16 @@ from core.config.source import ConfigSource
 from core.store import Store
 from gateway.delivery.registry import AdapterRegistry, PlatformStatus
 from gateway.runtime.tasks import Tasks
-from gateway.services.health.report import DATABASE, DISK, GATE, LOOPS, RECEIVING, SANDBOX, Part
+from gateway.services.health.report import (
+    DATABASE,
+    DISK,
+    GATE,
+    LOOPS,
+    RECEIVING,
+    SANDBOX,
+    SENDING,
+    Part,
+)
 from gateway.services.health.sql import RECENT_SECONDS
 from sandbox.backends import Backends
 
@@ -84,12 +93,21 @@ class Parts:
             status = statuses.get(name) or PlatformStatus(
                 "failed", None, "It could not be started."
             )
-            yield _receiving(name, status)
+            advice = self._advice(status)
+            yield _receiving(name, status, advice)
             if fault := status.sends.fault():
-                why = f"Nothing can be sent on {name}: {fault[1].rstrip('.')}. {_CHECK_THE_LINK}"
-                yield Part(f"{name} sending", "failing", "every send fails", why, fault[0])
+                why = f"Nothing can be sent on {name}: {fault[1].rstrip('.')}. {advice}"
+                yield Part(f"{name} {SENDING}", "failing", "every send fails", why, fault[0])
             else:
-                yield Part(f"{name} sending")
+                yield Part(f"{name} {SENDING}")
+
+    def _advice(self, status: PlatformStatus) -> str:
+        """The network is blamed only if nothing nearer is at fault."""
+        if status.state == "failed":
+            return "`gatehouse doctor` checks its settings."
+        if self._store.trouble.why or self._store.displacement() or descriptors.shortage():
+            return "It is tried again."
+        return _CHECK_THE_LINK
 
     def _model(self) -> Part:
         config = self._source.current
@@ -149,12 +167,11 @@ def _open_files() -> Part:
     return Part("open files", "failing", "none left", why) if why else Part("open files")
 
 
-def _receiving(platform: str, status: PlatformStatus) -> Part:
+def _receiving(platform: str, status: PlatformStatus, advice: str) -> Part:
     name = f"{platform} {RECEIVING}"
     if status.state != "connected":
         problem = f"{status.problem.rstrip('.')}. " if status.problem else ""
-        fix = "`gatehouse doctor` checks its settings." if status.state == "failed" else ""
-        why = f"{platform} is not receiving ({status.state}). {problem}{fix or _CHECK_THE_LINK}"
+        why = f"{platform} is not receiving ({status.state}). {problem}{advice}"
         return Part(name, "failing", status.state, why)
     drops = [at for at in status.drops if time.time() - at < RECENT_SECONDS]
     if len(drops) >= DROPS_TO_REPORT:

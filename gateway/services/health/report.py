@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 DATABASE, DISK, SANDBOX, GATE, LOOPS = "database", "disk", "sandbox", "network gate", "loops"
-RECEIVING = "receiving"  # Ends the name of one part for each platform.
+RECEIVING, SENDING = "receiving", "sending"  # Each ends the name of one part for each platform.
 
 
 class Part(Struct, frozen=True):
