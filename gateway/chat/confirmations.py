@@ -74,10 +74,14 @@ class Confirmations:
             if request.choice is Choice.ALWAYS:
                 await self._stop_asking(request, setting)
             request = await self._store.write(self._broker.claim, request, time.time())
-        if request.state is not State.CLAIMED:
+        if request.state is State.UNDELIVERABLE:  # No card shows the outcome.
+            await call.reply(
+                f"{text}\nThat question could not reach you, so nothing was done. "
+                "Send your message again if you still want it."
+            )
+        elif request.state is not State.CLAIMED:
             await call.reply(None)
-            return False
-        return True
+        return request.state is State.CLAIMED
 
     async def _stop_asking(self, request: Request, setting: str) -> None:
         from core.config.editing import set_value

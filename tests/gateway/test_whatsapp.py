@@ -166,14 +166,15 @@ async def test_a_held_message_outlasts_a_change_of_settings(world):
     chat, runners = world.chat, lambda: world.gateway.platforms.runners
     await world.start()
     await chat.say(world.owner, "old", age=DAY + 60)
-    await until(lambda: world.query("SELECT 1 FROM outbox"))
+    await until(lambda: world.query("SELECT 1 FROM requests WHERE state = 'undeliverable'"))
     before = runners()["whatsapp"]
     world.configure(platforms={"whatsapp": {"api_version": "v25.0"}})
     await until(lambda: (new := runners().get("whatsapp", before)) is not before and new.task)
     await until(lambda: runners()["whatsapp"].status.state == "connected")
     await chat.say(world.owner, "back")
     await chat.sees(world.owner, "echo: back")
-    assert len(chat.history(world.owner)) == 2
+    held, _ = chat.history(world.owner)
+    assert "could not reach you, so nothing was done" in held.text
 
 
 async def test_a_card_that_the_window_keeps_out_is_denied_at_once(world):
