@@ -12,9 +12,10 @@ from approvals.actions import Action, Kind, Network, Place, Site
 from approvals.connections import ConnectionPolicy
 from approvals.grant import Grant
 from approvals.relayed import RelayPolicy
-from core import descriptors, redaction
+from core import redaction
 from core.config.schema import Config
 from core.config.source import ConfigSource
+from core.descriptor_share import DescriptorShare
 from core.errors import ConfigError, GatehouseError
 from core.people import Conversation, Role
 from sandbox import advice
@@ -70,7 +71,7 @@ class Backends:
         self._availability = Availability(source.home)
         self._in_force = InForce(source, self._availability)
         self.checkpoints = Checkpoints(source)
-        self._room = descriptors.Share(_DESCRIPTORS_PER_COMMAND)
+        self._room = DescriptorShare(_DESCRIPTORS_PER_COMMAND)
         self._running: set[Running] = set()
         self._looking: list[asyncio.Task[None]] = []
 

@@ -14,10 +14,10 @@ from agent.models.connection import Connection, network_settings
 from agent.models.endpoints import Choice, Endpoint, choose, key_of, provider_named, unused_keys
 from agent.models.faults import Refusal
 from agent.models.providers import MAIN, PROVIDERS
-from core import descriptors
 from core.checks import Check
 from core.config.models import ModelSettings
 from core.config.schema import Config
+from core.descriptor_share import DescriptorShare
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class Models:
     def __init__(self) -> None:
         self._connections: dict[tuple[Endpoint, tuple[str, ...]], Connection] = {}
         self._clients: dict[tuple[Choice, Connection], Client] = {}
-        self._room = descriptors.Share(4)  # A request takes one, so they get a quarter.
+        self._room = DescriptorShare(4)  # A request takes one, so they get a quarter.
 
     def main(self, config: Config, name: str = "") -> Model | None:
         """`name` overrides the configured model, as `model` or `provider:model`."""

@@ -21,6 +21,7 @@ from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
 from agent.models.streams import documents
 from core import descriptors, proxies
+from core.descriptor_share import DescriptorShare
 from core.heap import import_lasting
 
 CONNECT_SECONDS = 10
@@ -51,9 +52,7 @@ def _decode(data: bytes) -> Any:
 
 
 class Connection:
-    def __init__(
-        self, endpoint: Endpoint, network: tuple[str, ...], room: descriptors.Share
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, network: tuple[str, ...], room: DescriptorShare) -> None:
         self.endpoint, self._room = endpoint, room
         self._network = dict(zip(NETWORK_VARIABLES, network, strict=True))
         self._opening = asyncio.Lock()

@@ -27,7 +27,7 @@ from gateway.services.cron import jobs
 from gateway.services.cron.schedule import Schedule
 from gateway.services.runs import sql as runs
 from tests.harness import PLATFORMS, make_world
-from tests.support import cli, need_root
+from tests.support import cli, need_root, until
 
 
 def contents(home):
@@ -52,6 +52,8 @@ async def test_what_was_open_at_the_backup_is_never_run_again(home, platform):
         await chat.press(world.owner, card, "once")
         await chat.sees(world.owner, "exit 0")
         await chat.say(world.owner, "run: echo x >> later")
+        await until((world.workspace / "later").exists)
+        await world.idle()
         await chat.say(world.owner, "last")
         await chat.sees(world.owner, "echo: last")
         await world.idle()
