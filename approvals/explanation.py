@@ -3,6 +3,7 @@
 No person, model or scanner is asked, and nothing is recorded.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -39,6 +40,7 @@ from core.redaction import mask
 #: Whether these paths are temporary or rebuilt by a tool. It may look at the disk.
 IsScratch = Callable[[Sequence[str], Site], bool]
 _MAX_RELAYED_SHOWN = 20
+_FILLED_IN = re.compile(r"\{\}(?! +(?:\+|[\\']?;))")  # Not the one that ends a `find -exec`.
 _CONVERSATION = Conversation(Chat("terminal", "check"), "check")
 OWNER = Caller(Person("terminal", "check"), Role.OWNER, _CONVERSATION, Surface.CHAT, "check")
 
@@ -70,11 +72,11 @@ def explain(
 
     (real, decision), *relayed = here = judged(site)
     working = _working(site, config)
-    stopped = [
-        each
-        for each in (here if working == site else judged(working))
-        if each[1].effect is not Effect.ALLOW
-    ]
+    there = here if working == site else judged(working)
+    stopped = [each for each in there if each[1].effect is not Effect.ALLOW]
+    asks = "yes" if stopped else "no"
+    if there[0][1].effect is Effect.BLOCK:
+        asks = "no, it is refused"
 
     # The verdict is of every finding, also those that a relay is left to ask about.
     seen = assess(action, replace(site, relays=()), config) if site.relays else real.assessment
@@ -99,14 +101,19 @@ def explain(
     notes = (
         *_notes(real, decision, verdict, config),
         *about_contained_work(real, decision, config),
-        *(_about_relay(*each) for each in relayed[:_MAX_RELAYED_SHOWN]),
+        *(_about_relay(*each, command) for each in relayed[:_MAX_RELAYED_SHOWN]),
         *_if_flagged(real, decision, config),
-        ("Asks", ("yes" if stopped else "no") + ", once the sandbox works" * (working != site)),
+        ("Asks", asks + ", once the sandbox works" * (working != site)),
         *([("Session", f"would cover {in_words(scope)}")] if scope else []),
     )
     placed = structs.replace(seen.action, place=real.assessment.action.place)
     seen = replace(seen, action=placed, host_reason=real.assessment.host_reason)
     return Explanation(verdict.effect, rules, why, seen, decision, notes, bool(stopped), scope)
+
+
+def as_written(part: str, command: str) -> str:
+    """With an ellipsis where the classifier has put its stand-in for what a search will find."""
+    return part if part in command else _FILLED_IN.sub("…", part)
 
 
 def foresee(
@@ -154,11 +161,11 @@ def about_contained_work(
             yield "Contained", "only if the conversation itself made all that it deletes"
 
 
-def _about_relay(facts: Facts, decision: Decision) -> tuple[str, str]:
+def _about_relay(facts: Facts, decision: Decision, command: str) -> tuple[str, str]:
     action = facts.assessment.action
     outcome = {Effect.ALLOW: "runs", Effect.ASK: "asks when it happens", Effect.BLOCK: "refused"}
     why = decision.reason or "; ".join(action.rules)
-    return "Relayed", f"{outcome[decision.effect]} ({why}): {action.text}"
+    return "Relayed", f"{outcome[decision.effect]} ({why}): {as_written(action.text, command)}"
 
 
 def explain_host(

@@ -52,6 +52,18 @@ def compare(old: Config, new: Config) -> Change:
     return _between(keys.flatten(old), keys.flatten(new), old, new)
 
 
+def _written(key: str, value: Any) -> str:
+    """As JSON, but for the entries that an answer of Always saves, which nobody typed."""
+    if key != "command_allowlist" or not isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list):
+        return f"[{', '.join(_written(key, each) for each in value)}]"
+    words = f"exactly {_written(key, value.get('literal'))}"
+    words += " on the host" if value.get("place") == "host" else " in the sandbox"
+    rest = (name for name in value if name not in ("literal", "place"))
+    return words + "".join(f"; {name}: {_written('', value[name])}" for name in rest)
+
+
 def _between(before: dict[str, Any], after: dict[str, Any], old: Config, new: Config) -> Change:
     lines, loosened = [], []
     # A section with nothing in it is no key.
@@ -61,8 +73,7 @@ def _between(before: dict[str, Any], after: dict[str, Any], old: Config, new: Co
     )
 
     def text(key: str, value: Any) -> str:
-        written = json.dumps(shown(key, value, old, new), ensure_ascii=False)
-        return shortened(written, MAX_SHOWN_CHARS)
+        return shortened(_written(key, shown(key, value, old, new)), MAX_SHOWN_CHARS)
 
     for key in {**before, **after}:
         was, now = before.get(key), after.get(key)

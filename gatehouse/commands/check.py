@@ -142,6 +142,7 @@ def _json(result: "Explanation") -> str:
 
 
 def _explanation(result: "Explanation", config: "Config") -> Iterator[str]:
+    from approvals.explanation import as_written
     from core.redaction import mask
 
     def row(name: str, value: str) -> str:
@@ -149,18 +150,18 @@ def _explanation(result: "Explanation", config: "Config") -> Iterator[str]:
         shown = shown if len(shown) <= _MAX_SHOWN else shown[:_MAX_SHOWN] + "…"
         return f"{name + ':':12}{visible_line(shown)}"
 
-    assessment = result.assessment
+    assessment, command = result.assessment, result.assessment.action.text
     # Findings that differ only in their scopes read the same.
     findings = list({(f.rule, f.why, f.part): f for f in assessment.action.findings}.values())
     yield row("Verdict", result.effect)
     yield row("Decided by", result.decided_by)
     if assessment.matched and not assessment.blocked:
-        yield row("  Matched", assessment.matched)
+        yield row("  Matched", as_written(assessment.matched, command))
     for finding in findings[:_MAX_FINDINGS_SHOWN]:
         yield row("Rule", f"{finding.rule} ({finding.effect})")
         yield row("  Why", finding.why)
         if finding.part:
-            yield row("  Matched", finding.part)
+            yield row("  Matched", as_written(finding.part, command))
     if len(findings) > _MAX_FINDINGS_SHOWN:
         yield row("Rule", f"and {len(findings) - _MAX_FINDINGS_SHOWN} more findings")
     if assessment.report:

@@ -98,7 +98,20 @@ def test_check_names_the_rule_the_part_the_setting_and_the_file(home):
     assert "entry 'git' (config.yaml:4)" in run("check", "git", "reset", "--hard")
     partly = run("check", "git reset --hard; rm -r a")
     assert "command_allowlist (config.yaml:4) does not cover 'recursive delete'\n" in partly
-    assert "no setting lifts" in run("check", "rm -rf /")
+    refused = run("check", "rm -rf /")
+    assert "no setting lifts" in refused and "Asks:       no, it is refused" in refused
+
+
+@pytest.mark.parametrize(
+    ("command", "matched"),
+    [
+        ("find /srv -name a -exec sh -c 'rm -r {}' +", "rm -r /srv/…/a"),
+        ("cat list | parallel rm -r", "rm -r …"),
+        ("find . -name a -exec rm -r {} +", "find . -name a -exec rm -r {} +"),
+    ],
+)
+def test_check_shows_braces_only_where_the_command_has_them(home, command, matched):
+    assert f"Matched:  {matched}\n" in run("check", command)
 
 
 @pytest.mark.parametrize("fault", ["echo 'a", 'echo "a', "fi", "ls | | wc"])

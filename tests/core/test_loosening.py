@@ -73,3 +73,9 @@ def test_every_key_has_a_direction(home):
     sections = {"auxiliary.transcription"}
     lacking = [key for key in named if not directions.tests_for(key) and key not in sections]
     assert not lacking, "give each a row in core/config/directions.py"
+
+
+def test_an_entry_that_always_saved_is_announced_in_words(home):
+    saved = "command_allowlist: [git, {literal: make up, place: host, directory: /srv}]"
+    (line,) = changes.compare(built(home, ""), built(home, saved)).loosened
+    assert 'added ["git", exactly "make up" on the host; directory: "/srv"]' in line

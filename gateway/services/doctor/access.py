@@ -117,5 +117,5 @@ def approvals(config: Config) -> Iterator[Check]:
         detail = f"{len(broad)} of {len(entries)} entries cover a whole kind of command: {shown}"
         yield Check("command allowlist", "warning", detail, f"Prefer exact commands. {review}.")
     elif not doubts:
-        detail = f"{len(entries)} entries; {review}" if entries else "empty"
+        detail = f"{len(entries)} in all; {review}" if entries else "empty"
         yield Check("command allowlist", "ok", detail)

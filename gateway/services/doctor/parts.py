@@ -22,6 +22,7 @@ from sandbox.network.access import NO_GATE
 
 PLATFORM_SECONDS = 30
 _SANDBOX_FIX = "Set terminal.sandbox to required, or terminal.backend to docker."
+_SECRET_FIX = "It needs a value in .env, terminal.network: ask, and a network gate that works."
 
 
 async def examine(source: ConfigSource, health: Health | None, *, offline: bool) -> list[Check]:
@@ -78,7 +79,8 @@ async def sandbox(source: ConfigSource, health: Health | None) -> list[Check]:
         )
         text = text.removesuffix(" terminal.sandbox is off.")
         name = network.NAME if text.startswith(NO_GATE) else "sandbox"
-        found.append(finding(name, "failure" if grave else "warning", text, _SANDBOX_FIX))
+        fix = _SECRET_FIX if text.startswith("terminal.secrets:") else _SANDBOX_FIX
+        found.append(finding(name, "failure" if grave else "warning", text, fix))
     if health and health.runs_in != description:
         detail = f"commands would run in {description}, but the gateway has {health.runs_in}"
         fix = "Restart it. If that does not help, its service's restrictions are in the way."
