@@ -50,5 +50,10 @@ def day_ends(now: float) -> float:
     return (now // 86400 + 1) * 86400
 
 
+def day_of(now: float) -> tuple[float, float]:
+    """When the day that is being counted began, and when it ends."""
+    return day_ends(now) - 86400, day_ends(now)
+
+
 def _day(now: float) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(now))

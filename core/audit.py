@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -182,6 +184,34 @@ def stream(db: Db, **filters: Any) -> Iterator[Entry]:
 
 def per_day(db: Db, *, since: float | None = None, until: float | None = None) -> list[DayCount]:
     return [DayCount(*row) for row in db.execute(*day_counts(since, until))]
+
+
+def per_period(db: Db, event: str, edges: Sequence[float]) -> list[Counter[str]]:
+    """An event's outcomes from each of these rising moments to the next, such as local midnights.
+
+    The counts that are kept are by UTC day, so only a day that an edge cuts is counted anew.
+    """
+    periods = [Counter[str]() for _ in edges[1:]]
+    for day, outcome, left, first, last in db.execute(
+        f"SELECT day * {_DAY}, outcome, total, first_id, last_id FROM audit_days"
+        " WHERE day BETWEEN ? AND ? AND event = ?",
+        (*_days(edges[0], edges[-1]), event),
+    ).fetchall():
+        start, number = day, bisect_right(edges, day) - 1
+        while number < len(periods):
+            end, count = edges[number + 1], left
+            if end < day + _DAY:
+                (count,) = db.execute(
+                    "SELECT count(*) FROM audit INDEXED BY audit_by_outcome WHERE outcome = ?"
+                    " AND id BETWEEN ? AND ? AND event = ? AND at >= ? AND at < ?",
+                    (outcome, first, last, event, start, end),
+                ).fetchone()
+            if count and number >= 0:
+                periods[number][outcome] += count
+            if (left := left - count) <= 0:
+                break
+            start, number = end, number + 1
+    return periods
 
 
 def newest(*, limit: int = 50, **filters: Any) -> Query:

@@ -44,7 +44,7 @@ async def test_every_page_works_by_keyboard_and_passes_the_checker(world, page):
     await type_in(page, "Command", f"{job.command}\n")
     await sees(page, "It needs approval")
     await tab_to(page, page.get_by_label("Try it as"))
-    await page.keyboard.type(f"telegram:{world.owner}")
+    await page.keyboard.type(f"Person {world.owner}")
     await sees(page, "It goes ahead unasked")
     await looks_right(page, "policy")
     await press(page, "Revoke recursive delete")

@@ -4,7 +4,9 @@ import html
 import json
 import re
 import time
+from datetime import datetime, timedelta
 from urllib.parse import parse_qsl
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -80,6 +82,17 @@ async def test_each_cause_links_to_its_own_cards(world):
         lines = (await client.post("export", format="jsonl", **query)).said.splitlines()
         found.append([json.loads(line)["subject"] for line in lines])
     assert found == [["rm -r cache", "make deploy"], *([subject] for subject in list(causes)[1:])]
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kathmandu"])
+async def test_both_charts_begin_their_days_at_the_configured_midnight(world, zone):
+    world.configure(timezone=zone)
+    day = datetime.now(ZoneInfo(zone)).replace(hour=0, minute=0, second=0) - timedelta(2)
+    cards(world.home, "rm -r a", "denied", now=day.timestamp() - 2)
+    cards(world.home, "rm -r a", "approved", "approved", now=day.timestamp() + 2)
+    page = await (await signed_in(world)).get("overview", days=7)
+    assert page.count(f"<title>{day - timedelta(1):%d %b}: 1 denied</title>") == 2
+    assert page.count(f"<title>{day:%d %b}: 2 approved</title>") == 2
 
 
 async def test_an_empty_period_says_so_and_another_length_is_refused(world):

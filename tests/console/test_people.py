@@ -71,3 +71,14 @@ async def test_an_entry_that_cannot_be_found_in_the_file_is_not_called_removed(w
     world.home.env.write_text(f"FRIEND={world.user}\n")
     world.configure(platforms={"telegram": {"allow_from": [world.owner, "${FRIEND}"]}})
     assert "Take them out by hand" in await revoke(await signed_in(world), world.user)
+
+
+async def test_a_person_who_is_listed_by_id_is_shown_by_name_once_they_have_acted(world):
+    client, name = await signed_in(world), f"Person {world.user}"
+    assert name not in await client.get("people")
+    await world.ask(world.user)
+    for page in ("people", "policy", "overview", "health"):
+        assert name in await client.get(page), page
+    assert f"telegram:{world.other}" not in await client.get("people", find=name)
+    turn = await client.get("history", entry=world.audit(event="request")[0].id)
+    assert "In a direct chat on telegram" in turn

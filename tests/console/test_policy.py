@@ -79,7 +79,7 @@ async def test_a_session_grant_counts_in_its_own_conversation_until_it_is_revoke
     await world.chat.press(world.owner, card, "session")
     await until(lambda: job.runs)
     page = await client.get("policy")
-    seat = re.search(rf'value="([^"]+)">telegram:{world.owner} in chat {group}, owner', page)[1]
+    seat = re.search(rf'value="([^"]+)">[^<]+:{world.owner}\) in chat {group}, owner', page)[1]
     assert (await verdict(client, job.command, seat)).startswith("allow")
     assert (await verdict(client, job.command, f"telegram:{world.owner}")).startswith("ask")
 
@@ -110,6 +110,9 @@ async def test_relayed_calls_and_named_hosts_count_towards_the_verdict(world):
         ("curl https://bad.test/a", "block It starts"),
     ):
         assert (await verdict(client, command)).startswith(start), command
+    assert "nobody has allowed" not in await verdict(client, "curl https://shop.test/a")
+    assert "nobody has allowed" in await verdict(client, "curl https://other.test/a")
+    assert "Because gh is relayed" in await verdict(client, "gh pr view", f"telegram:{world.user}")
 
 
 async def test_hosts_relays_and_secrets_are_shown_by_name(world):

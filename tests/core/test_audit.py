@@ -1,6 +1,7 @@
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -147,4 +148,9 @@ def test_searches_and_counts_agree_with_a_plain_scan_even_if_the_clock_steps_bac
         inside = [row for row in rows if DAY <= row[0] < 3 * DAY]
         days = Counter((at // DAY * DAY, event, outcome) for at, event, _, outcome, _ in inside)
         assert {each[:3]: each.total for each in audit.per_day(db, **window)} == days
+        for edges in ([DAY, 2 * DAY, 3 * DAY], [DAY / 2, DAY + 1, 2 * DAY - 1, 2.5 * DAY]):
+            assert audit.per_period(db, rows[0][1], edges) == [
+                Counter(row[3] for row in rows if row[1] == rows[0][1] and start <= row[0] < end)
+                for start, end in pairwise(edges)
+            ]
         assert audit.verify(db).id == len(rows)

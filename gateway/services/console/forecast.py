@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from approvals.actions import Action, Caller, Effect, Kind, Network, Place, Site, Undo
+from approvals.actions import Action, Caller, Effect, Finding, Kind, Network, Place, Site, Undo
 from approvals.classifier import hosts, policy
 from approvals.classifier.policy import Assessment
 from approvals.connection_gate import CONNECTION_SITE
@@ -33,6 +33,13 @@ class Step:
     seen: Assessment
     headline: str
     notes: tuple[tuple[str, str], ...]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each reason once. That a host would need a card is none where the settings decide."""
+        found = {each.why: each for each in self.seen.action.findings}.values()
+        settled = self.effect is not Effect.ASK
+        return [each for each in found if not (settled and each.rule == hosts.HOST_RULES[0])]
 
 
 @dataclass(frozen=True)
@@ -144,6 +151,8 @@ class Forecaster:
         headline, asking = "It needs approval", []
         if card.reason:
             asking.append(("Because", card.reason))
+        elif "relay" in seen.action.arguments and not seen.action.findings:
+            asking.append(("Because", seen.host_reason))
         if decision.wants_opinion:
             may_allow = decide(replace(facts, opinion="allow")).effect is Effect.ALLOW
             headline += ", unless a model allows it" * may_allow

@@ -25,8 +25,8 @@ def relays(config: Config, site: Site) -> list[Relay]:
     found = []
     for name, relay in relays_of(config.terminal.relays).items():
         offline = login_of(relay.settings).remote and site.network in (Network.NONE, Network.CARD)
-        needs = "a network" if offline else "a working bubblewrap sandbox"
-        found.append(Relay(name, "" if name in site.relays else f"it takes {needs}"))
+        needs = "a network, which commands lack here" if offline else "a working bubblewrap sandbox"
+        found.append(Relay(name, "" if name in site.relays else f"that needs {needs}"))
     return found
 
 

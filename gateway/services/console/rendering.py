@@ -2,12 +2,12 @@
 
 import itertools
 import re
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import jinja2
 
+from approvals.explanation import as_written
 from core.config.schema import Config
 from core.redaction import mask
 from core.visible import visible, visible_line
@@ -53,12 +53,12 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     finalize=lambda value: visible(value) if type(value) is str else value,
 )
+_TEMPLATES.globals["as_written"] = as_written
 _TEMPLATES.filters |= {
     "clip": _clip,
     "figure": "{:,}".format,
     "line": visible_line,
     "marked": marked,
-    "utc": lambda moment, form="%Y-%m-%d %H:%M:%S": time.strftime(form, time.gmtime(moment)),
 }
 
 

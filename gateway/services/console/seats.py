@@ -8,8 +8,9 @@ from approvals.actions import Caller, Surface
 from approvals.standing.grants_listing import live_sessions
 from core.config.schema import Config
 from core.database import Db
-from core.people import Chat, Conversation, Person
+from core.people import Conversation, Person
 from gateway.access import authorization
+from gateway.services.console import names
 
 _TURN = "a turn that has not begun"
 
@@ -39,14 +40,11 @@ def seats(db: Db, config: Config, with_yolo: Iterable[str], now: float) -> dict[
     for listed, _ in authorization.everyone(db, config):
         person, chats = authorization.example_of(listed)
         for chat in chats:
-            add(listed.key, listed.label, person, Conversation(chat, person.id))
+            add(listed.key, names.named(db, listed).label, person, Conversation(chat, person.id))
     granted = (row["conversation"] for row in live_sessions(db, config, now, None))
     for key in dict.fromkeys((*granted, *with_yolo)):
         conversation = Conversation.from_key(key)
         person = Person(conversation.chat.platform, conversation.user)
-        add(key, f"{person.key} in {_named(conversation.chat)}", person, conversation)
+        label = names.named(db, person).label
+        add(key, f"{label} in {names.of_chat(conversation.chat)}", person, conversation)
     return found
-
-
-def _named(chat: Chat) -> str:
-    return f"chat {chat.id}" + f", thread {chat.thread}" * bool(chat.thread)

@@ -7,6 +7,7 @@ from aiohttp import web
 from agent import usage
 from core.errors import StoreError
 from core.store import Store
+from gateway.services.console import names
 from gateway.services.console.doctor_cache import DoctorCache
 from gateway.services.console.page_request import Handler, PageRequest
 from gateway.services.cron import status
@@ -26,13 +27,17 @@ class HealthPage:
         return {"GET health": self._page, "GET doctor": self._doctor, "POST examine": self._examine}
 
     async def _page(self, request: PageRequest) -> web.Response:
+        now = time.time()
         try:
             jobs = await self._store.scan(status.statuses, request.config)
-            use = await self._store.scan(usage.everyone_today, time.time())
+            use = await self._store.scan(usage.everyone_today, now)
+            labels = await self._store.scan(names.labels, use)
         except StoreError:  # This page is where that is explained.
-            jobs, use = None, None
+            jobs, use, labels = None, None, {}
         health = await self._snapshots.take()
-        return await request.show("health", health=health, jobs=jobs, usage=use)
+        return await request.show(
+            "health", health=health, jobs=jobs, usage=use, labels=labels, day=usage.day_of(now)
+        )
 
     async def _doctor(self, request: PageRequest) -> web.Response:
         at, checks = await self._doctor_cache.findings()

@@ -15,6 +15,7 @@ from core import audit, audit_export
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.store import Store
+from gateway.services.console import names
 from gateway.services.console.chain import FRESH_SECONDS, Chain
 from gateway.services.console.page_request import Handler, PageRequest
 from gateway.services.console.story import index, search, turns
@@ -53,7 +54,10 @@ class HistoryPage:
         query = {name: value for name, value in typed.items() if value}
         if request.number("entry"):
             story, has_gate = await self._story(request), request.config.terminal.network == "ask"
-            return await request.show("turn", story=story, query=query, has_gate=has_gate)
+            chat = names.of_conversation(story.opening.conversation)
+            return await request.show(
+                "turn", story=story, chat=chat, query=query, has_gate=has_gate
+            )
         wanted, before = await self._search(request), request.number("before") or None
         is_log = request.text("view") == "log"
         return await request.show(

@@ -12,6 +12,7 @@ from core.config.schema import Config
 from core.database import Db
 from core.errors import GatehouseError, StoreError
 from core.store import Store
+from gateway.services.console import names
 from gateway.services.console.page_request import Handler, PageRequest
 from gateway.services.console.story import cards, index
 from gateway.services.console.story.remedies import Remedies
@@ -20,7 +21,6 @@ from sandbox.base.sites import default_site
 PERIODS = (7, 30, 90)  # Days.
 MAX_CAUSES = 12
 MAX_PEOPLE = 10
-_DAY = 86_400
 _DECISIONS = ("allowed", "approved", "denied", "blocked")
 
 
@@ -44,32 +44,35 @@ class OverviewPage:
     def _facts(self, db: Db, config: Config, zone: tzinfo, period: int) -> dict[str, object]:
         now = time.time()
         first = datetime.fromtimestamp(now, zone).date() - timedelta(period - 1)
-        asked = cards.since(db, datetime.combine(first, datetime.min.time(), zone).timestamp())
+        asked = cards.since(db, _start(first, zone))
         days = {first + timedelta(number): Counter[str]() for number in range(period)}
         for card in asked:
             days.get(datetime.fromtimestamp(card.at, zone).date(), Counter())[card.answer] += 1
         remedies = Remedies(db, config, default_site(config, self._store.home), now)
-        causes = cards.by_cause(asked)
+        causes, requesters = cards.by_cause(asked), cards.by_person(asked)[:MAX_PEOPLE]
         return {
             "first_day": first,
             "total": cards.Tally(asked),
             "is_cut": len(asked) == cards.MAX_COUNTED,
             "unindexed": index.is_far_behind(db) and sum(index.missing(db)),
             "cards_by_day": days,
-            "decisions_by_day": _decisions(db, now, period),
+            "decisions_by_day": _decisions(db, list(days), zone),
             "causes": [(*each, remedies.of(*each)) for each in causes[:MAX_CAUSES]],
             "more_causes": len(causes[MAX_CAUSES:]),
-            "requesters": cards.by_person(asked)[:MAX_PEOPLE],
+            "requesters": requesters,
+            "labels": names.labels(db, dict(requesters)),
             "approvers": cards.by_approver(asked)[:MAX_PEOPLE],
         }
 
 
-def _decisions(db: Db, now: float, period: int) -> dict[date, Counter[str]]:
-    """By UTC day, as the log keeps its counts: these may be millions."""
-    end = (int(now) // _DAY + 1) * _DAY
-    days = {day: Counter[str]() for day in range(end - period * _DAY, end, _DAY)}
-    for count in audit.per_day(db, since=min(days), until=end):
-        if count.event == "decision":
-            outcome = count.outcome if count.outcome in _DECISIONS else "other"
-            days[count.day][outcome] += count.total
-    return {date(*time.gmtime(day)[:3]): counts for day, counts in days.items()}
+def _decisions(db: Db, days: list[date], zone: tzinfo) -> dict[date, Counter[str]]:
+    midnights = [_start(day, zone) for day in (*days, days[-1] + timedelta(1))]
+    found = {day: Counter[str]() for day in days}
+    for day, counts in zip(days, audit.per_period(db, "decision", midnights), strict=True):
+        for outcome, count in counts.items():
+            found[day][outcome if outcome in _DECISIONS else "other"] += count
+    return found
+
+
+def _start(day: date, zone: tzinfo) -> float:
+    return datetime.combine(day, datetime.min.time(), zone).timestamp()

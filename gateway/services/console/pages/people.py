@@ -18,7 +18,7 @@ from core.people import Person, Role
 from core.store import Store
 from gateway.access import authorization, mentions, strangers
 from gateway.access.strangers import Strangers
-from gateway.services.console import listed
+from gateway.services.console import listed, names
 from gateway.services.console.page_request import Handler, PageRequest
 from pairing import codes
 from pairing.errors import PairingError
@@ -51,7 +51,10 @@ class PeoplePage:
         config, now, wanted = request.config, time.time(), request.text("find").strip()
 
         def read(db: Db) -> dict[str, object]:
-            everyone = authorization.everyone(db, config)
+            everyone = [
+                each._replace(person=names.named(db, each.person))
+                for each in authorization.everyone(db, config)
+            ]
             found = [each for each in everyone if wanted.casefold() in each.person.label.casefold()]
             waiting, left = codes.pending(db, now), _left_behind(db, config)
             return {

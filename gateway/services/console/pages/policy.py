@@ -15,7 +15,7 @@ from core.config.source import ConfigSource
 from core.errors import GatehouseError
 from core.store import Store
 from gateway.chat.router import MAX_MESSAGE
-from gateway.services.console import reach
+from gateway.services.console import names, reach
 from gateway.services.console.forecast import Forecaster
 from gateway.services.console.page_request import Handler, PageRequest
 from gateway.services.console.seats import Seat, seats
@@ -59,6 +59,7 @@ class PolicyPage:
         return await request.show(
             "policy",
             seats=known,
+            labels=await self._store.scan(names.labels, [each.who for each in grants]),
             conversations={each.caller.conversation.key: each.label for each in known.values()},
             grants=[each for each in grants if not each.is_of_a_host],
             hosts=[each for each in grants if each.is_of_a_host],

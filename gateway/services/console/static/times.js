@@ -28,7 +28,7 @@ export function setZone(configured) {
   } catch {
     return setZone(""); // This browser does not know the zone.
   }
-  write(document.getElementById("zone"), `Times: ${timeZone} (${configured ? "from timezone" : "your browser's"})`);
+  write(document.getElementById("zone"), `Times: ${timeZone} (${configured ? "as configured" : "your browser's"})`);
 }
 
 // Only if it differs, or a screen reader would say it again.
