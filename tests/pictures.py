@@ -67,9 +67,10 @@ async def draw(folder):
         card = await exchange(world, "Delete the old build of the site.", "deny", step)
 
         async with launched("chromium") as browser:
-            page = await browser.new_page(viewport={"width": 1000, "height": 560})
+            page = await browser.new_page(viewport={"width": 1200, "height": 720})
             await page.goto(new_link(world.home))
             await sees(page, "rm -r site")
+            await page.wait_for_selector("button.primary:not([aria-disabled])")
             await page.evaluate(_RENAME, [str(world.workspace), WORKSPACE])
             await page.screenshot(path=folder / "console.png")
 
