@@ -1,9 +1,12 @@
 """Copying what can still be read from a damaged database into a new one."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from core import audit, database
 from core.database import Db, quoted
@@ -13,6 +16,22 @@ _BATCH = 200
 _REBUILT = ("migrations", "audit_days", "audit_rules", "audit_head")
 #: Each begins several names. Left empty, the gateway fills them anew.
 _SEARCH_INDEXES = ("history_index", "audit_index")
+#: Columns of JSON or MessagePack. SQLite cannot tell when part of a page has changed under one,
+#: and a single garbled value would stop all that reads its table.
+_ENCODED = {
+    "asides": {"aside"},
+    "audit": {"rules", "details"},
+    "background": {"caller"},
+    "client_requests": {"asked"},
+    "console_messages": {"reply", "event"},
+    "history": {"entry", "images"},
+    "inbox": {"event"},
+    "job_grants": {"action"},
+    "outbox": {"reply", "shown"},
+    "parts": {"message"},
+    "prefixes": {"prefix"},
+    "requests": {"question"},
+}
 _END = 2**63 - 1
 _UNREADABLE = sqlite3.DatabaseError
 
@@ -22,8 +41,8 @@ def salvage(old: Db, new: Db) -> dict[str, int]:
 
     Raises `sqlite3.DatabaseError` if not even the list of tables can be read.
     """
-    present = {name for (name,) in old.execute("SELECT name FROM sqlite_master")}
-    if "audit_head" not in present:
+    # It stops there, since a file that was cut short has lost the end of the list.
+    if not old.execute("SELECT 1 FROM sqlite_master WHERE name = 'audit_head' LIMIT 1").fetchall():
         raise sqlite3.DatabaseError("it holds none of gatehouse's data")
     version = None
     with suppress(_UNREADABLE):
@@ -53,6 +72,7 @@ def salvage(old: Db, new: Db) -> dict[str, int]:
 class _Table:
     def __init__(self, db: Db, name: str, *, has_rowid: bool) -> None:
         self._db, self._name, self._has_rowid = db, quoted(name), has_rowid
+        self._encoded = _ENCODED.get(name, set())
         self.is_damaged = False
 
     def copy_to(self, new: Db) -> int:
@@ -62,7 +82,11 @@ class _Table:
         select = f"SELECT {columns} FROM {self._name} NOT INDEXED"
         marks = ", ".join("?" * (len(names) + self._has_rowid))
         key = [quoted(column[1]) for column in sorted(described, key=lambda c: c[5]) if column[5]]
+        encoded = [c[0] + self._has_rowid for c in described if c[1] in self._encoded]
         for row in self._by_rowid(select) if self._has_rowid else self._from_both_ends(select, key):
+            if not all(_decodes(row[at]) for at in encoded if row[at]):
+                self.is_damaged = True
+                continue
             try:
                 new.execute(f"REPLACE INTO {self._name} ({columns}) VALUES ({marks})", row)
             except sqlite3.IntegrityError:  # Its bytes are not what was written.
@@ -93,7 +117,9 @@ class _Table:
             if not rows:
                 return
             yield from rows
-            start, leap, size = rows[-1][0] + 1, 0, min(size * 2, _BATCH)
+            # A garbled row can have any number, which must not send it round again.
+            start = max(start + leap, rows[-1][0]) + 1
+            leap, size = 0, min(size * 2, _BATCH)
 
     def _from_both_ends(self, select: str, key: list[str]) -> Iterator[Row]:
         for direction in ("ASC", "DESC"):
@@ -103,3 +129,11 @@ class _Table:
                 return
             except _UNREADABLE:
                 self.is_damaged = True
+
+
+def _decodes(value: Any) -> bool:
+    for decode in (json.loads, msgspec.msgpack.decode):
+        with suppress(ValueError, TypeError, RecursionError, msgspec.DecodeError):
+            decode(value)
+            return True
+    return False

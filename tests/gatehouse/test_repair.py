@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
+from agent import history
+from agent.models.base import Entry
 from core import audit, database
 from gatehouse.program import cli
 from gateway.runtime import lock
@@ -48,6 +50,25 @@ def test_only_the_rows_of_a_bad_page_are_lost(home):
         assert audit.search(db, limit=1)[0].event == "repair"
         with pytest.raises(audit.Tampered, match="is missing"):
             audit.verify(db)
+
+
+@pytest.mark.parametrize("kept", [700, 2000, 3500])
+def test_a_page_that_was_half_written_loses_only_its_garbled_rows(home, kept):
+    with database.transaction(home) as db:
+        for number in range(60):
+            audit.record(db, "decision", now=1, rules=["r" * 300], details={"n": f"entry-{number}"})
+            row = history.Row("turn", number, Entry("user", f"{'x' * 300} said-{number}"))
+            history.append(db, "chat", row, 1)
+    content = home.database.read_bytes()
+    with home.database.open("r+b") as file:
+        for mark in (b"entry-58", b"said-58"):
+            file.seek(content.rindex(mark) // 4096 * 4096 + kept)
+            file.write(bytes(4096 - kept))
+    said = repair("-y")
+    assert "audit is damaged" in said and "history is damaged" in said and "Repaired" in said
+    with database.reading(home) as db:
+        assert 45 < len(audit.search(db, event="decision", limit=100)) < 60
+        assert 45 < len(history.load(db, "chat").rows) < 60
 
 
 @pytest.mark.parametrize("name", ["audit_by_person", "audit_rules", "migrations"])
