@@ -90,7 +90,9 @@ async def test_stop_leaves_what_others_are_still_to_be_sent(world):
     await chat.sees(chat.group, "egret")
     await world.idle()
     assert "was dropped" in chat.screen(chat.group)
-    assert "heron" not in chat.screen(chat.group)
+    # The answer that stays may quote the thread, and so the owner's word.
+    (answer,) = (each.text for each in chat.history(chat.group) if "echo:" in each.text)
+    assert "egret" in answer
 
 
 @pytest.mark.slow
