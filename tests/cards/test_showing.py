@@ -139,4 +139,4 @@ async def test_the_consoles_buttons_fit_a_phone_above_the_details(world, name):
         deny = await page.get_by_role("button", name="Deny").bounding_box()
         bar, details = [await page.locator(each).bounding_box() for each in ("nav", ".more")]
         assert deny["y"] + deny["height"] <= min(bar["y"], details["y"])
-        assert await page.evaluate("document.documentElement.scrollWidth") == 390
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -4,8 +4,10 @@ import pytest
 
 from core.config.relays import NEW_HOME
 from core.config.source import load
+from gateway.services import doctor
 from gateway.services.doctor import relays
 from sandbox.local import confinement
+from sandbox.network import namespace
 from tests.support import cli, program
 
 
@@ -30,3 +32,13 @@ def test_it_says_when_they_are_not_in_force(home, monkeypatch):
     monkeypatch.setattr(confinement, "_try_bubblewrap", lambda _: "Not tried.")
     home.config.write_text("terminal: {relays: [gh]}\n")
     assert "not in force" in relays.examine(load(home))[0].detail
+
+
+@pytest.mark.parametrize("network", ["ask", "false"])
+async def test_it_names_those_that_lack_a_network(home, monkeypatch, network):
+    program("bwrap")
+    monkeypatch.setattr(namespace, "trouble", lambda: "nft is missing.")
+    home.config.write_text(f"terminal: {{relays: [gh, ps], network: {network}}}\n")
+    found = await doctor.examine(home, offline=True)
+    (check,) = [each for each in found if each.name == relays.NAME]
+    assert check.detail == "ps; not in force, as commands have no network: gh"

@@ -50,12 +50,13 @@ def _examine(home: Home, offline: bool) -> list[Check]:
         yield upkeep.logs(home, db, config)
 
     tried = asyncio.run(parts.examine(source, health, offline=offline))
+    gate = network.examine(home, config, health, tried)
     found = [
         *running,
         *access.settings(config),
         *tried,
-        *network.examine(home, config, health, tried),
-        *relays.examine(config),
+        *gate,
+        *relays.examine(config, tried + gate),
         *files.database(home, records),
         *access.approvals(config),
         *files.permissions(home),
