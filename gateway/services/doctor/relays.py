@@ -32,7 +32,7 @@ def examine(config: Config, found: Sequence[Check] = ()) -> list[Check]:
 
 
 def _in_force(config: Config, found: Sequence[Check]) -> Check:
-    no_gate = any(NO_GATE in check.detail for check in found)
+    no_gate = any(NO_GATE.removesuffix(".") in check.detail for check in found)
     offline = no_gate or config.terminal.network is False
     working = access.names(config, Network.NONE if offline else Network.OPEN)
     idle = [name for name in relays_of(config.terminal.relays) if name not in working]
