@@ -58,7 +58,7 @@ class Rollback(NamedTuple):
         if not count:
             but = "can" if self.left.total else "needs to"
             return f"Nothing of turn {turn} {but} be rolled back."
-        return f"Rolled back turn {turn}: {_files(count)} as before."
+        return f"Rolled back turn {turn}: {_counted(count, 'file')} as before."
 
 
 class Usage(NamedTuple):
@@ -72,11 +72,12 @@ def headline(tally: Tally) -> str:
     counts = zip(("changed", "deleted", "added"), tally, strict=False)
     (verb, count), *rest = [each for each in counts if each[1]] or [("changed", 0)]
     more = "".join(f", {verb} {count:,}" for verb, count in rest)
-    return f"{verb.capitalize()} {_files(count)}{more}"
+    only_folders = 0 < tally.folders == tally.changed + tally.deleted + tally.added
+    return f"{verb.capitalize()} {_counted(count, 'folder' if only_folders else 'file')}{more}"
 
 
-def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def in_reading_order(changes: list[Change]) -> list[Change]:

@@ -55,6 +55,7 @@ class Tally(NamedTuple):
     contested: int = 0  # Changed while a later command of another turn was running too.
     rebuilt: int = 0  # Of those lost, how many a tool rebuilds.
     doubtful: int = 0  # How many may be someone else's changes.
+    folders: int = 0  # Of those changed, deleted or added, how many are folders.
 
 
 def open_turn(db: Db, workspace: str, about: About) -> None:
@@ -174,6 +175,7 @@ def tally(changes: list[Change]) -> Tally:
         contested=sum(1 for c in changes if c.doubtful and not c.own and c.before),
         rebuilt=sum(1 for c in own if c.before and c.before.kind is Kind.REBUILT),
         doubtful=sum(1 for c in own if c.doubtful),
+        folders=sum(1 for c in own if is_folder(c.before or c.after)),
     )
 
 

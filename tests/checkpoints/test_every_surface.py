@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import re
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.console.support import new_link, signed_in
 from tests.gateway.test_api_server import ask, joined, serving
 from tests.harness import PLATFORMS, make_world
 from tests.standins.console import ConsoleStandIn
-from tests.support import cli
+from tests.support import ROOT, cli
 
 
 @pytest.mark.parametrize("platform", [*PLATFORMS, "whatsapp"])
@@ -41,9 +42,12 @@ async def test_the_consoles_chat_has_the_undo_button(home):
 
 
 def test_a_first_run_in_the_terminal_offers_undo_as_the_readme_shows(home):
-    result = cli(home, "chat", input="!echo draft > notes.md\n!rm -f *.md\n#1\no\n!cat notes.md\n")
-    assert "Deleted 1 file. See /changes 2, or undo with /rollback 2" in result.stdout
-    assert "Type #1 for: Undo" in result.stdout and "Rolled back turn 2" in result.stdout
+    steps = (ROOT / "README.md").read_text().partition("## Try it")[2].partition("\n## ")[0]
+    typed = re.findall(r"`([^`]+)`", steps.partition("\n1. ")[2])
+    result = cli(home, "chat", input="\n".join(typed) + "\n")
+    assert "Deleted 1 folder. See /changes 2" in result.stdout
+    assert "Deleted 1 file. See /changes 4, or undo with /rollback 4" in result.stdout
+    assert "Rolled back turn 4" in result.stdout
     assert (home.path.parent / "gatehouse-workspace/notes.md").read_text() == "draft\n"
 
 
