@@ -72,7 +72,8 @@ async def test_a_bug_is_fixed_and_its_pull_request_opened(home, hub):
 
 async def test_a_release_needs_two_people_besides_its_requester(home, hub):
     async with after_the_readme(home, "slack", hub) as (world, shell):
-        people = {"Lead": world.owner, "Operator": world.user, "Developer": world.other}
+        await shell(f"gatehouse config set SLACK_ALLOWED_USERS {world.owner}")  # As slack.md does.
+        people = {"Lead": world.owner, "Tester": world.user, "Developer": world.other}
         stand_for = {f"U0{name.upper()}": id for name, id in people.items()}
         stand_for["https://github.com"] = hub.url
         reader = Reader(world.chat, world.model, shell, people, stand_for, world.chat.group)
