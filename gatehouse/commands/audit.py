@@ -138,4 +138,6 @@ def _summary(entry: audit.Entry) -> str:
         text += f"  ({entry.details['sent']:,} bytes sent, {entry.details['received']:,} received)"
     if entry.event == "result":
         text += f"  ({audit_export.result_summary(entry)})"
+    elif entry.subject and (by := entry.details.get("by")):
+        text += f"  (by {by})"  # PERSON is whom it concerned, and would pass for who answered.
     return f"{text}  [{', '.join(entry.rules)}]" if entry.rules else text

@@ -84,3 +84,11 @@ def test_verify_with_a_kept_head_finds_a_deleted_log(home):
     home.database.unlink()
     result = cli(home, "audit", "verify", "--head", head)
     assert (result.returncode, "has been altered" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(("event", "outcome"), [("vote", "once"), ("decision", "denied")])
+def test_an_answer_is_listed_with_who_gave_it(home, event, outcome):
+    with transaction(home) as db:
+        about = {"subject": "deploy", "person": "t:1", "details": {"by": "Ana (t:2)"}}
+        audit.record(db, event, now=1e9, outcome=outcome, **about)
+    assert "deploy  (by Ana (t:2))" in run("list").stdout
