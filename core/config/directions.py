@@ -112,6 +112,16 @@ def _hosts_lost(edit: Edit) -> object:
     return _hosts_gained(edit.undone)
 
 
+def _commands_gained(edit: Edit) -> object:
+    """Text that is respelt as a literal for the sandbox, as an upgrade does, is no gain."""
+    texts = [each for each in edit.old or () if isinstance(each, str)]
+    return [
+        each
+        for each in missing(edit.new, edit.old)
+        if isinstance(each, str) or each.get("place") != "sandbox" or each["literal"] not in texts
+    ]
+
+
 def _while_blocking(test: Test) -> Test:
     return lambda edit: edit.after.get(edit.beside("enabled")) and test(edit)
 
@@ -215,7 +225,7 @@ _MODEL = "api_key api_mode context_length max_tokens"
 #: A key that is not here counts as loosening, and a test fails until it has a row.
 _TABLE: dict[str, dict[Test, str]] = {
     "": {
-        _gained: "command_allowlist",
+        _commands_gained: "command_allowlist",
         _paths_gained: "skills.external_dirs",
         _strangers_heard: "unauthorized_dm_behavior",
         _never: "timezone unauthorized_dm_decline_message display.file_mutation_verifier",

@@ -79,3 +79,16 @@ def test_an_entry_that_always_saved_is_announced_in_words(home):
     saved = "command_allowlist: [git, {literal: make up, place: host, directory: /srv}]"
     (line,) = changes.compare(built(home, ""), built(home, saved)).loosened
     assert 'added ["git", exactly "make up" on the host; directory: "/srv"]' in line
+
+
+@pytest.mark.parametrize(
+    ("entry", "keys"),
+    [
+        ("{literal: rm -r a, place: sandbox, rules: [recursive delete]}", []),
+        ("{literal: rm -r b, place: sandbox, rules: [recursive delete]}", ["command_allowlist"]),
+        # The text may have been saved for the sandbox alone.
+        ("{literal: rm -r a, place: host, directory: /srv}", ["command_allowlist"]),
+    ],
+)
+def test_spelling_out_an_older_releases_entry_is_no_alarm(home, entry, keys):
+    assert loosened(home, "command_allowlist: [rm -r a]", f"command_allowlist: [{entry}]") == keys
