@@ -1,12 +1,13 @@
 """Everything that a release offered is still offered."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from tests.compatibility import offered
 from tests.harness import make_world
-from tests.support import until
+from tests.support import ROOT, until
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.txt"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -14,6 +15,11 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: pat
 
 def test_the_first_release_is_on_record():
     assert RELEASES[0].name == "0.1.0"
+
+
+def test_this_code_does_not_pass_for_a_recorded_release():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert version not in [release.name for release in RELEASES]
 
 
 @each_release
