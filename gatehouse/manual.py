@@ -37,7 +37,7 @@ def _rows(context: click.Context) -> Iterator[str]:
     if not is_group or context.parent is None:
         arguments = [p.make_metavar(context) for p in command.params if not _is_option(p)]
         options = [max(p.opts, key=len) for p in command.params if _is_option(p)]
-        usage = " ".join([context.command_path, *arguments]).replace("|", r"\|")
+        usage = " ".join([context.command_path, *arguments]).strip().replace("|", r"\|")
         flags = " ".join(f"`{option}`" for option in options)
         yield f"| `{usage}` | {flags} | {command.get_short_help_str(200)} |\n"
     if isinstance(command, click.Group):

@@ -21,12 +21,12 @@ FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 def install(site):
     """Lay the package out as an installer would."""
     project = tomllib.loads(FILES["pyproject.toml"])["project"]
-    (record := site / "relay_adapter-1.0.dist-info").mkdir(parents=True)
+    (record := site / "acme_adapter-1.0.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
     ((group, points),) = project["entry-points"].items()
     lines = [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
     (record / "entry_points.txt").write_text("\n".join(lines))
-    (site / "relay_adapter.py").write_text(FILES["relay_adapter.py"])
+    (site / "acme_adapter.py").write_text(FILES["acme_adapter.py"])
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ async def service():
 
 
 def test_the_example_is_short_and_uses_only_the_offered_api():
-    source = FILES["relay_adapter.py"]
+    source = FILES["acme_adapter.py"]
     assert len(source.splitlines()) < 80
     imported = set(re.findall(r"^(?:from|import) (\S+)", source, re.MULTILINE))
     assert imported == {"asyncio", "aiohttp", "msgspec", "gatehouse"}
@@ -55,8 +55,8 @@ def test_the_example_is_short_and_uses_only_the_offered_api():
 async def test_the_example_carries_a_guarded_command_across_a_kill(home, tmp_path, service):
     (url, replies), port = service, free_port()
     install(site := tmp_path / "site")
-    relay = yaml.safe_load(FILES["config.yaml"])["platforms"]["relay"]
-    relay |= {"base_url": url, "extra": {"port": port}}
+    acme = yaml.safe_load(FILES["config.yaml"])["platforms"]["acme"]
+    acme |= {"base_url": url, "extra": {"port": port}}
 
     def is_listening():
         with socket.socket() as probe:
@@ -66,7 +66,7 @@ async def test_the_example_carries_a_guarded_command_across_a_kill(home, tmp_pat
         await world.spawn(PYTHONPATH=f"{ROOT}:{site}")
         await until(is_listening, lambda: world.output)
 
-    async def post(text, user="ana", token=relay["token"]):
+    async def post(text, user="ana", token=acme["token"]):
         body = {"id": f"{user}/{text}", "user": user, "text": text, "time": time.time()}
         where = {"url": f"http://127.0.0.1:{port}/", "headers": {"X-Token": token}}
         async with aiohttp.request("POST", json=body, **where) as response:
@@ -78,7 +78,7 @@ async def test_the_example_carries_a_guarded_command_across_a_kill(home, tmp_pat
             lambda: f"{replies}\n{world.output}",
         )
 
-    async with make_world(home, platforms={"relay": relay}) as world:
+    async with make_world(home, platforms={"acme": acme}) as world:
         job = world.job()
         await start()
         world.model.hold()
