@@ -84,7 +84,8 @@ def _between(before: dict[str, Any], after: dict[str, Any], old: Config, new: Co
             what = ", ".join(f"{verb} {text(key, items)}" for verb, items in moves if items)
         else:
             what = f"{text(key, was)} -> {text(key, now)}"
-        lines.append(f"{key}: {what or 'reordered'} ({new.sources.get(key, 'no longer set')})")
+        unstated = "no longer set" if key in before else "not set, so the default"
+        lines.append(f"{key}: {what or 'reordered'} ({new.sources.get(key, unstated)})")
         if loosens(Edit(key, before, after)):
             loosened.append(lines[-1])
     return Change(tuple(lines), tuple(loosened))

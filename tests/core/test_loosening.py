@@ -92,3 +92,12 @@ def test_an_entry_that_always_saved_is_announced_in_words(home):
 )
 def test_spelling_out_an_older_releases_entry_is_no_alarm(home, entry, keys):
     assert loosened(home, "command_allowlist: [rm -r a]", f"command_allowlist: [{entry}]") == keys
+
+
+def test_a_default_of_a_new_section_is_not_said_to_have_been_unset(home):
+    def line(old, new):
+        lines = changes.compare(built(home, old), built(home, new)).lines
+        return next(each for each in lines if ".r.enabled:" in each)
+
+    assert line("", ROUTE % "").endswith("true (not set, so the default)")
+    assert line(ROUTE % "enabled: false", ROUTE % "").endswith("true (no longer set)")
