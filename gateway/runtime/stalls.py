@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-TICK_SECONDS = 0.02  # A stall can be up to this much longer than it is measured.
+#: A stall can be up to this much longer than it is measured. Each tick costs an idle gateway CPU.
+TICK_SECONDS = 0.05
 LONG_SECONDS = 0.1
 
 

@@ -401,7 +401,7 @@ async def test_the_longest_stall_of_the_event_loop_is_a_metric(start):
     world, _ = await start()
     stalls = world.gateway.services.stalls
     stalls.longest = stalls.long_ones = 0
-    asyncio.get_running_loop().call_soon(time.sleep, 0.15)
+    asyncio.get_running_loop().call_soon(time.sleep, 0.25)
     await until(lambda: stalls.long_ones)
     async with aiohttp.request("GET", f"{world.gateway.http.url}/metrics") as response:
         text = await response.text()
