@@ -32,10 +32,10 @@ def only(weights, names):
 
 
 def seat_people(world, screens, options):
-    """Users and owners take turns, on each platform."""
+    """Users and owners take turns, on each platform. The seed says which platform is first."""
     seats, owners, allowed = [], [], {name: {"allow_from": []} for name in PLATFORMS}
     for number in range(options.people):
-        chat = world.chats[PLATFORMS[number % 3]]
+        chat = world.chats[PLATFORMS[(number + options.seed - 1) % 3]]
         user, is_owner = chat.user(100 + number), number % 2
         key = f"{chat.platform}:{user}"
         allowed[chat.platform]["allow_from"].append(user)

@@ -10,7 +10,8 @@ LESSER = {"429": 2, "reset": 1, "lock": 1, "full disk": 1, "clock": 1, "repeat":
 MOMENTS = {
     "start": 2,
     "model": 5,
-    "press": 4,
+    "press": 3,
+    "card to leave": 3,
     "arrival": 3,
     "rollback": 3,
     "running": 1,

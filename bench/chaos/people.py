@@ -235,6 +235,9 @@ class Person:
                 await self._watch_rollback()
             return
         deed = self._record.deeds[re.search(r"deed\d+x", card.text)[0]]
+        if not deed.ledger:  # A connection or relayed call is held until it has its answer.
+            self._record.happened("card to leave")
+            await asyncio.sleep(self._chance.uniform(0, 0.3))
         if deed.answer == "ignore":
             return
         if deed.answer != "deny" and not deed.approved:
