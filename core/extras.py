@@ -21,7 +21,7 @@ class Extra(NamedTuple):
 #: The extras of pyproject.toml. Nothing else can be installed this way.
 EXTRAS = {
     "acp": Extra("Other agents and editors, over ACP", ("agent-client-protocol>=1.1,<2",)),
-    "browser": Extra("The browser tools", ("playwright>=1.59,<2",)),
+    "browser": Extra("The browser tools", ("playwright>=1.65,<2",)),
     "daytona": Extra("The Daytona backend", ("daytona>=2.17,<3",)),
     "mcp": Extra("MCP servers", ("mcp>=2.4,<3",)),
     "modal": Extra("The Modal backend", ("modal>=1.7,<2",)),

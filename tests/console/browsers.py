@@ -5,7 +5,7 @@ browser can look up a name, so neither reaches anything but the test's servers o
 """
 
 import os
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -44,7 +44,11 @@ _VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).vi
 async def launched(name):
     from playwright.async_api import async_playwright
 
-    async with async_playwright() as playwright:
+    async with AsyncExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "firefox":  # .ci/install.d/firefox.sh says why.
+                patch.setenv("PLAYWRIGHT_NODEJS_PATH", program("firefox-driver"))
+            playwright = await stack.enter_async_context(async_playwright())
         if name == "chromium":
             browser = await playwright.chromium.launch(
                 executable_path=program("chromium"), args=_CHROMIUM_FLAGS
