@@ -26,7 +26,12 @@ def call(function: Callable[..., T], *arguments: object) -> T:
     )
     if child.returncode:
         raise ChildProcessError(f"its process ended with status {child.returncode}")
-    answer = pickle.loads(child.stdout)
+    try:
+        answer = pickle.loads(child.stdout)
+    except Exception as error:  # The child runs the code that is on the disk now.
+        raise ChildProcessError(
+            "its process gave an answer that cannot be read; after an upgrade, restart the gateway"
+        ) from error
     if isinstance(answer, Exception):
         raise answer
     return cast(T, answer)

@@ -40,7 +40,7 @@ class Pool:
             try:
                 worker.stdin.write(framed((self._folder, limits, method, arguments)))
                 length = int.from_bytes(await worker.stdout.readexactly(LENGTH_BYTES))
-                answer = pickle.loads(await worker.stdout.readexactly(length))
+                answer = _read(await worker.stdout.readexactly(length))
             except BaseException as error:
                 self._end(worker)
                 if isinstance(error, EOFError | OSError):
@@ -80,3 +80,14 @@ class Pool:
             timer.cancel()
         with suppress(ProcessLookupError):
             worker.kill()
+
+
+def _read(answer: bytes) -> object:
+    """A worker runs the code that is on the disk now, which may be newer than the gateway's."""
+    try:
+        return pickle.loads(answer)
+    except Exception as error:
+        raise CheckpointError(
+            "The checkpoint process gave an answer that cannot be read. "
+            "If gatehouse was just upgraded, restart the gateway."
+        ) from error

@@ -9,7 +9,7 @@ from approvals.actions import Action, Kind
 from core.database import transaction
 from gateway.chat.router import MAX_CRASHES
 from gateway.services import checkpoint_upkeep, doctor
-from sandbox.checkpoints import service
+from sandbox.checkpoints import service, turns
 from sandbox.checkpoints.engine import Engine
 from sandbox.checkpoints.recording import Recording
 from sandbox.checkpoints.scopes import limits_for
@@ -286,3 +286,11 @@ async def test_the_warning_that_there_is_no_undo_outlasts_a_restart(world, how):
     await world.start()
     warning = await world.chat.sees(world.owner, "Part of it ran without a checkpoint")
     assert ("set it aside" in warning.text) == (how == "set aside")
+
+
+async def test_a_worker_of_another_version_costs_the_undo_but_not_the_answer(world, monkeypatch):
+    await world.start()
+    monkeypatch.delattr(turns, "Tally")  # The worker is read from the disk, and still has it.
+    answer, warning = await said(world, "run: rm -f january.csv; echo done")
+    assert "done" in answer.text
+    assert "may not all be undoable" in warning.text and "restart the gateway" in warning.text
