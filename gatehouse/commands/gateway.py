@@ -68,6 +68,7 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
 
     asyncio.run(foreground.run(source, daemon=True, chat=chat))
     if restart.take(source.home):
+        notify.allow_a_start()
         logs.close()
         sys.stdout.flush()
         signals.ignore_again()

@@ -47,6 +47,8 @@ async def test_restart_comes_back_once_under_systemd_with_its_cards(home, tmp_pa
             await world.idle()
             assert world.chat.screen(world.chat.group).count("Restarting") == 1
             assert systemd.heard.count("READY=1") == 2 and "STOPPING=1" not in systemd.heard
+            limits = [said.partition("=")[2] for said in systemd.heard if "_USEC" in said]
+            assert limits == ["300000", "300000000", "300000"]  # A slow start is not a hang.
 
             second = await world.cli("gateway", "run")
             assert second.returncode == 1 and f"process {world.process.pid}" in second.stderr
