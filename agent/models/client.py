@@ -22,10 +22,10 @@ from agent.models.base import (
 )
 from agent.models.chat_completions import ChatCompletions
 from agent.models.connection import RETRIES, Connection
-from agent.models.dialect import Dialect, Request, encode
+from agent.models.dialect import Dialect, Request
 from agent.models.endpoints import Choice
 from agent.models.faults import Refusal
-from agent.models.long_calls import working_on
+from agent.models.large_requests import body_of
 from agent.models.mending import paired
 from agent.models.quirks import Quirk
 from agent.models.responses import Responses
@@ -109,9 +109,7 @@ class Client:
             dialect = _DIALECTS[connection.endpoint.api](_acceptable(request))
             tries.append(answer := Answer(dialect, on_text, connection.garbled))
             try:
-                calls = (call for entry in request.entries for call in entry.calls)
-                body = encode(await working_on(calls, dialect.body))
-                await connection.stream(dialect.path, body, answer)
+                await connection.stream(dialect.path, await body_of(dialect), answer)
                 self._learned |= lessons  # Only now, since a refusal's words can mislead.
                 return answer.completion()
             except Refusal as refusal:

@@ -19,6 +19,7 @@ from agent.models.base import ModelError, PassingFault
 from agent.models.dialect import encode
 from agent.models.endpoints import Endpoint
 from agent.models.faults import Refusal
+from agent.models.large_requests import sending_in_slices
 from agent.models.streams import documents
 from core import descriptors, proxies
 from core.descriptor_share import DescriptorShare
@@ -229,7 +230,9 @@ class Connection:
         try:
             # The SDKs' aiohttp client, which is the faster, knows only HTTP proxies.
             socks = proxies.is_socks(self._proxy() or "")
-            http = (httpx2.AsyncClient if socks else self._sdk.DefaultAioHttpClient)(
+            http = sending_in_slices(
+                httpx2.AsyncClient if socks else self._sdk.DefaultAioHttpClient
+            )(
                 trust_env=False,
                 follow_redirects=False,
                 verify=self._trust(),

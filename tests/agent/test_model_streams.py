@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from agent.models import answer as answers
-from agent.models import connection, mending
+from agent.models import connection, large_requests, mending
 from agent.models.base import ContextOverflow, Entry, Image, ModelError, ToolCall, ToolSpec
 from agent.models.catalog import Models
 from agent.models.chat_completions import ChatCompletions
-from agent.models.dialect import Request
+from agent.models.dialect import Request, encode
 from core.config.models import AuxiliarySettings, ModelSettings
 from core.config.schema import Config
 from tests.standins.model import KEY, MODEL, ModelStandIn, Step, chunk, run, turns
@@ -70,6 +70,36 @@ async def test_text_arrives_while_the_stream_is_still_open(model, server):
     assert (done.input_tokens, done.output_tokens, done.truncated) == (11, 7, False)
     assert "Be brief." in json.dumps(server.requests[0])
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize("text", ['"é"', "half of \ud83d"])
+async def test_a_large_request_is_sent_and_retried_as_a_small_one_is(
+    model, server, monkeypatch, text
+):
+    photo = Image("image/png", PHOTO.content * 100)
+    history = [
+        Entry("user", text, images=(photo, photo)),
+        Entry("assistant", calls=(ToolCall("call_1", "terminal", '{"a": [1e16, {}]}'),)),
+        Entry("tool", "seen", call_id="call_1", images=(photo,)),
+    ]
+    await model.complete("", history, TOOLS)
+    monkeypatch.setattr(large_requests, "MAX_AT_ONCE", 100)
+    server.script(503, "Seen")
+    assert (await model.complete("", history, TOOLS)).entry.text == "Seen"
+    small, *large = zip(server.requests, [list(h.items()) for h in server.headers], strict=True)
+    assert large == [small, small]
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.floats() | st.text('a"\\\n\0é😀\ud83d', max_size=3),
+        lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from('a"é'), inner),
+        max_leaves=6,
+    )
+)
+def test_encoding_in_pieces_changes_no_byte(value):
+    for each in (value, [[[[[value]]]]]):
+        assert large_requests.encode_in_pieces(each) == encode(each)
 
 
 async def test_calls_and_results_make_the_round_trip(model):
