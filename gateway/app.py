@@ -309,7 +309,8 @@ class Gateway:
         self._advisories.log_all()
         if self.services:
             await self.services.start(for_services)
-        for line in dict.fromkeys([*self.diagnostics.warnings(), *self.diagnostics.problems()]):
+        warnings = await self.diagnostics.warnings()
+        for line in dict.fromkeys([*warnings, *self.diagnostics.problems()]):
             if line not in self.source.current.warnings:  # Those are logged as they are read.
                 log.warning(line)
         await self.store.write(self.connections.withdraw_orphans, self._serves)

@@ -111,7 +111,7 @@ async def _banner(gateway: Gateway, terminal: "TerminalAdapter", caller: Caller)
     for line in lines:
         terminal.announce(line)
     diagnostics = gateway.diagnostics
-    for warning in dict.fromkeys([*diagnostics.warnings(), *diagnostics.problems()]):
+    for warning in dict.fromkeys([*await diagnostics.warnings(), *diagnostics.problems()]):
         terminal.announce(f"Warning: {warning}", alarm=warning in gateway.backends.warnings)
     if _unasked(gateway, caller):
         terminal.announce(YOLO_BANNER, alarm=True)

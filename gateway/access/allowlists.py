@@ -28,6 +28,7 @@ class Allowlists:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._lists: dict[str, Lists] = {}
+        self._global_users = [split(entry) for entry in config.gateway.allowed_users]
         self.platforms = (*Platforms.__struct_fields__, *config.other_platforms)
         settings = [config.platform(name) for name in self.platforms]
         # A mistyped entry counts in both, so that a slip never hands ownership to someone else.
@@ -50,7 +51,7 @@ class Allowlists:
                 group_users=_ids(platform, settings.group_allow_from),
                 chats=_ids(platform, settings.group_allowed_chats),
                 roles=_ids(platform, settings.allowed_roles),
-                global_users=_ids(platform, gateway.allowed_users),
+                global_users=_ids_among(platform, self._global_users),
                 owners=_ids(platform, (*named, *settings.allow_admin_from)) - {ANYONE},
             )
         return self._lists[platform]
@@ -69,10 +70,12 @@ _SCHEMES = ("mailto", "tel", "https")  # These begin an id, and name no platform
 
 
 def _ids(platform: str, entries: Iterable[str]) -> frozenset[str]:
+    return _ids_among(platform, map(split, entries))
+
+
+def _ids_among(platform: str, entries: Iterable[tuple[str, str]]) -> frozenset[str]:
     return frozenset(
-        ids.normalize(platform, user_id)
-        for prefix, user_id in map(split, entries)
-        if prefix in ("", platform)
+        ids.normalize(platform, user_id) for prefix, user_id in entries if prefix in ("", platform)
     )
 
 

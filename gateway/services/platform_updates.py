@@ -1,5 +1,7 @@
 """Starts, stops and reconnects platforms when their settings are edited."""
 
+import asyncio
+
 import structlog
 
 from core.config.schema import Config
@@ -41,15 +43,16 @@ class PlatformUpdates:
             raise
         finally:
             await for_each(self._platforms.not_started(), self._start)
-            self._log_warnings(config)
+            await self._log_warnings(config)
 
     async def _start(self, platform: str) -> None:
         await self._sender.resume()
         await self._recovery.adopt(platform)  # First, so that its older messages stay ahead.
         self._platforms.start(platform)
 
-    def _log_warnings(self, config: Config) -> None:
+    async def _log_warnings(self, config: Config) -> None:
         if config is not self._warned_about:
-            for warning in self._diagnostics.warnings():
+            for warning in await self._diagnostics.warnings():
                 log.warning(warning)
+                await asyncio.sleep(0)  # There may be one for every entry of a list.
             self._warned_about = config

@@ -1,5 +1,7 @@
 """What an operator should be told: about the settings, and about what is degraded just now."""
 
+import asyncio
+
 from approvals import advice
 from approvals.actions import Caller
 from approvals.gate import Gate
@@ -41,11 +43,13 @@ class Diagnostics:
     def undo_for(self, caller: Caller) -> str:
         return self._backends.undo_state(self._backends.workspace(caller.conversation, caller.role))
 
-    def warnings(self) -> list[str]:
+    async def warnings(self) -> list[str]:
+        """Every entry of every list is examined, which is too much for the event loop."""
         config = self._source.current
         serves_others = bool(self._adapters.statuses)
-        access = self._store.peek(authorization.warnings, config) if serves_others else []
-        return [*config.warnings, *access, *advice.warnings(config), *self._backends.warnings]
+        access = await self._store.scan(authorization.warnings, config) if serves_others else []
+        policy = await asyncio.to_thread(advice.warnings, config)
+        return [*config.warnings, *access, *policy, *self._backends.warnings]
 
     def problems(self) -> list[str]:
         found = list(self._backends.warnings)
