@@ -73,6 +73,8 @@ def _between(before: dict[str, Any], after: dict[str, Any], old: Config, new: Co
     )
 
     def text(key: str, value: Any) -> str:
+        if isinstance(value, list):  # No more can fit, and each is searched for every secret.
+            value = value[:MAX_SHOWN_CHARS]
         return shortened(_written(key, shown(key, value, old, new)), MAX_SHOWN_CHARS)
 
     for key in {**before, **after}:

@@ -1,8 +1,11 @@
 """Owners hear that policy was loosened for every edit that loosens it, and for no other."""
 
+import json
+
 import pytest
 
 from core.config import changes, directions, keys, loading
+from core.secret_shapes import MASK
 
 SERVER = "mcp_servers: {a: {command: x, %s}}"
 ROUTE = "platforms: {webhook: {routes: {r: {secret: abcdefghijklmnop, %s}}}}"
@@ -101,3 +104,13 @@ def test_a_default_of_a_new_section_is_not_said_to_have_been_unset(home):
 
     assert line("", ROUTE % "").endswith("true (not set, so the default)")
     assert line(ROUTE % "enabled: false", ROUTE % "").endswith("true (no longer set)")
+
+
+def test_a_long_list_is_masked_as_far_as_it_is_shown_and_judged_to_its_end(home):
+    denied = ["my-password", *"abcdefghij" * changes.MAX_SHOWN_CHARS]
+    text = "model: {api_key: my-password}\napprovals: {deny: %s}"
+    change = changes.compare(built(home, text % []), built(home, text % denied))
+    (line,) = change.lines
+    start = json.dumps([MASK, *denied[1:]], ensure_ascii=False)[: changes.MAX_SHOWN_CHARS]
+    assert line.startswith(f"approvals.deny: added {start}… (")
+    assert loosened(home, text % [*denied, "last"], text % denied) == ["approvals.deny"]
