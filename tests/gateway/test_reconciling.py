@@ -7,6 +7,7 @@ import time
 
 import aiohttp
 import pytest
+from structlog.testing import capture_logs
 
 from approvals.standing import grants
 from core.config.source import ConfigSource
@@ -242,3 +243,10 @@ async def test_a_platform_that_cannot_start_holds_up_no_other(home, monkeypatch)
         assert "telegram" not in runners
         monkeypatch.undo()
         await until(lambda: "telegram" in runners)
+
+
+async def test_an_edit_is_warned_about_for_both_access_and_policy(world):
+    with capture_logs() as logs:
+        world.configure(command_allowlist=["recursive deletes"], gateway={"owners": ["nobody"]})
+        for words in ("in gateway.owners", "Did you mean 'recursive delete'"):
+            await until(lambda words=words: any(words in each["event"] for each in logs), logs.copy)
