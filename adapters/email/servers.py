@@ -67,6 +67,9 @@ class Mailbox:
             timeout=SOCKET_SECONDS,
         )
         client.normalise_times = False
+        # IMAPClient turns on imaplib's trace, which takes the `repr` of each whole mail even if
+        # nothing is logged. No other thread runs meanwhile, and there is no public switch.
+        client._imap.debug = 0
         try:
             if not at_once:
                 client.starttls(tls)
