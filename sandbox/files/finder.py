@@ -19,6 +19,7 @@ from typing import Any
 _NOISE = {".git", ".hg", ".venv", "node_modules", "__pycache__"}
 _NOT_FILES = ("/proc", "/sys", "/dev")
 _MASK = "[REDACTED]"
+_BEGIN = "-----BEGIN "
 _MARGIN = 2000  # Sent on each side of a match, so that a secret is still whole when it is masked.
 
 
@@ -82,8 +83,10 @@ def masker(source: str) -> Callable[[str], str]:
 
 def keeping_lines(text: str, mask: Callable[[str], str]) -> str:
     """Mask a text, giving a private key as many masks as it had lines."""
+    # Not by a pattern that looks ahead: it is so slow that other threads would wait for it.
+    first, *rest = text.split(_BEGIN)
     pieces = []
-    for piece in re.split("(?=-----BEGIN )", text):
+    for piece in (first, *(_BEGIN + each for each in rest)):
         masked = mask(piece)
         lost = piece.count("\n") - masked.count("\n")
         pieces.append(masked.replace(_MASK, _MASK + f"\n{_MASK}" * lost, 1))
