@@ -129,7 +129,7 @@ async def approvals(results):
             async with rig.measuring(f"a body of {name}"):
                 await post(url, f'{{"text": {value}}}', 400, Authorization=key)
         async with rig.measuring("a token's most requests"):
-            pending = "SELECT 1 FROM requests WHERE state = 'pending'"
+            pending = "SELECT 1 FROM client_requests WHERE state = 'pending'"
             for number in range(len(world.query(pending)), routes.MAX_PENDING):
                 text = shapes.text(shapes.PLAIN[number % len(shapes.PLAIN)], MAX_TEXT // 2)
                 asked = {"kind": "action", "text": text, "detail": text[:MAX_DETAIL]}
