@@ -66,6 +66,9 @@ def _serve(chat: bool, all_profiles: bool, *, log_to_stderr: bool) -> None:
     from gateway.runtime import notify, signals
     from gateway.services import restart
 
+    # After each system call, the loop waits this long for a busy thread to give up the
+    # interpreter's lock. At the usual 5 ms, the waits of one step can add up to over 100 ms.
+    sys.setswitchinterval(0.001)
     asyncio.run(foreground.run(source, daemon=True, chat=chat))
     if restart.take(source.home):
         notify.allow_a_start()
