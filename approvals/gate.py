@@ -52,6 +52,7 @@ class Gate:
     judge_fault: str = ""
     card_facts: Gather | None = None
     results: Results = field(init=False)
+    _reading: asyncio.Lock = field(init=False, default_factory=asyncio.Lock)
 
     def __post_init__(self) -> None:
         self.results = Results(self.store)
@@ -104,7 +105,7 @@ class Gate:
 
         Only steps 1 and 2 apply. Raises `Refused`.
         """
-        seen = await _assess(action, site, await self.source.latest())
+        seen = await self._assess(action, site, await self.source.latest())
         if block := forbidden(seen):
             await self.store.write(self._record_decision, caller, seen.action, block)
             raise Refused(block.outcome, block.reason)
@@ -162,7 +163,7 @@ class Gate:
 
         Every finding comes before any step, so that each card and each quorum has them all.
         """
-        seen = await _assess(action, site, config)
+        seen = await self._assess(action, site, config)
         if action.kind is Kind.COMMAND and not forbidden(seen):
             seen = seen.with_findings(await self.tirith.scan(action.text, config))
         if len(config.command_allowlist) <= _QUICK_TO_MATCH:
@@ -200,7 +201,7 @@ class Gate:
     async def _claim(self, request: Request, site: Site) -> tuple[Request, Execution | None]:
         """The policy or the backend may have changed while the card was open."""
         config = await self.source.latest()
-        seen = await _assess(request.question.action, site, config)
+        seen = await self._assess(request.question.action, site, config)
         why = ""
         if block := forbidden(seen):
             why = block.reason
@@ -253,6 +254,14 @@ class Gate:
         step, setting = decision.step, decision.setting
         self._record(db, caller, action, outcome, why=decision.reason, step=step, setting=setting)
 
+    async def _assess(self, action: Action, site: Site, config: Config) -> Assessment:
+        site = replace(site, directory=action.directory or site.directory)
+        if len(action.text) <= _QUICK_TO_READ:
+            return policy.assess(action, site, config)
+        # Several threads would finish no sooner, and the loop would wait its turn behind each.
+        async with self._reading:
+            return await asyncio.to_thread(policy.assess, action, site, config)
+
     def _record(
         self, db: Db, /, caller: Caller, action: Action, outcome: str, **details: str | int
     ) -> None:
@@ -263,13 +272,6 @@ class Gate:
 def _has_result(action: Action) -> bool:
     """One yes can cover many connections, and each has an entry of its own when it closes."""
     return action.kind is not Kind.CONNECT
-
-
-async def _assess(action: Action, site: Site, config: Config) -> Assessment:
-    site = replace(site, directory=action.directory or site.directory)
-    if len(action.text) <= _QUICK_TO_READ:
-        return policy.assess(action, site, config)
-    return await asyncio.to_thread(policy.assess, action, site, config)
 
 
 def _cover(
