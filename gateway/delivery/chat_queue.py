@@ -98,7 +98,9 @@ class ChatQueue:
         if begun and begun.outgoing.revision == queued.revision:
             return begun
         if outgoing := self._store.peek(outbox.get, queued.id):
-            parts = Parts(_cut(adapter, outgoing), len(outgoing.reply.text))
+            reply = outgoing.reply
+            size = len(reply.text) + (len(reply.file.content) if reply.file else 0)
+            parts = Parts(_cut(adapter, outgoing), size)
             self._begun[queued.id] = _Begun(outgoing, parts)
             return self._begun[queued.id]
         return None

@@ -13,7 +13,8 @@ from core.replies import Reply
 #: Cutting dense markup is slow, so it rests this many times as long as it has worked.
 _REST = 4
 _NEGLIGIBLE_SECONDS = 0.002
-#: Characters. One part of a longer reply may be rendered many times before it fits.
+#: Characters, and a file's bytes. One part of a longer reply may be rendered many times before it
+#: fits, and a file is hashed whole.
 MAX_CUT_ON_THE_LOOP = 1000
 
 
@@ -27,8 +28,8 @@ class Part(NamedTuple):
 
 
 class Parts:
-    def __init__(self, uncut: Iterator[Reply], characters: int = 0) -> None:
-        self._uncut, self._is_long = uncut, characters > MAX_CUT_ON_THE_LOOP
+    def __init__(self, uncut: Iterator[Reply], size: int = 0) -> None:
+        self._uncut, self._is_long = uncut, size > MAX_CUT_ON_THE_LOOP
         self._cut: list[Part] = []
         self._cutting: asyncio.Task[None] | None = None
         self._worked, self._ended = 0.0, False
