@@ -8,7 +8,7 @@ import pytest
 from tests.conftest import pytest_runtest_makereport
 from tests.vm import images
 from tests.vm.guest import Guest
-from tests.vm.servers import Server, Servers
+from tests.vm.servers import UNIT, Server, Servers
 
 __all__ = ["pytest_runtest_makereport"]
 
@@ -48,3 +48,16 @@ async def servers(guest):
             await stack.enter_async_context(Server(guest, "plain", 9100, system=False)),
             await stack.enter_async_context(Server(guest, "admin", 9200, system=True)),
         )
+
+
+@pytest.fixture
+async def stopped(servers):
+    """For a test that needs no running gateway. Even an idle one costs the emulator dearly."""
+    for server in (servers.user, servers.system):
+        if server.sudo is not None:
+            await server.systemctl(f"stop {UNIT}")
+
+
+def pytest_collection_modifyitems(items):
+    """A start costs a minute, so nothing that needs a gateway comes after `stopped`."""
+    items.sort(key=lambda item: "stopped" in item.fixturenames)

@@ -29,11 +29,11 @@ async def test_a_runaway_command_ends_at_its_limit_and_the_gateway_lives(guest, 
     await servers.each(scenario)
 
 
-async def test_bubblewrap_holds(servers):
+async def test_bubblewrap_holds(servers, stopped):
     await servers.each(lambda server: contained(server, "bubblewrap"))
 
 
-async def test_every_limit_holds_by_cgroup(servers):
+async def test_every_limit_holds_by_cgroup(servers, stopped):
     async def scenario(server, chosen):
         passed, skipped = await under_unit(server, "tests/sandbox/test_limits.py", *chosen)
         assert passed and not skipped

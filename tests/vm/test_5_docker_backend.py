@@ -13,11 +13,13 @@ async def server(guest, servers):
     return servers.system
 
 
-async def test_a_real_engine_keeps_every_promise_of_a_backend(guest, server):
+async def test_a_real_engine_keeps_every_promise_of_a_backend(guest, server, stopped):
+    listing = "docker ps --all --quiet --filter label=gatehouse.home"
+    before = await guest.run(listing)
     folder = f"--basetemp={server.home}/checks"  # The engine cannot see the unit's private /tmp.
     passed, skipped = await under_unit(server, "tests/sandbox/engine_checks.py", folder)
     assert "test_the_engine_enforces_the_hardening_and_the_limits" in passed and not skipped
-    assert await guest.run("docker ps --all --quiet --filter label=gatehouse.home") == ""
+    assert await guest.run(listing) == before
 
 
 async def test_the_person_can_edit_and_delete_what_a_build_made_in_their_folder(server):

@@ -32,7 +32,7 @@ async def has_the_network_only_by_a_card(bot):
     assert "reached 42" in await bot.tap(await bot.ask(curl, network=True))
 
 
-async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest):
+async def test_the_image_builds_and_serves_as_the_compose_file_starts_it(guest, stopped):
     await build(guest)
     async with Bot(guest, PORT) as bot:
         # A container has a loopback of its own, so the stand-ins are reached on the guest's.

@@ -29,5 +29,5 @@ async def test_landlock_takes_over_and_the_owner_hears_how_to_mend_it(servers):
     assert f"{SWITCH}=1" in await servers.user.shell("gatehouse doctor --offline", status=None)
 
 
-async def test_landlock_holds(servers):
+async def test_landlock_holds(servers, stopped):
     await servers.each(lambda server: contained(server, "Landlock"))
