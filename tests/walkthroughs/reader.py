@@ -42,8 +42,11 @@ class Reader:
 
     async def _converse(self, lines):
         assert lines, "a text block must be a conversation"
+        usual = self.model.answer
         self._since, self._asked = len(self.chat.messages), len(self.model.requests)
-        self.model.script(*(_step(said) for who, said in lines if who == "Agent"))
+        steps = [_step(said) for who, said in lines if who == "Agent"]
+        # Health may ask the model a question of its own at any time, with no tools.
+        self.model.answer = lambda body: steps.pop(0) if steps and "tools" in body else usual(body)
         for who, said in lines:
             if who == "Output":
                 await self._wait(lambda s=said: any(map(_pattern(s).search, self._results())), said)
@@ -53,6 +56,7 @@ class Reader:
                 await self._tap(self.people[who], said.strip("[]"))
             elif who != "Agent":
                 await self.chat.say(self.people[who], _flat(said), chat=self.group)
+        self.model.answer = usual
         assert not [each for each in self._results() if "\nexit 0\n" not in f"{each}\n"], self._log
 
     async def _shown(self, person, said):
