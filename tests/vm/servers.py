@@ -99,7 +99,9 @@ class Bot:
     async def _result(self, sending):
         """From the model's side, since a reply in chat may be seen half streamed."""
         await self._after(sending, lambda message: message.text.startswith("result:"))
-        return self.model.requests[-1]["messages"][-1]["content"]
+        # Health may ask the model a question of its own at any time, with no tools.
+        of_turns = [each for each in self.model.requests if "tools" in each]
+        return of_turns[-1]["messages"][-1]["content"]
 
     async def _after(self, sending, wanted):
         before = len(self.chat.messages)
