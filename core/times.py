@@ -14,8 +14,9 @@ def shown(at: float, zone_name: str, form: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 def clock(at: float, zone_name: str) -> str:
     """With its date, unless that is today's."""
-    today = moment(at, zone_name).date() == moment(time.time(), zone_name).date()
-    return shown(at, zone_name, "%H:%M:%S %Z" if today else "%d %b %H:%M %Z")
+    then = moment(at, zone_name)
+    today = then.date() == datetime.fromtimestamp(time.time(), then.tzinfo).date()
+    return then.strftime("%H:%M:%S %Z" if today else "%d %b %H:%M %Z")
 
 
 def moment(at: float, zone_name: str) -> datetime:
