@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Protocol
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from aiohttp import web
 
+from core import times
 from core.config.schema import Config
 from core.errors import GatehouseError
 from core.redaction import mask
@@ -16,13 +16,6 @@ from gateway.services.console import rendering
 from gateway.services.console.sessions import Session
 
 MAX_FIELD = 300
-
-
-def zone_named(name: str) -> ZoneInfo | None:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        return None
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ class PageRequest:
     def zone(self) -> tzinfo:
         """The zone in which the page shows times: the `timezone` setting, or the browser's."""
         browsers = self.http.headers.get("X-Console-Zone") or self.text("browser_zone")
-        return zone_named(self.config.timezone) or zone_named(browsers[:MAX_FIELD]) or UTC
+        return times.named(self.config.timezone) or times.named(browsers[:MAX_FIELD]) or UTC
 
     def text(self, name: str, limit: int = MAX_FIELD) -> str:
         value = self.fields.get(name, "")

@@ -11,7 +11,7 @@ from aiohttp import web
 from adapters.console import transcript
 from adapters.console.adapter import MAX_FILE_BYTES, OWNER
 from approvals.requests import sql as requests
-from core import audit
+from core import audit, times
 from core.config.source import ConfigSource
 from core.errors import GatehouseError, StoreError
 from core.pacing import RateWindow
@@ -22,7 +22,7 @@ from gateway.runtime.http import MAX_BODY
 from gateway.services.console import address, links, rendering
 from gateway.services.console.chain import Chain
 from gateway.services.console.chat_platform import ChatPlatform
-from gateway.services.console.page_request import Handler, Page, PageRequest, zone_named
+from gateway.services.console.page_request import Handler, Page, PageRequest
 from gateway.services.console.sessions import (
     ATTEMPT_SECONDS,
     MAX_ATTEMPTS,
@@ -103,7 +103,7 @@ class Site:
 
     def _zone(self) -> str:
         """Empty leaves it to the browser."""
-        return str(zone_named(self._source.current.timezone) or "")
+        return str(times.named(self._source.current.timezone) or "")
 
     async def _signed_in(self, request: web.Request, origin: str) -> PageRequest:
         key, fields = request.headers.get(KEY_HEADER), None
